@@ -1,5 +1,6 @@
 """Type aliases shared by the package."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,3 +14,5 @@ BoolArray: TypeAlias = NDArray[np.bool_]
 Data: TypeAlias = Any
 Label: TypeAlias = str | int | float | bool
 Seed: TypeAlias = int | np.random.Generator | None
+# Each class's share of the population, as a mapping or a Series.
+Prevalence: TypeAlias = Mapping[Any, float]

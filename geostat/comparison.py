@@ -9,32 +9,38 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from geostat._types import Data, FloatArray, IntArray, Seed
+from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.calibrators.isotonic import isotonic_for
 from geostat.calibrators.platt import platt_for
 from geostat.calibrators.temperature import temperature_for
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
+from geostat.inference.design import FEW_UNITS
+from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
+from geostat.inference.means import mean_interval
+from geostat.inference.proportions import proportion_interval
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.evaluation import (
+from geostat.metrics.measures import (
+    compare_all,
     describe_rows,
-    far_ends,
     interval_frame,
-    measure,
-    paired_differences,
+    interval_in,
+    measure_all,
     show,
 )
-from geostat.metrics.intervals import UNDEFINED, Interval, mean_interval, proportion_interval
+from geostat.metrics.overall import OVERALL, Forecasts
 from geostat.metrics.ranking import auroc_influence
 from geostat.simplex import reliability_score
-from geostat.splitting import as_cases, deal
-from geostat.tables import Summary, Table, count, percent
+from geostat.splitting import as_cases, split_by_group
+from geostat.tables import Summarised, Summary, Table, count, percent
 from geostat.workflow import fit_sample
 
 METHODS = {
     "uncalibrated": "Uncalibrated",
     "temperature": "Temperature",
+    "intercept": "Geometric, b alone",
+    "scalar": "Geometric, aI and b",
     "platt": "Platt (one-vs-rest)",
     "isotonic": "Isotonic",
     "geometric": "Geometric, fit()",
@@ -42,13 +48,13 @@ METHODS = {
 }
 # Past this, the folds of a full map take minutes, and only show that it overfits.
 _MOST_CLASSES_FOR_FULL = 20
-_FEW_UNITS = 300
+_ON_REQUEST = ("intercept", "scalar")
 _SCORES = {"accuracy": "accuracy", "log_loss": "log loss", "brier_score": "Brier", "ece": "ECE"}
 _DETECTION = {"auroc": "AUROC", "error_capture": "capture"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Summarised):
     """Out-of-fold results, with a line for each method.
 
     Attributes
@@ -71,6 +77,8 @@ class Comparison:
     alpha: float
     nobs: float
     n_groups: int | None
+    _rows: str = ""
+    _caution: str | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """The estimates alone, as in the paper's Table 5."""
@@ -78,7 +86,7 @@ class Comparison:
 
     def summary(self) -> Summary:
         rows = [
-            [METHODS[name], count(errors), *(show(Interval(value, np.nan, np.nan)) for value in line)]
+            [METHODS[name], count(errors), *(show(without_limits(value)) for value in line)]
             for name, errors, *line in self.to_frame().itertuples()
         ]
         note = (
@@ -94,23 +102,21 @@ class Comparison:
             tables.append(self._differences("", _DETECTION, 3))
         notes = [
             "Intervals are for the average performance on new rows of the maps fitted in these folds, and "
-            "are not adjusted for comparing many methods. Those of the ECE are conservative.",
+            "are not adjusted for comparing many methods. Each fold's map depends on the other folds' rows, "
+            "which can double the variance of a difference, so those margins are multiplied by the root of "
+            "2.",
+            *([self._caution] if self._caution else []),
             *(f"{METHODS[name]} is left out: {reason}" for name, reason in self.failures.items()),
         ]
-        if (self.n_groups or self.nobs) < _FEW_UNITS:
+        if (self.n_groups or self.nobs) / self.folds < FEW_UNITS:
             notes.append(
-                "With so few independent cases, the intervals can cover a few points less often than stated."
+                "With so few independent cases in a fold, the intervals can cover a few points less often "
+                "than stated."
             )
         if np.isinf(self.scores["log_loss"]).any():
             notes.append("A log loss is infinite where some true class was given probability 0.")
-        title = f"{self.folds}-fold comparison on {describe_rows(self.nobs, self.n_groups)}"
+        title = f"{self.folds}-fold comparison on {self._rows}"
         return Summary(title, tables, notes)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     def _differences(self, title: str, metrics: Mapping[str, str], digits: int) -> Table:
         rows = [
@@ -133,6 +139,8 @@ def compare(
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
     rng: Seed = 0,
     progress: bool = True,
@@ -143,7 +151,8 @@ def compare(
     ----------
     methods
         Any of ``"uncalibrated"``, ``"temperature"``, ``"platt"``, ``"isotonic"``, ``"geometric"`` (the
-        model's ``fit()``) and ``"regularized"``. By default all, but ``"geometric"`` only up to 20 classes.
+        model's ``fit()``) and ``"regularized"``, which are the default, ``"geometric"`` only up to 20
+        classes; and ``"intercept"`` and ``"scalar"``, which are structures of ``fit()``.
     baseline
         The method that paired differences are taken against.
     deferral_rate
@@ -163,11 +172,12 @@ def compare(
     check_count("folds", folds, least=2, most=100)
     check_fraction("deferral_rate", deferral_rate)
     check_fraction("alpha", alpha)
-    sample = as_cases(
-        read_sample(labels, probs, classes=classes, scale=scale, freq_weights=freq_weights, groups=groups)
+    given = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, scale=scale
     )
+    sample = as_cases(given)
     names, failures = _chosen(methods, baseline, len(sample.classes))
-    fold = deal(sample, [1.0] * folds, rng)
+    fold = split_by_group(sample, [1.0] * folds, rng)
     held_out = {}
     with tqdm(
         total=len(names) * folds, desc="Comparing", unit="fit", delay=1, leave=False, disable=not progress
@@ -181,7 +191,17 @@ def compare(
                 failures[name] = str(error)
     scores, differences = tabulate(held_out, baseline, fold, deferral_rate, alpha)
     return Comparison(
-        scores, differences, failures, baseline, folds, deferral_rate, alpha, sample.nobs, sample.n_groups
+        scores,
+        differences,
+        failures,
+        baseline,
+        folds,
+        deferral_rate,
+        alpha,
+        sample.nobs,
+        sample.n_groups,
+        describe_rows(sample.design),
+        given.caution,
     )
 
 
@@ -195,41 +215,49 @@ def fit_method(name: str, sample: Sample, scale: str, floor: float | None) -> Ca
     with warnings.catch_warnings():
         # The held-out scores measure the very overfitting that these would warn of.
         warnings.simplefilter("ignore", CalibrationWarning)
-        ungrouped = (
-            sample
-            if (sample.n_groups or 2) > 1
-            else Sample(sample.labels, sample.scores, sample.freq_weights)
-        )
+        ungrouped = sample if (sample.n_groups or 2) > 1 else sample.without_groups()
         return fit_sample(ungrouped, "full" if name == "geometric" else name, scale, floor).calibrator
-
-
-def interval_in(line: Mapping[str, float], name: str) -> Interval:
-    """One interval out of a line of a table that has ``_low`` and ``_high`` columns."""
-    return Interval(line[name], line[f"{name}_low"], line[f"{name}_high"])
 
 
 def tabulate(
     held_out: Mapping[str, Sample], baseline: str, fold: IntArray, deferral_rate: float, alpha: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    scores = {name: measure(sample, alpha) for name, sample in held_out.items()}
+    forecasts = {name: Forecasts(sample) for name, sample in held_out.items()}
+    scores = {name: measure_all(OVERALL, each, alpha) for name, each in forecasts.items()}
     detection = {name: _detection(sample, fold, deferral_rate) for name, sample in held_out.items()}
-    base, differences = held_out[baseline], {}
-    for name, sample in held_out.items():
-        line = paired_differences(base, sample, alpha)
-        line["ece"] = far_ends(scores[baseline]["ece"], scores[name]["ece"])
-        for metric, values in detection[name].items():
-            scores[name][metric] = _share(values, sample, alpha)
-            line[metric] = _spread(values - detection[baseline][metric], sample, alpha)
+    paired, differences = {key: OVERALL[key] for key in _SCORES}, {}
+    for name, each in forecasts.items():
+        scores[name] |= {key: _share(values, each.sample, alpha) for key, values in detection[name].items()}
         if name != baseline:
-            differences[name] = line
+            line = compare_all(paired, forecasts[baseline], each, alpha)
+            for key, values in detection[name].items():
+                line[key] = _spread(values - detection[baseline][key], each.sample, alpha)
+            differences[name] = {
+                key: _across_folds(found) if fold.any() and key != "ece" else found
+                for key, found in line.items()
+            }
     table = interval_frame(scores).drop(columns=["ece_if_calibrated_low", "ece_if_calibrated_high"])
     table.insert(0, "errors", [float(sample.weights @ ~sample.correct) for sample in held_out.values()])
     return table.rename_axis("method"), interval_frame(differences).rename_axis("method")
 
 
+def _across_folds(interval: Interval) -> Interval:
+    """Margins times the root of 2.
+
+    Fold j's rows move the map that scores fold k just as fold k's move the map that scores fold j, so each
+    such term of a difference occurs twice, and the variance over rows counts it once.
+    """
+    estimate = interval.estimate
+    low, high = (estimate + 2**0.5 * (limit - estimate) for limit in (interval.low, interval.high))
+    return (
+        interval if np.isnan(interval.low) else Interval(estimate, low, high, f"{interval.method}, x root 2")
+    )
+
+
 def _chosen(methods: Sequence[str] | None, baseline: str, c: int) -> tuple[list[str], dict[str, str]]:
     check_choice("baseline", baseline, METHODS)
-    wanted = list(METHODS) if methods is None else [methods] if isinstance(methods, str) else list(methods)
+    wanted = [name for name in METHODS if name not in _ON_REQUEST]
+    wanted = wanted if methods is None else [methods] if isinstance(methods, str) else list(methods)
     for name in wanted:
         check_choice("Each of methods", name, METHODS)
     failures = {}
@@ -247,7 +275,7 @@ def _out_of_fold(
     probs = np.empty_like(sample.probs)
     for k in range(fold.max() + 1):
         calibrator = fit_method(name, sample.take(fold != k), scale, floor)
-        probs[fold == k] = as_forecast(sample.take(fold == k), scale, calibrator).probs
+        probs[fold == k] = as_forecast(sample.subpopulation(fold == k), scale, calibrator).probs
         bar.update()
     return sample.with_probs(probs)
 
@@ -262,8 +290,8 @@ def _detection(sample: Sample, fold: IntArray, deferral_rate: float) -> dict[str
     for rows in (fold == k for k in range(fold.max() + 1)):
         areas[rows], influence[rows] = auroc_influence(-scores[rows], wrong[rows], weights[rows])
         # The influences of a fold's errors sum to zero, and so do the others', which hides some spread.
-        units = sample.take(rows).n_groups or rows.sum()
-        influence[rows] *= np.sqrt(units / max(units - 2, 1))
+        units = sample.design.take(rows).n_units
+        influence[rows] *= weights[rows].sum() * np.sqrt(units / max(units - 2, 1))
         level = np.unique(scores[rows], return_inverse=True)[1]
         size = np.bincount(level, weights[rows])
         deferred[rows] = np.clip((deferral_rate * size.sum() - (np.cumsum(size) - size)) / size, 0, 1)[level]
@@ -280,7 +308,7 @@ def _detection(sample: Sample, fold: IntArray, deferral_rate: float) -> dict[str
 
 
 def _spread(values: FloatArray, sample: Sample, alpha: float) -> Interval:
-    return UNDEFINED if np.isnan(values).any() else mean_interval(values, sample, alpha)
+    return UNDEFINED if np.isnan(values).any() else mean_interval(values, sample.design, alpha)
 
 
 def _share(values: FloatArray, sample: Sample, alpha: float) -> Interval:
@@ -288,7 +316,5 @@ def _share(values: FloatArray, sample: Sample, alpha: float) -> Interval:
     if interval.high - interval.low < 1e-12 and min(interval.estimate, 1 - interval.estimate) < 1e-12:
         # Catching every error shows no variance, but is no surer than that many successes in a row.
         hits = np.full(len(values), interval.estimate > 0.5)
-        return proportion_interval(hits, ~sample.correct, sample, alpha)
-    return Interval(
-        *(float(np.clip(value, 0, 1)) for value in (interval.estimate, interval.low, interval.high))
-    )
+        return proportion_interval(hits, ~sample.correct, sample.design, alpha)
+    return clipped(interval, 0.0, 1.0)

@@ -1,5 +1,8 @@
 """The errors and warnings that geostat raises."""
 
+import inspect
+import warnings
+
 
 class InputError(ValueError):
     """Data, a file or an argument cannot be used as given."""
@@ -27,3 +30,11 @@ class CalibrationWarning(UserWarning):
 
 class OverfitWarning(CalibrationWarning):
     """The fitted map has more freedom than the rows can support."""
+
+
+def warn(message: str | CalibrationWarning) -> None:
+    """Warn at the first line outside this package, however deep the call."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("geostat."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(CalibrationWarning(message) if isinstance(message, str) else message, stacklevel=level)

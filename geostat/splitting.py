@@ -1,4 +1,4 @@
-"""Deal rows into parts at random, keeping each group whole."""
+"""Split rows into parts at random, keeping each group whole."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from geostat.exceptions import InputError
 from geostat.inputs.sample import Sample
 
 
-def deal(sample: Sample, shares: Sequence[float], rng: Seed) -> IntArray:
+def split_by_group(sample: Sample, shares: Sequence[float], rng: Seed) -> IntArray:
     """The part of each row. Shares are of the groups, and the labels play no role.
 
     Stratifying by label would make the parts depend on each other, which the certified threshold forbids.
     """
-    assert sample.freq_weights is None or sample.groups is not None
+    assert sample.design.counts is None or sample.groups is not None
     units = np.arange(len(sample.labels)) if sample.groups is None else sample.groups
     n_units = int(units.max()) + 1
     ends = np.rint(np.cumsum(shares) / sum(shares) * n_units)
@@ -26,4 +26,4 @@ def deal(sample: Sample, shares: Sequence[float], rng: Seed) -> IntArray:
 
 def as_cases(sample: Sample) -> Sample:
     """A weighted row stands for several independent cases, which may fall in different parts."""
-    return sample.expanded() if sample.groups is None else sample.counted()
+    return sample.expanded() if sample.groups is None else sample

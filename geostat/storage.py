@@ -14,7 +14,9 @@ from geostat.deferral import NeutralZone
 from geostat.deferral.rule import Rule
 from geostat.exceptions import InputError
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+# What version 2 added, with the values that version 1 implies. A file that needs none of it is written as 1.
+_SINCE_VERSION_2 = {"estimand": "row", "effective_size": None}
 # A full map of 3,000 classes takes about 200 MB.
 _MAX_BYTES = 500_000_000
 _KINDS: dict[str, type] = {
@@ -54,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} has format version {version}, which is newer than this geostat reads "
             f"({_FORMAT_VERSION}). Upgrade geostat."
         )
-    if version != _FORMAT_VERSION:
+    if version not in range(1, _FORMAT_VERSION + 1):
         raise InputError(damaged.replace("{}", f"its format version is {version!r}"))
     if document.get("sha256") != _checksum(document.get("content")):
         raise InputError(damaged.replace("{}", "its content does not match its checksum"))
@@ -71,7 +73,7 @@ def dumps(obj: Any) -> str:
     content = _encode(obj)
     document = {
         "format": "geostat",
-        "version": _FORMAT_VERSION,
+        "version": 2 if content.keys() & _SINCE_VERSION_2 else 1,
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,
@@ -86,6 +88,7 @@ def _encode(obj: Any) -> dict[str, Any]:
             f"Cannot save a {type(obj).__name__}. Pass a calibrator, fitted results or a neutral zone."
         )
     content = {"kind": kind, **fields_of(obj)}
+    content = {key: value for key, value in content.items() if (key, value) not in _SINCE_VERSION_2.items()}
     if kind == "zone":
         content["rules"] = [fields_of(rule) for rule in obj.rules]
         content["calibrator"] = obj.calibrator and _encode(obj.calibrator)

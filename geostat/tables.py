@@ -9,6 +9,7 @@ import io
 import math
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,13 +29,19 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text under a header. The first ``text_columns`` columns align left, and the rest right."""
+    """Rows of text under a header. The first ``text_columns`` columns align left, and the rest right.
+
+    In a report, ``tones`` colours the last cell of each row, and ``style`` is "plain", "code" or "form".
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
     text_columns: int = 1
+    tones: Sequence[str] = ()
+    style: str = "plain"
+    kind: str = "grid"
 
     @property
     def lines(self) -> list[list[str]]:
@@ -89,6 +96,19 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+
+class Summarised(ABC):
+    """A result that prints as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from geostat._types import Data, Seed
+from geostat._types import Data, Prevalence, Seed
 from geostat.deferral import NeutralZone
-from geostat.deferral.fitting import Alpha, read_alphas, zone_for
+from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
+from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample, read_sample
-from geostat.model import GeometricCalibrationModel, GeometricCalibrationResults
+from geostat.model import GeometricCalibrationResults
+from geostat.model.model import SourceModel
 from geostat.model.source import MemorySource
-from geostat.splitting import as_cases, deal
-from geostat.tables import Summary, count
+from geostat.splitting import as_cases, split_by_group
+from geostat.tables import Summarised, Summary, count
 
 FITS = ("regularized", "full", "diagonal", "scalar", "temperature", "intercept")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CertifiedCalibration:
+class CertifiedCalibration(Summarised):
     """The ``results`` of the fit, and the ``zone`` certified on the other rows, which holds the map.
 
     ``used_in_fit`` says for each input row whether it helped to fit the map.
@@ -41,12 +43,6 @@ class CertifiedCalibration:
         warned = [f"Warning: {message}" for message in self.results.warnings]
         return replace(summary, notes=[*summary.notes, split, *warned])
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
 
 def calibrate_and_certify(
     labels: Data,
@@ -56,11 +52,14 @@ def calibrate_and_certify(
     delta: float = 0.05,
     fit: str = "regularized",
     fit_share: float = 0.4,
+    estimand: Literal["row", "group"] = "row",
     sensitivity: float = 1.0,
     scale: str = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
     rng: Seed = 0,
 ) -> CertifiedCalibration:
@@ -77,14 +76,18 @@ def calibrate_and_certify(
     True
     """
     check_fraction("fit_share", fit_share)
-    given = read_sample(labels, probs, classes=classes, scale=scale, freq_weights=freq_weights, groups=groups)
+    given = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, scale=scale
+    )
     read_alphas(alpha, given)
+    check_estimand(estimand, given)
     sample = as_cases(given)
-    in_fit = deal(sample, [fit_share, 1 - fit_share], rng) == 0
+    in_fit = split_by_group(sample, [fit_share, 1 - fit_share], rng) == 0
     results = fit_sample(sample.take(in_fit), fit, scale, floor)
-    zone = zone_for(sample.take(~in_fit), results.calibrator, alpha, delta, sensitivity=sensitivity)
+    zone = zone_for(sample.take(~in_fit), results.calibrator, alpha, delta, estimand, sensitivity=sensitivity)
     if len(in_fit) > len(given.labels):
-        in_fit = np.logical_or.reduceat(in_fit, (np.cumsum(given.weights) - given.weights).astype(np.intp))
+        counts = given.design.row_counts
+        in_fit = np.logical_or.reduceat(in_fit, (np.cumsum(counts) - counts).astype(np.intp))
     used = np.zeros(len(probs), dtype=bool)
     used[slice(None) if given.kept is None else given.kept] = in_fit
     index = None if given.scores.index is None else probs.index
@@ -93,10 +96,12 @@ def calibrate_and_certify(
     )
 
 
-def fit_sample(sample: Sample, fit: str, scale: str, floor: float | None) -> GeometricCalibrationResults:
+def fit_sample(
+    sample: Sample, fit: str, scale: str, floor: float | None, cov_type: str | None = None
+) -> GeometricCalibrationResults:
     """The model's fit to rows that are already checked."""
     check_choice("fit", fit, FITS)
-    source = MemorySource(sample, scale, floor, None)
-    model = GeometricCalibrationModel.__new__(GeometricCalibrationModel)
-    model._attach(source, source.sample.labels, source.sample.probs, None)
-    return model.fit_regularized() if fit == "regularized" else model.fit(structure=fit)
+    if fit == "regularized" and cov_type is not None:
+        raise InputError("The regularized fit has no covariance. Leave cov_type= out.")
+    model = SourceModel(MemorySource(sample, scale, floor, None))
+    return model.fit_regularized() if fit == "regularized" else model.fit(structure=fit, cov_type=cov_type)

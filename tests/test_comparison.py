@@ -4,17 +4,19 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import geostat as gs
-from geostat import comparison
 from geostat.exceptions import InputError
 from geostat.inputs.sample import read_sample
-from geostat.splitting import deal
+from geostat.splitting import split_by_group
 
 DATA = gs.datasets.simulate(1500, A=[[0.5, 0.1], [0.0, 0.5]], b=[1.0, 0.0], spread=3.0, group_size=3)
 LABELS, PROBS, GROUPS = DATA.labels.to_numpy(), DATA.probs.to_numpy(), DATA.groups.to_numpy()
 
 
 def test_the_scores_are_those_of_a_cross_validation_written_out():
-    fold, held_out = deal(read_sample(LABELS, PROBS, groups=GROUPS), [1] * 5, 0), np.empty_like(PROBS)
+    fold, held_out = (
+        split_by_group(read_sample(LABELS, PROBS, groups=GROUPS), [1] * 5, 0),
+        np.empty_like(PROBS),
+    )
     areas, captured = [], 0
     for rows in (fold == k for k in range(5)):
         assert not set(GROUPS[rows]) & set(GROUPS[~rows])
@@ -33,7 +35,14 @@ def test_the_scores_are_those_of_a_cross_validation_written_out():
 
 def test_the_true_family_beats_a_temperature():
     found = gs.compare(LABELS, PROBS, groups=GROUPS, baseline="temperature", progress=False)
-    assert list(found.to_frame().index) == list(comparison.METHODS)
+    assert list(found.to_frame().index) == [
+        "uncalibrated",
+        "temperature",
+        "platt",
+        "isotonic",
+        "geometric",
+        "regularized",
+    ]
     assert (found.differences.loc[["geometric", "regularized"], "log_loss_high"] < 0).all()
     assert found.differences.loc["uncalibrated", "log_loss_low"] > 0
     assert "1,500 rows in 500 groups" in str(found)

@@ -9,7 +9,7 @@ from study import arguments, write
 
 import geostat as gs
 from geostat.inputs.sample import read_sample
-from geostat.splitting import deal
+from geostat.splitting import split_by_group
 
 LAW = {"A": [[0.6, 0.1], [0.0, 0.8]], "b": [0.4, -0.3], "spread": 3.0}
 DESIGNS = [(310, 1), (310, 5), (3000, 1), (3000, 5)]
@@ -72,7 +72,7 @@ def comparison_coverage(runs: int) -> dict[str, list[float]]:
         for run in range(runs):
             y, p, groups = arrays(n, size, rng)
             comparison = gs.compare(y, p, groups=groups, methods=["geometric"], rng=run, progress=False)
-            fold = deal(read_sample(y, p, groups=groups), [1] * 5, run)
+            fold = split_by_group(read_sample(y, p, groups=groups), [1] * 5, run)
             maps = [gs.GeometricCalibrationModel(y[fold != k], p[fold != k]).fit() for k in range(5)]
             target = np.mean([performance(truth, fitted.predict(fresh)) for fitted in maps], axis=0)
             hits.append(

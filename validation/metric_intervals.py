@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
-from study import arguments, write
+from study import arguments, in_parallel, write
 
 import geostat as gs
 
@@ -161,8 +161,12 @@ def intervals(labels: NDArray, probs: NDArray, groups: NDArray | None, results) 
     return found
 
 
-def simulate(law: Law, layout: Layout, truth: dict, runs: int, results) -> dict[str, tuple[float, float]]:
+def simulate(law: Law, layout: Layout, truth: dict, runs: int) -> dict[str, tuple[float, float]]:
     """For each figure, its worst coverage, and its median width over that of the estimates' middle 95%."""
+    # Any fit will do to carry the fixed map, since evaluate reads only the calibrator.
+    data = gs.datasets.simulate(1000)
+    results = gs.GeometricCalibrationModel(data.labels, data.probs).fit()
+    results.calibrator = MAP
     rng, seen = np.random.default_rng([len(layout.member), layout.member[-1]]), defaultdict(list)
     for _ in range(runs):
         labels, logits = law.draw(layout, rng)
@@ -181,15 +185,9 @@ def simulate(law: Law, layout: Layout, truth: dict, runs: int, results) -> dict[
 
 def main() -> None:
     runs = arguments(__doc__, runs=1000).runs
-    # Any fit will do to carry the fixed map, since evaluate reads only the calibrator.
-    data = gs.datasets.simulate(1000)
-    results = gs.GeometricCalibrationModel(data.labels, data.probs).fit()
-    results.calibrator = MAP
     truths = {name: targets(law) for name, law in LAWS.items()}
-    found = [
-        [simulate(law, layout, truths[name], runs, results) for name, law in LAWS.items()]
-        for layout in LAYOUTS.values()
-    ]
+    jobs = [(law, layout, truths[name], runs) for layout in LAYOUTS.values() for name, law in LAWS.items()]
+    found = np.reshape(in_parallel(simulate, jobs), (len(LAYOUTS), len(LAWS)))
     accuracies = [f"{truth['accuracy', 'before']:.0%}" for truth in truths.values()]
 
     def table(place: int, scale: float) -> list[list[str]]:

@@ -5,13 +5,17 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from geostat.tables import Table, markdown_table
 
@@ -49,6 +53,12 @@ def write(
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{name}.md").write_text(text)
     print(text, flush=True)
+
+
+def in_parallel(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
+    """``function(*job)`` for each job, a process for each core. Each job seeds itself."""
+    with threadpool_limits(1), ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
+        return list(pool.map(function, *zip(*jobs, strict=True)))
 
 
 def best_time(run: Callable[[], object], repeats: int) -> float:

@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from geostat._types import Data, FloatArray, Label
-from geostat.exceptions import InputError
-from geostat.inputs.columns import Schema, as_label, check_unique
+from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat.exceptions import InputError, warn
+from geostat.inference.design import SamplingDesign
+from geostat.inputs.columns import Schema, as_label, check_unique, list_names
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import Scores, read_scores
 from geostat.inputs.transform import LogTransform, softmax
+from geostat.inputs.zeros import true_zeros_caution
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -131,28 +133,38 @@ def as_calibrator(fitted: Any) -> Calibrator | None:
         return fitted
     calibrator = getattr(fitted, "calibrator", None)
     if not isinstance(calibrator, Calibrator):
-        raise InputError(f"calibrator must be a calibrator or fitted results, not a {type(fitted).__name__}.")
+        raise InputError(
+            f"calibrator must be a geostat calibrator or fitted results, not a {type(fitted).__name__}."
+        )
     return calibrator
 
 
-def read_for(calibrator: Calibrator, labels: Data, probs: Data, freq_weights: Data, groups: Data) -> Sample:
-    """Labelled rows in the calibrator's columns and on its scale."""
-    schema = schema_of(calibrator)
-    return read_sample(
-        labels, probs, classes=schema, scale=calibrator.scale, freq_weights=freq_weights, groups=groups
-    )
-
-
 def read_with(
-    fitted: Any, labels: Data, probs: Data, classes: Iterable[Any] | None, freq_weights: Data, groups: Data
+    fitted: Any,
+    labels: Data,
+    probs: Data,
+    classes: Iterable[Any] | None,
+    freq_weights: Data,
+    sampling_weights: Data,
+    prevalence: Prevalence | None,
+    groups: Data,
 ) -> Sample:
-    """Labelled rows for a function whose calibrator is optional."""
-    calibrator = as_calibrator(fitted)
-    if calibrator is None:
-        return read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups)
-    if classes is not None and tuple(map(as_label, classes)) != calibrator.classes:
-        raise InputError("classes= differs from the calibrator's own classes. Leave it out.")
-    return read_for(calibrator, labels, probs, freq_weights, groups)
+    """Labelled rows in the columns, and on the scale, of a calibrator or a rule, if there is one."""
+    if fitted is not None and classes is not None and tuple(map(as_label, classes)) != tuple(fitted.classes):
+        raise InputError(
+            f"classes= differs from the fitted classes, {list_names(fitted.classes)}. Leave classes= out."
+        )
+    names, scale = (classes, "probability") if fitted is None else (schema_of(fitted), fitted.scale)
+    return read_sample(labels, probs, names, freq_weights, sampling_weights, prevalence, groups, scale=scale)
+
+
+def rows_fitted_on(fitted: Any) -> Sample | None:
+    """The rows behind fitted results, from their model's attributes. A bare calibrator holds none."""
+    model = getattr(getattr(fitted, "results", fitted), "model", None)
+    if model is None or not len(model.endog):
+        return None
+    scores = Scores(model.exog, Schema(model.classes), None, False)
+    return Sample(scores, SamplingDesign(model.endog, model.freq_weights))
 
 
 def as_forecast(sample: Sample, scale: str, calibrator: Calibrator | None = None) -> Sample:
@@ -160,3 +172,12 @@ def as_forecast(sample: Sample, scale: str, calibrator: Calibrator | None = None
     if calibrator is not None:
         return sample.with_probs(calibrate(calibrator, sample.scores))
     return sample.with_probs(softmax(sample.probs)) if scale == "logit" else sample
+
+
+def warn_of_true_zeros(calibrator: Calibrator, sample: Sample) -> None:
+    """If the floor makes this map worse than none, on the rows that it was fitted on."""
+    if calibrator.floor is not None and not sample.probs.all():
+        true = as_forecast(sample, calibrator.scale, calibrator).probability_of(sample.labels)
+        loss = sample.mean(-np.log(np.maximum(true, 1e-300)))
+        if caution := true_zeros_caution(sample, transform_of(calibrator), loss):
+            warn(caution)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from geostat._types import Data, FloatArray
+from geostat._types import Data, FloatArray, Prevalence
 from geostat.calibrators.base import Calibrator, as_forecast, frozen_array, input_fields
 from geostat.estimation.isotonic import isotonic_fit
 from geostat.exceptions import InputError
@@ -39,9 +39,9 @@ class IsotonicCalibrator(Calibrator):
             object.__setattr__(self, field, arrays)
 
     def _map(self, probs: FloatArray, /) -> FloatArray:
-        mapped = np.column_stack(
-            [np.interp(*line) for line in zip(probs.T, self.knots, self.values, strict=True)]
-        )
+        # An exact scaling, so that the slope between two subnormal knots cannot overflow.
+        lines = zip(probs.T, self.knots, self.values, strict=True)
+        mapped = np.column_stack([np.interp(p * 2.0**200, x * 2.0**200, y) for p, x, y in lines])
         mapped[~mapped.any(axis=1)] = 1.0
         return np.asarray(mapped / mapped.sum(axis=1, keepdims=True))
 
@@ -53,6 +53,8 @@ def fit_isotonic(
     scale: str = "probability",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> IsotonicCalibrator:
     """The least-squares rising function of each class's probability.
 
@@ -62,7 +64,7 @@ def fit_isotonic(
     array([0.5 , 0.75])
     """
     return isotonic_for(
-        read_sample(labels, probs, classes=classes, scale=scale, freq_weights=freq_weights), scale
+        read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale), scale
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from geostat._types import Data, FloatArray
-from geostat.calibrators.base import Calibrator, input_fields
+from geostat._types import Data, FloatArray, Prevalence
+from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest, softmax
 
@@ -36,6 +36,8 @@ def fit_platt(
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> PlattCalibrator:
     """A logistic regression for each class on its log-odds, with Platt's targets, which keep it finite.
 
@@ -46,29 +48,32 @@ def fit_platt(
     >>> fit_platt([0, 0, 1, 1], [0.1, 0.1, 0.9, 0.9]).predict([0.9]).round(4)
     array([0.75])
     """
-    sample = read_sample(labels, probs, classes=classes, scale=scale, freq_weights=freq_weights)
-    return platt_for(sample, scale, floor)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale)
+    calibrator = platt_for(sample, scale, floor)
+    warn_of_true_zeros(calibrator, sample)
+    return calibrator
 
 
 def platt_for(sample: Sample, scale: str, floor: float | None) -> PlattCalibrator:
     # Imported here because applying a saved map needs no solver.
     from geostat.estimation.estimator import Specification, estimate
-    from geostat.estimation.objective import Design
+    from geostat.estimation.rows import MemoryRows
 
     n, c = sample.probs.shape
     transform = LogTransform.for_data(scale, floor, c, lower_limits(sample.probs))
     log_odds = one_against_rest(transform(sample.probs))
     # The slight penalty only picks one slope when a class's log-odds are constant.
-    spec = Specification(1e-8, 0.0, "sum", "full", None, False, "HC0")
+    spec = Specification(1e-8, 0.0)
     fits = np.empty((c, 2))
     for j in range(c):
         event = sample.labels == j
-        events = float(sample.weights @ event)
-        target = np.where(event, (events + 1) / (events + 2), 1 / (sample.nobs - events + 2))
+        # With sampling weights, the case that the targets add to each side has the least weight.
+        total, light = float(sample.weights @ event), float(sample.design.case_weights.min())
+        target = np.where(event, 1 - light / (total + 2 * light), light / (sample.nobs - total + 2 * light))
         # A soft target is each row twice: once as an event, and once not.
         x = np.tile([log_odds[:, j], np.ones(n)], 2)
-        design = Design(x, np.repeat([0, 1], n), np.tile(sample.weights, 2) * np.append(target, 1 - target))
-        fits[j] = estimate(design, design.profile(), spec, None).theta
+        rows = MemoryRows(x, np.repeat([0, 1], n), np.tile(sample.weights, 2) * np.append(target, 1 - target))
+        fits[j] = estimate(rows, rows.profile(), spec, None).theta
     return PlattCalibrator(
         slope=fits[:, 0], intercept=fits[:, 1], **input_fields(sample.scores.schema, transform)
     )

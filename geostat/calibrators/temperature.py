@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from geostat._types import Data, FloatArray
-from geostat.calibrators.base import Calibrator, input_fields
+from geostat._types import Data, FloatArray, Prevalence
+from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError, SeparationError
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, softmax
@@ -42,6 +42,8 @@ def fit_temperature(
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> TemperatureCalibrator:
     """The maximum-likelihood temperature. For its interval, use ``fit(structure="temperature")``.
 
@@ -50,8 +52,9 @@ def fit_temperature(
     >>> round(fit_temperature([0] * 90 + [1, 2] * 5, [[0.6, 0.2, 0.2]] * 100).temperature, 3)
     0.38
     """
-    sample = read_sample(labels, probs, classes=classes, scale=scale, freq_weights=freq_weights)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale)
     calibrator = temperature_for(sample, scale, floor)
+    warn_of_true_zeros(calibrator, sample)
     if calibrator.inverse_temperature < 0:
         message = "The temperature is negative: the scores run against the labels. Check the columns' order."
         warnings.warn(message, CalibrationWarning, stacklevel=2)

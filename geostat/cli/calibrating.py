@@ -22,9 +22,15 @@ def fit(
     fit: Annotated[
         str, Option(help="full, diagonal, scalar, temperature, intercept, or regularized.")
     ] = "full",
+    cov_type: Annotated[
+        str | None,
+        Option(help="HC0, HC3, nonrobust, cluster or jackknife. By default, one that holds its level."),
+    ] = None,
     classes: o.Classes = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    prevalence: o.Prevalence = None,
     scale: o.Scale = "probability",
     floor: o.Floor = None,
     missing: o.Missing = "raise",
@@ -46,8 +52,19 @@ def fit(
     if output is not None:
         check_not_an_input(output, [file])
     table = read_sheet(file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer))
-    sample = read_predictions(table, Roles(label, probs, o.names(classes), groups, weights, scale, missing))
-    results = fit_sample(sample, fit, scale, floor)
+    roles = Roles(
+        label,
+        probs,
+        o.names(classes),
+        groups,
+        weights,
+        scale,
+        missing,
+        sampling_weights,
+        o.shares(prevalence),
+    )
+    sample = read_predictions(table, roles)
+    results = fit_sample(sample, fit, scale, floor, cov_type)
     if output is not None:
         gs.save(results, output)
     if as_json:
@@ -112,7 +129,7 @@ def compare(
     label: o.LabelColumns,
     probs: o.Probs = None,
     methods: Annotated[
-        str | None, Option(help="Some of temperature,platt,isotonic,geometric,regularized.")
+        str | None, Option(help="Some of temperature,intercept,scalar,platt,isotonic,geometric,regularized.")
     ] = None,
     baseline: Annotated[str, Option(help="The method that differences are taken against.")] = "uncalibrated",
     folds: Annotated[int, Option(help="Of the cross-validation.")] = 5,
@@ -121,6 +138,8 @@ def compare(
     classes: o.Classes = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    prevalence: o.Prevalence = None,
     scale: o.Scale = "probability",
     floor: o.Floor = None,
     missing: o.Missing = "raise",
@@ -137,7 +156,18 @@ def compare(
     from geostat.files.reading import Layout, read_sheet
 
     table = read_sheet(file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer))
-    sample = read_predictions(table, Roles(label, probs, o.names(classes), groups, weights, scale, missing))
+    roles = Roles(
+        label,
+        probs,
+        o.names(classes),
+        groups,
+        weights,
+        scale,
+        missing,
+        sampling_weights,
+        o.shares(prevalence),
+    )
+    sample = read_predictions(table, roles)
     found = gs.compare(
         sample.labels,
         sample.probs,
@@ -147,7 +177,9 @@ def compare(
         deferral_rate=deferral_rate,
         scale=scale,
         floor=floor,
-        freq_weights=sample.freq_weights,
+        freq_weights=sample.design.counts,
+        sampling_weights=sample.design.sampling_weights,
+        prevalence=None if sample.design.prevalence is None else dict(enumerate(sample.design.prevalence)),
         groups=sample.groups,
         rng=seed,
     )
@@ -157,3 +189,5 @@ def compare(
         console.show(found.summary())
     if sample.n_dropped:
         console.remark(f"{sample.n_dropped:,} rows were dropped.")
+    if sample.caution:
+        console.remark(console.in_flags(sample.caution))

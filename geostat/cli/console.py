@@ -29,6 +29,10 @@ _FLAGS = {
     r"evaluate\(\)": "geostat validate",
     r"\bids=": "--id",
     r"\bfreq_weights=?": "--weights",
+    r"\bsampling_weights=?": "--sampling-weights",
+    r'\bcov_type="(\w+)"': r"--cov-type \1",
+    r"\bcov_type=": "--cov-type",
+    r'\bestimand="group"': "--estimand group",
     r"\b(probs|classes|groups|floor|alpha|delta|fit|shares|split|scale|raw)=(?![\w\"'])": r"--\1",
 }
 

@@ -25,6 +25,15 @@ Groups = Annotated[str | None, Option(help="The column of patients or other clus
 Weights = Annotated[
     str | None, Option(help="The column that counts how often each row occurred.", metavar="COLUMN")
 ]
+SamplingWeights = Annotated[
+    str | None, Option(help="The column of inverse chances of being sampled.", metavar="COLUMN")
+]
+Prevalence = Annotated[
+    str | None,
+    Option(
+        help="If rows were sampled by class, the population's shares: ill=0.02,well=0.98.", metavar="SHARES"
+    ),
+]
 Scale = Annotated[str, Option(help="probability, or logit.")]
 Floor = Annotated[
     float | None, Option(help="Raise smaller probabilities to this. By default only zeros are raised.")
@@ -51,3 +60,16 @@ def numbers(text: str, flag: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} must be numbers with commas between them, not {text!r}.") from None
+
+
+def shares(text: str | None) -> dict[str, float] | None:
+    if text is None:
+        return None
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    try:
+        found = {name.strip(): float(share) for name, _, share in pairs if name.strip()}
+    except ValueError:
+        found = {}
+    if len(found) < len(pairs):
+        raise InputError(f"--prevalence must name each class once, as in ill=0.02,well=0.98, not {text!r}.")
+    return found

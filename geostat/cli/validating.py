@@ -1,7 +1,7 @@
 """geostat validate and demo."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -52,12 +52,18 @@ def validate(
     delta: Annotated[
         float | None, Option(help="The chance allowed of missing alpha. [default: the plan's, or 0.05]")
     ] = None,
+    estimand: Annotated[
+        str | None,
+        Option(help="row, or group: count each group once in the error. [default: the plan's, or row]"),
+    ] = None,
     fit: Annotated[
         str | None,
         Option(help="As for geostat fit. [default: full if the rows support it, else regularized]"),
     ] = None,
     classes: o.Classes = None,
     weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    prevalence: o.Prevalence = None,
     scale: Annotated[
         str | None, Option(help="probability, or logit. [default: the calibrator's, or probability]")
     ] = None,
@@ -103,6 +109,9 @@ def validate(
         floor=floor,
         classes=o.names(classes),
         freq_weights=weights,
+        sampling_weights=sampling_weights,
+        prevalence=o.shares(prevalence),
+        estimand=cast(Any, estimand),
         missing=missing,
         rng=seed,
     )

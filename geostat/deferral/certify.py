@@ -10,13 +10,11 @@ p-values. So the starts depend only on alpha, delta and the number of rows.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from geostat._types import BoolArray, FloatArray, IntArray
-from geostat.metrics.intervals import clump
+from geostat._types import FloatArray
 from geostat.simplex import confidence_to_reliability
 
 # Calibrated probabilities make a test most powerful where 1 - confidence is halfway between alpha and
@@ -26,21 +24,6 @@ _MAIN_DOUBT = 0.75
 # serve over-confident probabilities, and those above it under-confident ones.
 _STARTS = {-20.0: 0.01, -12.0: 0.01, -6.0: 0.04, -3.0: 0.05, -1.2: 0.1, 0.0: 0.7, 1.2: 0.04, 3.0: 0.03}
 _STEP, _FARTHEST = 0.02, 16.0
-
-
-@dataclass(frozen=True)
-class Tally:
-    """For each threshold: the cases automated, their errors, and their worth in independent cases."""
-
-    automated: FloatArray
-    errors: FloatArray
-    effective: FloatArray
-
-    def pvalues(self, alpha: float) -> FloatArray:
-        """``P(Binomial(n, alpha) <= errors)``, with both counts scaled to the effective size."""
-        errors = self.errors * (self.effective / np.maximum(self.automated, 1))
-        right = self.effective - errors
-        return np.where(right > 0, special.betaincc(errors + 1, np.maximum(right, 1e-9), alpha), 1.0)
 
 
 def grid(alpha: float, sensitivity: float) -> FloatArray:
@@ -81,70 +64,3 @@ def most_lenient_certified(pvalues: FloatArray, levels: FloatArray) -> int | Non
 def flawless_cases_needed(alpha: float, delta: float) -> int:
     """The fewest automated cases that can certify alpha: all of them right."""
     return math.ceil(math.log(delta) / math.log1p(-alpha) - 1e-12)
-
-
-def tally(
-    scores: FloatArray,
-    wrong: BoolArray,
-    thresholds: FloatArray,
-    weights: FloatArray | None,
-    groups: IntArray | None,
-    delta: float,
-) -> Tally:
-    if weights is None and groups is None:
-        automated, errors = (
-            (len(part) - np.searchsorted(np.sort(part), thresholds)).astype(np.float64)
-            for part in (scores, scores[wrong])
-        )
-        return Tally(automated, errors, automated)
-    weights = np.ones(len(scores)) if weights is None else weights
-    # The first threshold that automates each row.
-    first = np.searchsorted(-thresholds, -scores)
-    automated, errors = (_running(first, w, len(thresholds)) for w in (weights, weights * wrong))
-    if groups is None:
-        return Tally(automated, errors, automated)
-    order = np.argsort(groups * (len(thresholds) + 1) + first)
-    effective = _effective_sizes(
-        automated, errors, first[order], weights[order], wrong[order], groups[order], delta
-    )
-    return Tally(automated, errors, effective)
-
-
-def _running(first: IntArray, values: FloatArray, size: int) -> FloatArray:
-    return np.cumsum(np.bincount(first, values, size + 1)[:size], dtype=np.float64)
-
-
-def _effective_sizes(
-    automated: FloatArray,
-    errors: FloatArray,
-    first: IntArray,
-    weights: FloatArray,
-    wrong: BoolArray,
-    groups: IntArray,
-    delta: float,
-) -> FloatArray:
-    """Each threshold's count over its design effect, for rows sorted by group and then by ``first``."""
-    opens = np.diff(groups, prepend=-1) != 0
-    size, events = (_within_groups(values, opens) for values in (weights, weights * wrong))
-    size_before, events_before = size - weights, events - weights * wrong
-    n_groups, nn, ne, ee = (
-        _running(first, change, len(automated))
-        for change in (
-            1.0 * opens,
-            size**2 - size_before**2,
-            size * events - size_before * events_before,
-            events**2 - events_before**2,
-        )
-    )
-    n, nn = np.maximum(automated, 1), np.maximum(nn, 1)
-    # Korn and Graubard's allowance for a design effect that is itself estimated from few groups.
-    tail = min(delta, 0.25) / 2
-    allowance = (special.stdtrit(np.maximum(n_groups - 1, 1), tail) / special.ndtri(tail)) ** 2
-    rate, typical = errors / n, nn / n
-    effect = clump(ee - 2 * rate * ne + rate**2 * nn, n * rate * (1 - rate), typical, wary=True)
-    return np.asarray(automated / np.minimum(effect * allowance, typical))
-
-
-def _within_groups(values: FloatArray, opens: BoolArray) -> FloatArray:
-    total = np.cumsum(values)
-    return np.asarray(total - np.maximum.accumulate(np.where(opens, total - values, 0.0)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, Data, FloatArray
+from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.inputs.sample import Sample, read_sample
 from geostat.simplex import reliability_score, reliability_to_confidence
 
@@ -18,6 +18,8 @@ def risk_coverage_curve(
     sensitivity: float = 1.0,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> pd.DataFrame:
     """What each distinct reliability score would do as a threshold, from strict to lenient.
 
@@ -31,7 +33,7 @@ def risk_coverage_curve(
     >>> curve[["confidence", "automated", "automated_error"]].round(3).to_numpy().tolist()
     [[0.9, 0.25, 0.0], [0.8, 0.5, 0.0], [0.7, 1.0, 0.25]]
     """
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
     return curve_of(sample, reliability_score(sample.probs, sensitivity=sensitivity), sensitivity)
 
 

@@ -1,32 +1,87 @@
 """What a deferral rule does on labelled rows."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.deferral.base import DEFERRED
 from geostat.deferral.curve import curve_of
-from geostat.inputs.options import check_fraction
+from geostat.inference.interval import Interval, mover_ratio
+from geostat.inference.proportions import proportion_interval
 from geostat.inputs.sample import Sample
-from geostat.metrics.evaluation import describe_rows, interval_frame, show
-from geostat.metrics.intervals import UNDEFINED, Interval, for_inference, proportion_interval
+from geostat.metrics.binning import outcome_weights
+from geostat.metrics.measures import (
+    Measure,
+    by_key,
+    describe_methods,
+    describe_rows,
+    interval_frame,
+    measure_all,
+    measure_frame,
+    show,
+)
 from geostat.metrics.ranking import auroc_interval
-from geostat.tables import Summary, Table, count
+from geostat.simplex import reliability_score
+from geostat.tables import Summarised, Summary, Table, count
 
-ZONE_METRICS = {
-    "deferral_rate": "Share deferred",
-    "automated_error": "Error among automated cases",
-    "overall_error": "Error with no deferral",
-    "error_capture": "Share of errors deferred",
-    "lift": "Lift over deferring at random",
-    "auroc": "Error-detection AUROC",
-}
 _MOST_CLASSES_SHOWN = 8
 
 
+@dataclass(frozen=True)
+class Decisions:
+    """Calibrated rows, and the column that a rule chose for each."""
+
+    sample: Sample
+    choices: IntArray
+    sensitivity: float = 1.0
+
+    @property
+    def deferred(self) -> BoolArray:
+        return np.asarray(self.choices == DEFERRED)
+
+    @cached_property
+    def scores(self) -> FloatArray:
+        return reliability_score(self.sample.probs, sensitivity=self.sensitivity)
+
+    def automated_error(self, alpha: float, column: int | None = None) -> Interval:
+        """Among all automated cases, or those decided as one class. It is what a certificate is about."""
+        design, wrong = self.sample.design, self.choices != self.sample.labels
+        among = ~self.deferred if column is None else self.choices == column
+        weights = None if column is None else outcome_weights(self.sample, column)[::-1]
+        return proportion_interval(wrong, among, design, alpha, weights, assume_unseen_clusters=True)
+
+    def deferral_rate(self, alpha: float) -> Interval:
+        return proportion_interval(self.deferred, None, self.sample.design, alpha)
+
+    def overall_error(self, alpha: float) -> Interval:
+        weights = outcome_weights(self.sample, None)[::-1]
+        return proportion_interval(~self.sample.correct, None, self.sample.design, alpha, weights)
+
+    def error_capture(self, alpha: float) -> Interval:
+        return proportion_interval(self.deferred, ~self.sample.correct, self.sample.design, alpha)
+
+    def lift(self, alpha: float) -> Interval:
+        return mover_ratio(self.error_capture(alpha), self.deferral_rate(alpha))
+
+    def auroc(self, alpha: float) -> Interval:
+        return auroc_interval(-self.scores, ~self.sample.correct, self.sample.design, alpha)
+
+
+ZONE: dict[str, Measure[Decisions]] = by_key(
+    Measure("deferral_rate", "Share deferred", "low", Decisions.deferral_rate),
+    Measure("automated_error", "Error among automated cases", "low", Decisions.automated_error),
+    Measure("overall_error", "Error with no deferral", "low", Decisions.overall_error),
+    Measure("error_capture", "Share of errors deferred", "high", Decisions.error_capture),
+    Measure("lift", "Lift over deferring at random", "high", Decisions.lift),
+    Measure("auroc", "Error-detection AUROC", "high", Decisions.auroc),
+)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class ZoneEvaluation:
+class ZoneEvaluation(Summarised):
     """A zone's performance. The rates are ``Interval``s: exact for independent rows, and widened for groups.
 
     Attributes
@@ -36,7 +91,8 @@ class ZoneEvaluation:
     auroc
         How well a low R picks out errors. It is the same for the confidence, and for every sensitivity.
     confusion
-        True classes down, and automated decisions across, with a last column ``deferred``.
+        True classes down, and automated decisions across, with a last column ``deferred``. With
+        sampling weights, these are the counts that a random sample of the same size would have.
     per_class
         For each true class, its ``deferral_rate`` and its recall: among automated cases
         (``recall_automated``), and with the deferred counted as wrong or as right (``recall_deferred_wrong``,
@@ -57,91 +113,64 @@ class ZoneEvaluation:
     alpha: float
     nobs: float
     n_groups: int | None
+    _rows: str = ""
 
     def to_frame(self) -> pd.DataFrame:
-        """A line for each overall figure, with ``estimate``, ``low`` and ``high``."""
-        values = {name: astuple(getattr(self, name)) for name in ZONE_METRICS}
-        return pd.DataFrame.from_dict(values, orient="index", columns=["estimate", "low", "high"])
+        """A line for each overall figure, with ``estimate``, ``low``, ``high`` and ``method``."""
+        return measure_frame({key: getattr(self, key) for key in ZONE})
 
     def summary(self) -> Summary:
-        rows = [[title, show(getattr(self, name))] for name, title in ZONE_METRICS.items()]
-        tables = [Table("", ["", f"estimate [{100 * (1 - self.alpha):g}% interval]"], rows)]
+        rows = [[each.title, show(getattr(self, key))] for key, each in ZONE.items()]
+        methods = describe_methods((each.title, getattr(self, key).method) for key, each in ZONE.items())
+        tables = [Table("", ["", f"estimate [{100 * (1 - self.alpha):g}% interval]"], rows, methods)]
         if len(self.confusion) <= _MOST_CLASSES_SHOWN:
             lines = [[str(name), *map(count, line)] for name, *line in self.confusion.itertuples()]
             tables.append(Table("Decisions", ["true class", *map(str, self.confusion.columns)], lines))
-        return Summary(f"Neutral zone on {describe_rows(self.nobs, self.n_groups)}", tables)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return Summary(f"Neutral zone on {self._rows}", tables)
 
 
-def evaluate_decisions(
-    sample: Sample, scores: FloatArray, deferred: BoolArray, sensitivity: float, alpha: float
-) -> ZoneEvaluation:
-    check_fraction("alpha", alpha)
-    wrong = ~for_inference(sample).correct
-    deferral = proportion_interval(deferred, None, sample, alpha)
-    capture = proportion_interval(deferred, wrong, sample, alpha)
+def evaluate_decisions(decisions: Decisions, alpha: float) -> ZoneEvaluation:
+    sample = decisions.sample
     return ZoneEvaluation(
-        deferral_rate=deferral,
-        automated_error=proportion_interval(wrong, ~deferred, sample, alpha, wary=True),
-        overall_error=proportion_interval(wrong, None, sample, alpha),
-        error_capture=capture,
-        lift=_ratio(capture, deferral),
-        auroc=auroc_interval(-scores, wrong, sample, alpha),
-        confusion=confusion_table(sample, deferred),
-        per_class=_per_class(sample, deferred, alpha),
-        curve=curve_of(sample, scores, sensitivity),
+        **measure_all(ZONE, decisions, alpha),
+        confusion=confusion_table(sample, decisions.choices),
+        per_class=_per_class(decisions, alpha),
+        curve=curve_of(sample, decisions.scores, decisions.sensitivity),
         alpha=alpha,
         nobs=sample.nobs,
         n_groups=sample.n_groups,
+        _rows=describe_rows(sample.design),
     )
 
 
-def confusion_table(sample: Sample, deferred: BoolArray) -> pd.DataFrame:
+def confusion_table(sample: Sample, choices: IntArray) -> pd.DataFrame:
     c, last = len(sample.classes), "deferred"
     while last in sample.classes:
         last = f"({last})"
-    cells = sample.labels * (c + 1) + np.where(deferred, c, sample.predicted)
+    cells = sample.labels * (c + 1) + np.where(choices == DEFERRED, c, choices)
     counts = np.bincount(cells, sample.weights, c * (c + 1)).reshape(c, c + 1)
     return pd.DataFrame(
-        counts.astype(np.int64) if sample.has_whole_weights else counts,
+        counts if sample.design.is_weighted else counts.astype(np.int64),
         index=pd.Index(sample.classes, name="true"),
         columns=pd.Index([*sample.classes, last], name="decision"),
     )
 
 
-def _per_class(sample: Sample, deferred: BoolArray, alpha: float) -> pd.DataFrame:
-    right, rows = sample.correct, {}
+def _per_class(decisions: Decisions, alpha: float) -> pd.DataFrame:
+    sample, deferred, rows = decisions.sample, decisions.deferred, {}
     for j, name in enumerate(sample.classes):
-        true = sample.labels == j
+        true, right, weights = sample.labels == j, decisions.choices == j, sample.design.weights_if(j)
         rates = {
             "deferral_rate": (deferred, true),
             "recall_automated": (right, true & ~deferred),
-            "recall_deferred_wrong": (right & ~deferred, true),
+            "recall_deferred_wrong": (right, true),
             "recall_deferred_right": (right | deferred, true),
-            "automated_error": (~right, (sample.predicted == j) & ~deferred),
         }
         rows[name] = {
-            key: proportion_interval(*pair, sample, alpha, wary=key == "automated_error")
+            key: proportion_interval(*pair, sample.design, alpha, (weights, weights))
             for key, pair in rates.items()
         }
+        rows[name]["automated_error"] = decisions.automated_error(alpha, j)
     table = interval_frame(rows).rename_axis("class")
-    table.insert(0, "count", np.bincount(sample.labels, sample.weights, len(rows)))
+    table.insert(0, "count", sample.class_counts)
     return table
-
-
-def _ratio(top: Interval, bottom: Interval) -> Interval:
-    """Square-and-add limits on the log scale. The two rates rise together, so they are conservative."""
-    if not bottom.estimate > 0 or np.isnan(top.estimate):
-        return UNDEFINED
-    if top.estimate == 0:
-        return Interval(0.0, 0.0, top.high / bottom.low)
-    ratio = top.estimate / bottom.estimate
-    with np.errstate(divide="ignore"):
-        down = np.hypot(*np.log(np.array([top.low, bottom.high]) / [top.estimate, bottom.estimate]))
-        up = np.hypot(*np.log(np.array([top.high, bottom.low]) / [top.estimate, bottom.estimate]))
-    return Interval(ratio, float(ratio * np.exp(-down)), float(ratio * np.exp(up)))

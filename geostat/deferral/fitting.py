@@ -1,44 +1,40 @@
 """Choose the threshold of a neutral zone."""
 
-import math
-import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from geostat._types import Data, FloatArray, Label
-from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with
-from geostat.deferral import certify
-from geostat.deferral.curve import running_counts
-from geostat.deferral.power import cases_for_power
-from geostat.deferral.rule import Rule
-from geostat.deferral.zone import METHODS, NeutralZone, check_sensitivity
-from geostat.exceptions import CalibrationWarning, InputError
+from geostat._types import Data, Label, Prevalence
+from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with, rows_fitted_on
+from geostat.deferral.search import Target, certified_rule, plugin_rule
+from geostat.deferral.zone import ESTIMANDS, METHODS, NeutralZone, check_sensitivity
+from geostat.exceptions import InputError, warn
 from geostat.inputs.columns import list_names
-from geostat.inputs.copies import copies_caution, rows_fitted_on
+from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample
 from geostat.simplex import reliability_score
 
 Alpha = float | Mapping[Any, float]
-_DEFAULT_ALPHA = 0.05
 
 
 def fit_neutral_zone(
     labels: Data,
     probs: Data,
     *,
-    alpha: Alpha = _DEFAULT_ALPHA,
+    alpha: Alpha | None = None,
     delta: float = 0.05,
     method: str = "certified",
+    estimand: Literal["row", "group"] = "row",
     sensitivity: float = 1.0,
     threshold: float | None = None,
     deferral_rate: float | None = None,
     calibrator: Any = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> NeutralZone:
     """Find a threshold on the reliability score R, below which cases go to a person.
@@ -49,14 +45,19 @@ def fit_neutral_zone(
     Parameters
     ----------
     alpha
-        The error rate allowed among automated cases, or a mapping that gives one for each predicted class.
+        The error rate allowed among automated cases, 0.05 by default, or a mapping that gives one for each
+        predicted class.
     delta
         The chance allowed that the promise is broken, over all classes together.
     method
         ``"certified"``: with probability at least ``1 - delta``, the true error is at most alpha. That is
-        exact for independent rows, and asymptotic in the number of ``groups``. If no threshold can be
+        exact for independent rows of equal weight, and otherwise approximate. If no threshold can be
         certified, the zone defers everything. ``"plugin"``: the smallest threshold whose error on these
         rows is at most alpha, which is the paper's rule and misses alpha up to half the time.
+    estimand
+        With ``groups``, whose error is bounded. ``"row"``: that of a random row, which assumes that no kind
+        of group much larger than those seen was missed. ``"group"``: that of a random row of a random group,
+        so that each group counts once. This holds in finite samples.
     sensitivity
         The lambda of R. It rescales the threshold, and changes no decision.
     threshold
@@ -72,12 +73,13 @@ def fit_neutral_zone(
     >>> [fit_neutral_zone([1] * n, [0.9] * n, alpha=0.05).certified for n in (58, 59)]
     [False, True]
     """
-    sample = read_with(calibrator, labels, probs, classes, freq_weights, groups)
-    if method == "certified":
-        _check_unseen(rows_fitted_on(calibrator), sample)
-    _check_target(alpha, method, threshold, deferral_rate)
     fitted = as_calibrator(calibrator)
-    return zone_for(sample, fitted, alpha, delta, method, sensitivity, threshold, deferral_rate)
+    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    if method == "certified":
+        check_unseen(calibrator, sample)
+    _check_target(alpha, method, threshold, deferral_rate)
+    alpha = 0.05 if alpha is None else alpha
+    return zone_for(sample, fitted, alpha, delta, estimand, method, sensitivity, threshold, deferral_rate)
 
 
 def zone_for(
@@ -85,6 +87,7 @@ def zone_for(
     calibrator: Calibrator | None,
     alpha: Alpha,
     delta: float,
+    estimand: str = "row",
     method: str = "certified",
     sensitivity: float = 1.0,
     threshold: float | None = None,
@@ -93,17 +96,17 @@ def zone_for(
     check_choice("method", method, METHODS)
     check_fraction("delta", delta)
     check_sensitivity(sensitivity)
+    check_estimand(estimand, sample)
     alphas = read_alphas(alpha, sample)
     sample = sample if calibrator is None else as_forecast(sample, calibrator.scale, calibrator)
     scores = reliability_score(sample.probs, sensitivity=sensitivity)
     rules = []
-    for j, target in enumerate(alphas):
-        rows = None if len(alphas) == 1 else sample.predicted == j
-        part, part_scores = (sample, scores) if rows is None else (sample.take(rows), scores[rows])
+    for j, own in enumerate(alphas):
+        target = Target(own, delta / len(alphas), None if len(alphas) == 1 else j, estimand)
         if method == "plugin":
-            rules.append(_plugin(part, part_scores, target, deferral_rate))
+            rules.append(plugin_rule(sample, scores, target, deferral_rate))
         else:
-            rules.append(_certified(part, part_scores, target, delta / len(alphas), sensitivity, threshold))
+            rules.append(certified_rule(sample, scores, target, sensitivity, threshold))
     return NeutralZone(
         classes=sample.classes,
         columns=sample.scores.schema.columns,
@@ -112,8 +115,21 @@ def zone_for(
         delta=float(delta),
         sensitivity=float(sensitivity),
         n_groups=sample.n_groups,
+        estimand=estimand,
+        effective_size=sample.design.effective_size if sample.design.is_weighted else None,
         calibrator=calibrator,
     )
+
+
+def check_estimand(estimand: str, sample: Sample) -> None:
+    check_choice("estimand", estimand, ESTIMANDS)
+    if estimand == "group" and sample.groups is None:
+        raise InputError('estimand="group" counts each group once, so it needs groups=.')
+    if estimand == "group" and sample.design.is_weighted:
+        raise InputError(
+            'estimand="group" holds for groups drawn at random, not with sampling_weights or prevalence. '
+            "Leave one of them out."
+        )
 
 
 def read_alphas(alpha: Alpha, sample: Sample) -> list[float]:
@@ -130,7 +146,9 @@ def read_alphas(alpha: Alpha, sample: Sample) -> list[float]:
     return [float(given[j]) for j in range(len(given))]
 
 
-def _check_target(alpha: Alpha, method: str, threshold: float | None, deferral_rate: float | None) -> None:
+def _check_target(
+    alpha: Alpha | None, method: str, threshold: float | None, deferral_rate: float | None
+) -> None:
     if threshold is not None:
         check_fraction("threshold", threshold, allow_zero=True)
         if method != "certified":
@@ -139,67 +157,13 @@ def _check_target(alpha: Alpha, method: str, threshold: float | None, deferral_r
         check_fraction("deferral_rate", deferral_rate, allow_zero=True)
         if method != "plugin":
             raise InputError('A deferral rate promises nothing about errors. Pass method="plugin" with it.')
-        if not isinstance(alpha, float) or alpha != _DEFAULT_ALPHA:
+        if alpha is not None:
             raise InputError("alpha and deferral_rate each fix the threshold. Give only one of them.")
 
 
-def _check_unseen(seen: Sample | None, sample: Sample) -> None:
+def check_unseen(fitted: Any, sample: Sample) -> None:
     names = "The sample that the calibrator was fitted on and this one"
     remedy = "Certify on other rows, or let gs.calibrate_and_certify split them."
+    seen = rows_fitted_on(fitted)
     if seen is not None and (caution := copies_caution(seen, sample, names, remedy)):
-        warnings.warn(caution, CalibrationWarning, stacklevel=3)
-
-
-def _plugin(sample: Sample, scores: FloatArray, alpha: float, deferral_rate: float | None) -> Rule:
-    levels, automated, errors = running_counts(scores, ~sample.correct, sample.weights)
-    if deferral_rate is None:
-        places = np.flatnonzero(errors <= alpha * automated * (1 + 1e-12))[-1:]
-    else:
-        places = np.flatnonzero(sample.nobs - automated <= deferral_rate * sample.nobs * (1 + 1e-12))[:1]
-    return Rule(
-        threshold=float(levels[places[0]]) if len(places) else None,
-        alpha=alpha if deferral_rate is None else None,
-        cases=sample.nobs,
-        automated=float(automated[places].sum()),
-        errors=float(errors[places].sum()),
-    )
-
-
-def _certified(
-    sample: Sample, scores: FloatArray, alpha: float, delta: float, sensitivity: float, fixed: float | None
-) -> Rule:
-    if sample.counted().nobs == 0:
-        return Rule(threshold=None, alpha=alpha, cases=0.0, automated=0.0, errors=0.0)
-    if fixed is None:
-        thresholds, levels = (
-            certify.grid(alpha, sensitivity),
-            delta * certify.shares(alpha, delta, sample.least_units),
-        )
-    else:
-        thresholds, levels = np.array([float(fixed)]), np.array([delta])
-    tally = certify.tally(scores, ~sample.correct, thresholds, sample.freq_weights, sample.groups, delta)
-    pvalues = tally.pvalues(alpha)
-    found = certify.most_lenient_certified(pvalues, levels)
-    place = int(np.argmin(pvalues)) if found is None else found
-    return Rule(
-        threshold=None if found is None else float(thresholds[found]),
-        alpha=alpha,
-        cases=sample.nobs,
-        automated=float(tally.automated[place]),
-        errors=float(tally.errors[place]),
-        cases_needed=_cases_needed(tally, place, sample.nobs, alpha, delta) if found is None else None,
-    )
-
-
-def _cases_needed(tally: certify.Tally, place: int, nobs: float, alpha: float, delta: float) -> int | None:
-    """The rows for 80% power at the most promising threshold, if its error is below alpha."""
-    automated, errors = tally.automated[place], tally.errors[place]
-    # A handful of cases at the very top says nothing of the rates that a larger sample would have.
-    if errors >= alpha * automated or automated < min(10, nobs):
-        return None
-    is_fixed_or_flawless = len(tally.errors) == 1 or tally.errors[-1] == 0
-    level = delta if is_fixed_or_flawless else delta * certify.main_share(alpha, delta, math.inf)
-    needed = cases_for_power(alpha, level, errors / automated, 1.0, 0.8)
-    if needed is None:
-        return None
-    return max(math.ceil(needed * nobs / tally.effective[place] - 1e-9), int(nobs) + 1)
+        warn(caution)

@@ -7,10 +7,10 @@ import numpy as np
 
 from geostat.deferral.certify import flawless_cases_needed
 from geostat.deferral.rule import Rule
-from geostat.metrics.intervals import binomial_limits
+from geostat.deferral.search import POWER
+from geostat.inference.design import FEW_UNITS
+from geostat.inference.proportions import binomial_limits
 from geostat.tables import Summary, Table, count, number, percent
-
-_FEW_GROUPS = 100
 
 
 def zone_summary(zone: Any, confidences: Sequence[float]) -> Summary:
@@ -22,6 +22,8 @@ def zone_summary(zone: Any, confidences: Sequence[float]) -> Summary:
     header = ["predicted", "alpha", "R at least", "confidence", "cases", "automated", "errors"]
     note = f"R = exp(-{zone.sensitivity:g} x Fisher-Rao distance to the nearest vertex). "
     note += "The counts are from the rows that tested or chose the threshold; use evaluate() on others."
+    if zone.effective_size is not None:
+        note += f" They are weighted to the population, and the effective size is {zone.effective_size:,.0f}."
     failures = [
         _failure(rule, zone, "" if len(names) == 1 else f" for class {name!r}")
         for name, rule in zip(zone.classes, zone.rules, strict=False)
@@ -66,11 +68,13 @@ def _failure(rule: Rule, zone: Any, where: str) -> str:
         return text + (
             f"The closest threshold had {count(rule.errors)} errors in {count(rule.automated)} automated "
             f"cases. If those rates are the true ones, about {rule.cases_needed:,} cases are needed in place "
-            f"of {count(rule.cases)}. Certify on fresh rows: adding to these and trying again spends delta "
-            "twice."
+            f"of {count(rule.cases)}, for a power of {POWER:.0%}. Certify on fresh rows: adding to these and "
+            "trying again spends delta twice."
         )
     if rule.cases < least:
         return text + f"There are only {count(rule.cases)} cases."
+    if zone.estimand == "group":
+        return text + "Counting each group once takes more than that, and more again for each error."
     return text + "No threshold's error here is clearly below alpha, so more rows may not be enough."
 
 
@@ -88,14 +92,7 @@ def _promise(zone: Any) -> list[str]:
         f"With probability at least {rate(1 - zone.delta)} over the draw of these rows, the true error among "
         f"{bound} (Learn-then-Test). "
     )
-    if zone.n_groups is None:
-        promise += "This is exact in finite samples."
-    else:
-        promise += (
-            f"With groups this is asymptotic, not exact: the binomial tests use an effective sample size "
-            f"estimated from {zone.n_groups:,} groups."
-        )
-        promise += " That is few, so treat it with caution." if zone.n_groups < _FEW_GROUPS else ""
+    promise += basis_of_promise(zone.n_groups, zone.effective_size is not None, zone.estimand)
     unit = "rows" if zone.n_groups is None else "groups"
     assumptions = (
         f"It assumes that the {unit} are independent draws from the population that the rule will meet; "
@@ -107,11 +104,36 @@ def _promise(zone: Any) -> list[str]:
     return [promise, assumptions]
 
 
+def basis_of_promise(n_groups: int | None, is_weighted: bool, estimand: str = "row") -> str:
+    """How far a certificate is proved."""
+    if estimand == "group":
+        return (
+            f"Each of the {n_groups:,} groups counts once, whatever its size: the error is that of a random "
+            "case of a random group. This holds in finite samples (a betting bound). The error over all rows "
+            "is higher if large groups do worse."
+        )
+    texts = []
+    if is_weighted:
+        texts.append(
+            "With sampling weights the binomial tests are weighted ones, whose level is measured by "
+            "simulation but not proved."
+        )
+    if n_groups is not None:
+        texts.append(
+            f"With groups this is asymptotic, not exact: the binomial tests use an effective sample size "
+            f"estimated from {n_groups:,} "
+            f"groups.{' That is few, so treat it with caution.' * (n_groups < FEW_UNITS)} It also assumes "
+            "that the population has no rare groups much larger than those seen, which could "
+            'hold most of the errors. estimand="group" needs no such assumption.'
+        )
+    return " ".join(texts) or "This is exact in finite samples."
+
+
 def _no_promise(zone: Any) -> str:
     text = "The plug-in threshold has no guarantee"
     rule = zone.rules[0]
     text += "." if rule.alpha is None else ": its true error is above alpha in up to half of all samples."
-    if len(zone.rules) == 1 and rule.automated:
+    if len(zone.rules) == 1 and rule.automated and zone.effective_size is None:
         limit = binomial_limits(np.array(rule.errors), np.array(rule.automated), 2 * zone.delta)[1]
         text += (
             " Even if it had been fixed beforehand and the rows were independent, the "

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from geostat._types import BoolArray, Data, FloatArray, Label
+from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat.inference.design import sum_by
+from geostat.inference.effects import measured_design_effect
 from geostat.inputs.options import check_choice
-from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.binning import events
-from geostat.metrics.intervals import for_inference
+from geostat.inputs.sample import Sample, for_inference, read_sample
+from geostat.metrics.binning import event, event_columns, outcome_weights, variance_if_calibrated
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def cumulative_test(
     kind: str = "top",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> CumulativeTest:
     """Test calibration against over- and under-confidence alike, with no bins.
@@ -61,12 +64,12 @@ def cumulative_test(
     True
     """
     check_choice("kind", kind, ("top", "classwise"))
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
     return run_cumulative_test(for_inference(sample), kind)
 
 
 def run_cumulative_test(sample: Sample, kind: str) -> CumulativeTest:
-    tests = [path_test(cumulative_path(p, outcome, sample)) for _, p, outcome in events(sample, kind)]
+    tests = [path_test(cumulative_path(sample, column)) for column in event_columns(sample, kind)]
     statistics, pvalues = np.array(tests).T
     if kind == "top":
         return CumulativeTest(float(statistics[0]), float(pvalues[0]), kind)
@@ -76,16 +79,23 @@ def run_cumulative_test(sample: Sample, kind: str) -> CumulativeTest:
     return CumulativeTest(float(statistics.max()), float(adjusted.min()), kind, by_class)
 
 
-def cumulative_path(forecast: FloatArray, outcome: BoolArray, sample: Sample) -> Path:
+def cumulative_path(sample: Sample, column: int | None) -> Path:
+    (forecast, outcome), (if_event, if_not) = event(sample, column), outcome_weights(sample, column)
     levels, level = np.unique(forecast, return_inverse=True)
     size, residual = np.bincount(level, sample.weights), outcome - forecast
-    variances = size * levels * np.maximum(1 - levels, 0.0)
-    variance = float(variances.sum())
-    jump = float(variances @ np.abs(1 - 2 * levels)) / variance if variance else 1.0
+    by_row = variance_if_calibrated(sample, column)
+    variance, variances = float(by_row.sum()), sum_by(level, by_row)
+    # The third moment of a step, over its variance.
+    rise, fall = (1 - forecast) * if_event, forecast * if_not
+    jump = float(by_row @ np.abs(rise - fall)) / variance if variance else 1.0
     effect = 1.0
     if sample.groups is not None and variance:
+        # The most that grouping inflates the variance of the whole path, or of a half of it.
         progress = (np.cumsum(variances) - variances / 2)[level] / variance
-        effect = _design_effect(residual, progress, sample)
+        effect = max(
+            measured_design_effect(residual * ((start <= progress) & (progress <= stop)), sample.design)
+            for start, stop in [(0.0, 1.0), (0.0, 0.5), (0.25, 0.75), (0.5, 1.0)]
+        )
     total = np.cumsum(np.bincount(level, sample.weights * residual))
     share = np.cumsum(size) / sample.nobs
     return Path(levels, np.append(0.0, share), np.append(0.0, total), variance * effect, jump * effect)
@@ -97,17 +107,6 @@ def brownian_range_tail(x: float) -> float:
         return 1.0
     k = np.arange(1, 41)
     return float(np.clip(8 * np.sum((-1.0) ** (k - 1) * k * ndtr(-k * x)), 0.0, 1.0))
-
-
-def _design_effect(residual: FloatArray, progress: FloatArray, sample: Sample) -> float:
-    """The most that grouping inflates the variance of the whole path, or of a half of it."""
-    assert sample.groups is not None
-    effect = 1.0
-    for start, stop in [(0.0, 1.0), (0.0, 0.5), (0.25, 0.75), (0.5, 1.0)]:
-        weighted = sample.weights * residual * ((start <= progress) & (progress <= stop))
-        if (single := float(weighted @ residual)) > 0:
-            effect = max(effect, float(np.sum(np.bincount(sample.groups, weighted) ** 2)) / single)
-    return effect
 
 
 def path_test(path: Path) -> tuple[float, float]:

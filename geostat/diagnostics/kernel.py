@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist, pdist
 
-from geostat._types import Data, FloatArray, IntArray, Seed
+from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
+from geostat.inference.design import sum_by
 from geostat.inputs.options import check_count, check_positive
-from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.intervals import for_inference, sum_by
+from geostat.inputs.sample import Sample, for_inference, read_sample
 
 _EXACT = _POOLS = 384
 _LANDMARKS = 256
@@ -39,6 +40,8 @@ def kernel_test(
     resamples: int = 999,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
     rng: Seed = 0,
 ) -> KernelTest:
@@ -59,7 +62,7 @@ def kernel_test(
     check_count("resamples", resamples, least=19, most=100_000)
     if bandwidth is not None:
         check_positive("bandwidth", bandwidth)
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
     return run_kernel_test(for_inference(sample), np.random.default_rng(rng), bandwidth, resamples)
 
 
@@ -81,7 +84,7 @@ def run_kernel_test(
 
     products = _exact(sample, pool, bandwidth) if n <= _EXACT else _projected(sample, pool, chosen, bandwidth)
     np.fill_diagonal(products, 0.0)
-    observed, n_pairs = float(products.sum()), n**2 - float(np.sum(np.bincount(pool) ** 2.0))
+    observed, n_pairs = float(products.sum()), n**2 - float(np.sum(sum_by(pool, sample.weights) ** 2))
     # When the rare outcomes happen not to occur, the residuals understate their own spread. The
     # forecasts say what it must at least be.
     others = chosen if n <= _EXACT else rng.choice(n, min(n, 1024), replace=False)
@@ -105,7 +108,7 @@ def _kernel(p: FloatArray, q: FloatArray, bandwidth: float) -> FloatArray:
 
 def _exact(sample: Sample, pool: IntArray, bandwidth: float) -> FloatArray:
     """For each two pools, the sum over their pairs of rows of kernel times residual times residual."""
-    residual = sample.one_hot - sample.probs
+    residual = (sample.one_hot - sample.probs) * sample.weights[:, None]
     terms = _kernel(sample.probs, sample.probs, bandwidth) * (residual @ residual.T)
     size = int(pool.max()) + 1
     return sum_by((size * pool[:, None] + pool).ravel(), terms.ravel()).reshape(size, size)
@@ -120,6 +123,7 @@ def _projected(sample: Sample, pool: IntArray, chosen: IntArray, bandwidth: floa
         rows = order[start : start + _BLOCK]
         kernel = _kernel(sample.probs[rows], landmarks, bandwidth)
         residual = (sample.labels[rows, None] == np.arange(c)) - sample.probs[rows]
+        residual *= sample.weights[rows, None]
         edges = np.flatnonzero(np.diff(pool[rows], prepend=-1, append=-1))
         for first, last in pairwise(edges):
             sums[pool[rows[first]]] += residual[first:last].T @ kernel[first:last]
@@ -137,4 +141,9 @@ def _pair_variance(
     overlap = p @ q.T
     traces = overlap + overlap**2 - p @ (q**2).T - p**2 @ q.T  # tr(W W*) for W = diag(p) - pp'.
     apart = pool[rows, None] != pool[others]
+    design, squares = sample.design, sample.weights
+    if design.is_weighted:
+        # Whatever its label had been, a case would have weighed at least this much.
+        squares = squares * reduce(np.minimum, map(design.weights_if, range(p.shape[1])))
+    traces *= np.outer(squares[rows], squares[others])
     return float(np.vdot(_kernel(p, q, bandwidth) ** 2 * apart, traces)) / max(int(apart.sum()), 1)

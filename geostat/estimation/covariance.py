@@ -1,12 +1,16 @@
 """The sandwich covariance of a penalised, linearly constrained estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from geostat._types import FloatArray
 from geostat.estimation.newton import Factor
+from geostat.estimation.objective import Need, Rows, Sums
 from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.rows import MemoryRows
 
-COV_TYPES = ("HC0", "cluster", "nonrobust")
+COV_TYPES = ("HC0", "cluster", "nonrobust", "HC3", "jackknife")
 
 
 def bread(hessian: FloatArray, curvature: FloatArray, free: FreeDirections) -> FloatArray:
@@ -14,18 +18,50 @@ def bread(hessian: FloatArray, curvature: FloatArray, free: FreeDirections) -> F
     return free.expand(Factor(free.restrict(hessian + np.diag(curvature))).inverse())
 
 
-def centred_products(score_products: FloatArray, gradient: FloatArray, nobs: float) -> FloatArray:
-    """The scores' sum of squares about their mean, which under a penalty is not zero."""
-    return score_products - np.outer(gradient, gradient) / nobs
+def meat(
+    rows: Rows, theta: FloatArray, sums: Sums, nobs: float, n_groups: int | None, n_free: int
+) -> FloatArray:
+    """The variance of the summed scores, about their mean, which under a penalty is not zero."""
+    if isinstance(rows, MemoryRows) and rows.design is not None and rows.design.is_weighted:
+        return _design_meat(rows, theta, n_groups)
+    if n_groups is None:
+        assert sums.score_products is not None
+        return sums.score_products - np.outer(sums.gradient, sums.gradient) / nobs
+    # statsmodels' correction.
+    correction = n_groups / (n_groups - 1) * (nobs - 1) / max(nobs - n_free, 1)
+    return correction * rows.cluster_products(theta, sums.gradient / nobs)
 
 
-def cluster_correction(nobs: float, n_groups: int, n_free: int) -> float:
-    """``G / (G - 1) * (n - 1) / (n - k)``, as in statsmodels."""
-    return n_groups / (n_groups - 1) * (nobs - 1) / max(nobs - n_free, 1)
+def _design_meat(rows: MemoryRows, theta: FloatArray, n_groups: int | None) -> FloatArray:
+    """Binder's (1983) linearisation, with the corrections of R's survey package."""
+    design = rows.design
+    assert design is not None
+    strata = (
+        [rows]
+        if design.prevalence is None
+        else [rows.take(design.labels == k) for k in range(len(design.prevalence))]
+    )
+    means = np.column_stack(
+        [part.sums(theta, Need.GRADIENT).gradient / part.profile().nobs for part in strata]
+    )
+    means = means[:, 0] if design.prevalence is None else means
+    if n_groups is not None:
+        return n_groups / (n_groups - 1) * rows.cluster_products(theta, means)
+    weights = design.case_weights * np.sqrt(design.row_counts * design.bessel_correction)
+    singles = replace(rows, weights=weights, design=replace(design, groups=np.arange(len(weights))))
+    return singles.cluster_products(theta, means)
 
 
-def sandwich(outer: FloatArray, meat: FloatArray) -> FloatArray:
-    covariance = outer @ meat @ outer
+def sandwich(outer: FloatArray, inner: FloatArray) -> FloatArray:
+    covariance = outer @ inner @ outer
     covariance = (covariance + covariance.T) / 2
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
     return covariance
+
+
+def whitener(covariance: FloatArray) -> FloatArray:
+    """W with ``W covariance W' = I``, and a row for each direction that varies."""
+    scale = 1 / np.sqrt(np.maximum(covariance.diagonal(), 1e-200))
+    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
+    varies = values > 1e-12 * max(values.max(), 1.0)
+    return np.asarray((vectors[:, varies] / np.sqrt(values[varies])).T * scale)

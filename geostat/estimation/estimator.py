@@ -14,8 +14,6 @@ from geostat.estimation.parameters import (
     STRUCTURES,
     FreeDirections,
     free_directions,
-    identity_parameters,
-    intercept_mask,
     smallest_eigenvalue,
     split_parameters,
 )
@@ -32,18 +30,19 @@ class Specification:
 
     lambda1: float
     lambda2: float
-    penalty_scale: str
-    structure: str
-    min_eigenvalue: float | None
-    fix_trace: bool
-    cov_type: str
+    penalty_scale: str = "sum"
+    structure: str = "full"
+    min_eigenvalue: float | None = None
+    fix_trace: bool = False
+    cov_type: str | None = None
 
     def __post_init__(self) -> None:
         check_positive("lambda1", self.lambda1, allow_zero=True)
         check_positive("lambda2", self.lambda2, allow_zero=True)
         check_choice("penalty_scale", self.penalty_scale, ("sum", "mean"))
         check_choice("structure", self.structure, STRUCTURES)
-        check_choice("cov_type", self.cov_type, covariance.COV_TYPES)
+        if self.cov_type is not None:
+            check_choice("cov_type", self.cov_type, covariance.COV_TYPES)
         if self.fix_trace not in (True, False):
             raise InputError(f"fix_trace must be True or False, not {self.fix_trace!r}.")
         if self.min_eigenvalue is not None:
@@ -54,20 +53,21 @@ class Specification:
                     "Lower min_eigenvalue to 1 or less, or free the trace."
                 )
 
-    def curvature(self, c: int, nobs: float) -> FloatArray:
+    def curvature(self, profile: Profile) -> FloatArray:
         """The diagonal of the penalty's Hessian, against the summed loss."""
-        factor = 2 * nobs if self.penalty_scale == "mean" else 2.0
-        return factor * np.where(intercept_mask(c), self.lambda2, self.lambda1)
+        factor = 2 * profile.nobs if self.penalty_scale == "mean" else 2.0
+        return factor * np.where(profile.in_b, self.lambda2, self.lambda1)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A converged fit, and what was found on the way."""
+    """A converged fit, and what was found on the way. Arrays are for the parameters of ``profile``."""
 
     theta: FloatArray
+    profile: Profile
     sums: Sums  # Of the log loss alone, at theta.
     free: FreeDirections
-    covariance: FloatArray
+    sandwich: FloatArray
     bread: FloatArray
     effective_parameters: float
     optimism: float  # Takeuchi's: how far the summed loss in sample falls short of that on new rows.
@@ -75,6 +75,13 @@ class Estimate:
     bound_is_active: bool
     is_collinear: bool
     is_separated: bool
+
+    def in_full(self, values: FloatArray, fill: float = 0.0) -> FloatArray:
+        """A value for each of those parameters, as one for each entry of ``[A | b]``."""
+        c = len(self.profile.gram)
+        full = np.full(c * (c - 1), fill)
+        full[self.profile.places.ravel()] = values
+        return full
 
     @property
     def model_covariance(self) -> FloatArray:
@@ -89,8 +96,7 @@ class Estimate:
         Rows that the map is sure of carry almost no information, so this counts the uncertain ones.
         """
         assert self.sums.hessian is not None
-        d = len(split_parameters(self.theta)[1])
-        in_b = intercept_mask(d + 1)
+        d, in_b = len(self.profile.places), self.profile.in_b
         information = self.sums.hessian[np.ix_(in_b, in_b)]
         events = np.append(information.diagonal(), information.sum())
         if self.free.count < d:
@@ -101,15 +107,15 @@ class Estimate:
 def check_dense_limit(c: int) -> None:
     if c > MAX_DENSE_CLASSES:
         raise InputError(
-            f"fit() forms a dense covariance, and takes at most {MAX_DENSE_CLASSES} classes; there are {c}. "
-            "Use fit_regularized(), which has no such limit."
+            f"This forms a dense matrix of the full map's parameters, and takes at most {MAX_DENSE_CLASSES} "
+            f"classes; there are {c}. Use fit_regularized(), or a fit() of a smaller structure in memory."
         )
 
 
 def estimate(rows: Rows, profile: Profile, spec: Specification, n_groups: int | None) -> Estimate:
-    c = len(profile.gram)
-    free = free_directions(c, spec.structure, spec.fix_trace)
-    curvature = spec.curvature(c, profile.nobs)
+    """``n_groups`` is None to treat the rows as independent."""
+    free = free_directions(profile.identity, profile.in_b, spec.structure, spec.fix_trace)
+    curvature = spec.curvature(profile)
     is_collinear = _is_collinear(profile, free, np.zeros_like(curvature))
     if is_collinear and _is_collinear(profile, free, curvature):
         raise _unidentified(profile, free)
@@ -117,20 +123,15 @@ def estimate(rows: Rows, profile: Profile, spec: Specification, n_groups: int | 
     theta, sums = solution.theta, solution.sums.unpenalised
     assert sums is not None
     assert sums.hessian is not None
-    assert sums.score_products is not None
-
-    if n_groups is None:
-        meat = covariance.centred_products(sums.score_products, sums.gradient, profile.nobs)
-    else:
-        meat = rows.cluster_products(theta, sums.gradient / profile.nobs)
-        meat *= covariance.cluster_correction(profile.nobs, n_groups, free.count)
+    meat = covariance.meat(rows, theta, sums, profile.nobs, n_groups, free.count)
     bread = covariance.bread(sums.hessian, curvature, free)
     rests_on_penalty = curvature.any() and not is_collinear and not bound_is_active
     return Estimate(
         theta=theta,
+        profile=profile,
         sums=sums,
         free=free,
-        covariance=covariance.sandwich(bread, sums.hessian if spec.cov_type == "nonrobust" else meat),
+        sandwich=covariance.sandwich(bread, meat),
         bread=bread,
         effective_parameters=float(np.vdot(bread, sums.hessian)),
         optimism=float(np.vdot(bread, meat)),
@@ -149,15 +150,15 @@ def _penalised(rows: Rows, curvature: FloatArray, centre: FloatArray, theta: Flo
     return Sums(loss, sums.gradient + pull, hessian, sums.score_products, unpenalised=sums)
 
 
-def _objective(rows: Rows, curvature: FloatArray, c: int) -> Objective:
-    return partial(_penalised, rows, curvature, identity_parameters(c))
+def penalised_loss(rows: Rows, curvature: FloatArray, profile: Profile) -> Objective:
+    return partial(_penalised, rows, curvature, profile.identity)
 
 
 def _solve(
     rows: Rows, profile: Profile, free: FreeDirections, curvature: FloatArray, delta: float | None
 ) -> tuple[Solution, bool]:
     """The minimum, and whether the eigenvalue bound holds it there."""
-    objective = _objective(rows, curvature, len(profile.gram))
+    objective = penalised_loss(rows, curvature, profile)
     start = _start(rows, profile, free, curvature)
     solution = minimize(objective, start, free, profile, finish=Need.SCORE_PRODUCTS)
     converged = solution.status == Status.CONVERGED
@@ -185,18 +186,21 @@ def _solve(
 
 def _start(rows: Rows, profile: Profile, free: FreeDirections, curvature: FloatArray) -> FloatArray:
     """A rough fit to a subsample, or else the identity, cooled if its logits are extreme."""
-    c = len(profile.gram)
-    start = identity_parameters(c)
+    start = profile.identity.copy()
     sample = rows.subsample()
     if sample is not None:
         small = sample.profile()
         share = curvature * small.nobs / profile.nobs
         start = _start(sample, small, free, share)
         # A slight ridge keeps the start finite when only the subsample is separated.
-        rough = minimize(_objective(sample, share + 1e-2, c), start, free, small, rough=True)
+        rough = minimize(penalised_loss(sample, share + 1e-2, small), start, free, small, rough=True)
         hessian = np.asarray(rough.sums.hessian) * profile.nobs / small.nobs
         return _polish(
-            _objective(rows, curvature, c), rough.theta, Factor(free.restrict(hessian)), free, profile
+            penalised_loss(rows, curvature, profile),
+            rough.theta,
+            Factor(free.restrict(hessian)),
+            free,
+            profile,
         )
     typical = np.sqrt(profile.gram.diagonal()[:-1].mean() / profile.nobs)
     scale_is_free = free.restrict(start).any()
@@ -224,7 +228,7 @@ def _is_collinear(profile: Profile, free: FreeDirections, curvature: FloatArray)
     """Whether some free direction changes neither a row's logits nor the penalty."""
     if not _is_singular(profile.gram):
         return False
-    information = np.kron(np.eye(len(profile.gram) - 1), profile.gram)
+    information = profile.information_bound
     scale = np.maximum(information.diagonal(), 1.0)
     return _is_singular(free.restrict(information + np.diag(scale * (curvature > 0))))
 

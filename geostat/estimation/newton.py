@@ -64,8 +64,8 @@ def reach(step: FloatArray, profile: Profile) -> float:
     probabilities that it predicts, ``q_j (1 + change_j - mean change)``, are positive and solve the
     score equations, which is impossible under separation.
     """
-    extent = profile.extent
-    return 2 * float((np.abs(step).reshape(-1, len(extent)) @ extent).max())
+    extent = profile.extent[profile.places % len(profile.extent)]
+    return 2 * float(np.vecdot(np.abs(step).reshape(extent.shape), extent).max())
 
 
 def minimize(
@@ -109,10 +109,8 @@ def minimize(
             damping = max(damping, least_damping)
         while passes < _MAX_PASSES:
             if damping:
-                # I kron gram / 2 bounds the Hessian everywhere, so enough of it ensures descent.
-                bound = free.restrict(
-                    np.asarray(np.kron(np.eye(len(profile.gram) - 1), profile.gram), np.float64)
-                )
+                # Enough of a bound on the Hessian ensures descent.
+                bound = free.restrict(profile.information_bound)
                 step = -free.expand(Factor(hessian + damping * bound).solve(gradient))
             trial, passes = objective(theta + step, need), passes + 1
             if _is_descent(sums, trial, step, profile.nobs):

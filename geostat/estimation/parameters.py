@@ -52,12 +52,12 @@ class FreeDirections:
         return self.basis @ array if array.ndim == 1 else self.basis @ array @ self.basis.T
 
 
-def free_directions(c: int, structure: str, fix_trace: bool) -> FreeDirections:
-    size = c * (c - 1)
+def free_directions(identity: FloatArray, in_b: BoolArray, structure: str, fix_trace: bool) -> FreeDirections:
+    size = len(identity)
     if structure == "full" and not fix_trace:
         return FreeDirections(size)
     unit = np.eye(size)
-    on_diagonal, in_b = identity_parameters(c) == 1, intercept_mask(c)
+    on_diagonal = identity == 1
     diagonal = unit[on_diagonal]
     directions = [unit[:0]]
     if structure in ("full", "diagonal"):

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from geostat.calibrators.base import Calibrator, calibrate, schema_of
-from geostat.deferral import NeutralZone
-from geostat.deferral.zone import judge
+from geostat.deferral.base import DecisionRule, choose
 from geostat.exceptions import InputError
 from geostat.files.predictions import read_probabilities
 from geostat.files.sheet import Sheet
@@ -17,33 +16,29 @@ from geostat.simplex import reliability_score
 
 
 def apply_to_sheet(
-    saved: Calibrator | NeutralZone, sheet: Sheet, probs: str | None, prefix: str, missing: str
+    saved: Calibrator | DecisionRule[Any], sheet: Sheet, probs: str | None, prefix: str, missing: str
 ) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The sheet with ``calibrated_<class>``, ``reliability``, ``decision`` and, for a zone, ``deferred``.
+    """The sheet with ``calibrated_<class>``, ``reliability``, ``decision`` and, for a rule, ``deferred``.
 
-    A row with a missing probability is kept with nothing calibrated, and a zone defers it.
+    A row with a missing probability is kept with nothing calibrated, and a rule defers it.
     """
     check_choice("missing", missing, ("raise", "drop"))
     given = read_probabilities(sheet, schema_of(saved), probs, missing == "drop").dropna()
-    calibrator = saved.calibrator if isinstance(saved, NeutralZone) else saved
+    calibrator = saved.calibrator if isinstance(saved, DecisionRule) else saved
     with sheet.located():
-        scores = read_scores(
-            given, classes=schema_of(saved), scale=getattr(calibrator, "scale", "probability")
-        )
+        scores = read_scores(given, classes=schema_of(saved), scale=saved.scale)
         calibrated = scores.values if calibrator is None else calibrate(calibrator, scores)
     classes = np.array(saved.classes, dtype=object)
     added: dict[str, Any] = {
         f"calibrated_{name}": column for name, column in zip(classes, calibrated.T, strict=True)
     }
-    if isinstance(saved, NeutralZone):
-        reliability, deferred = judge(saved, calibrated)
-    else:
-        reliability, deferred = reliability_score(calibrated), np.zeros(len(calibrated), dtype=bool)
-    decisions = np.append(classes, np.array(None))[np.where(deferred, -1, calibrated.argmax(axis=1))]
+    reliability = reliability_score(calibrated, sensitivity=getattr(saved, "sensitivity", 1.0))
+    choices = choose(saved, calibrated) if isinstance(saved, DecisionRule) else calibrated.argmax(axis=1)
+    decisions = np.append(classes, np.array(None))[choices]
     added |= {"reliability": reliability, "decision": pd.Series(decisions, given.index, dtype=object)}
     new = pd.DataFrame(added, index=given.index).reindex(sheet.cells.index)
     counts = {"rows": len(new), "incomplete": len(new) - len(given)}
-    if isinstance(saved, NeutralZone):
+    if isinstance(saved, DecisionRule):
         new["deferred"] = new["decision"].isna()
         counts |= {"automated": int((~new["deferred"]).sum()), "deferred": int(new["deferred"].sum())}
     new = new.add_prefix(prefix)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, Label
+from geostat._types import Data, Label, Prevalence
 from geostat.exceptions import InputError
 from geostat.files.naming import (
     Naming,
@@ -37,10 +37,12 @@ class Roles:
     freq_weights: str | None = None
     scale: str = "probability"
     missing: str = "raise"
+    sampling_weights: str | None = None
+    prevalence: Prevalence | None = None
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("raise", "drop"))
-        for name in ("label", "probs", "groups", "freq_weights"):
+        for name in ("label", "probs", "groups", "freq_weights", "sampling_weights"):
             value = getattr(self, name)
             several = name in ("label", "probs") and isinstance(value, list | tuple | pd.Index)
             if not (value is None or isinstance(value, str) or several):
@@ -50,7 +52,11 @@ class Roles:
 def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) -> Sample:
     """The sheet's labelled rows, indexed by line. ``known`` holds classes that are already fixed."""
     outcome = find_columns(sheet, roles.label)
-    others = [sheet.find(name) for name in (roles.groups, roles.freq_weights) if name is not None]
+    others = [
+        sheet.find(name)
+        for name in (roles.groups, roles.freq_weights, roles.sampling_weights)
+        if name is not None
+    ]
     seen = stems(outcome) if len(outcome) > 1 else _distinct(sheet.texts(outcome[0]))
     naming = _naming(sheet, roles, known, seen, [*outcome, *others], is_one_hot=len(outcome) > 1)
     if set(naming.columns) & {*outcome, *others}:
@@ -63,12 +69,18 @@ def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) ->
     else:
         labels = _labels(sheet, outcome[0], classes, drop)
     with sheet.located():
+        counts, weights = (
+            None if name is None else sheet.numbers(sheet.find(name), drop)
+            for name in (roles.freq_weights, roles.sampling_weights)
+        )
         return read_sample(
             labels,
             _as_given(probs, known),
             classes=known or classes,
             scale=roles.scale,
-            freq_weights=None if roles.freq_weights is None else sheet.numbers(others[-1], drop),
+            freq_weights=counts,
+            sampling_weights=weights,
+            prevalence=roles.prevalence,
             groups=None if roles.groups is None else identifiers(sheet, others[0], drop).to_numpy(),
             missing=roles.missing,
         )

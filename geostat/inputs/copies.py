@@ -6,7 +6,6 @@ twice in one. Copies are the excess.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ def copied_share(first: Sample, second: Sample) -> float:
     """About what share of the smaller sample is in the other too; 0 unless that is clearly beyond chance."""
     keys, values = pd.factorize(np.concatenate([_hashes(first), _hashes(second)]))
     here, there = (
-        np.bincount(own, sample.freq_weights, len(values))
+        np.bincount(own, sample.design.counts, len(values))
         for own, sample in zip(np.split(keys, [len(first.labels)]), (first, second), strict=True)
     )
     shared, twice_here, twice_there = (
@@ -46,12 +45,6 @@ def copies_caution(first: Sample, second: Sample, names: str, remedy: str) -> st
         if share
         else None
     )
-
-
-def rows_fitted_on(fitted: Any) -> Sample | None:
-    """The rows behind fitted results. A bare calibrator, or a fit on Dask, holds none."""
-    results = getattr(fitted, "results", fitted)
-    return getattr(getattr(results, "_source", None), "sample", None)
 
 
 def _hashes(sample: Sample) -> np.ndarray:

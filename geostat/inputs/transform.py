@@ -10,6 +10,8 @@ from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.probabilities import SCALES
 
 _TINY = float(np.finfo(np.float64).tiny)
+# A few steps below 1, in bfloat16 and in float32.
+_HALF_PRECISION, _SINGLE_PRECISION = 2.0**-7, 2.0**-21
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,17 @@ class LogTransform:
                 raise InputError('Logits need no floor. Leave floor= out when scale="logit".')
 
     @classmethod
-    def for_data(cls, scale: str, floor: float | None, c: int, limits: tuple[float, float]) -> "LogTransform":
+    def for_data(cls, scale: str, floor: float | None, c: int, limits: FloatArray) -> "LogTransform":
         """The default floor is half the smallest positive value: a zero is what rounded below that."""
         if scale == "logit" or floor is not None:
             if floor is not None and scale != "logit":
                 check_fraction("floor", floor, below=1 / c)
             return cls(scale, floor)
-        lowest, resolution = limits
-        return cls(scale, max(min(resolution, 1 / c) / 2, _TINY), zeros_only=lowest > 0)
+        (lowest, resolution), (coarse_lowest, coarse) = limits.min(axis=0), limits[limits[:, 1].argmax()]
+        # Of two classes, one is known only as 1 - p, and so no finer than the numbers near 1 are spaced.
+        if 1000 * resolution < coarse <= (_HALF_PRECISION if coarse_lowest == 0 else _SINGLE_PRECISION):
+            return cls(scale, float(coarse) / 2, zeros_only=True)
+        return cls(scale, max(min(float(resolution), 1 / c) / 2, _TINY), zeros_only=bool(lowest > 0))
 
     def __call__(self, values: FloatArray) -> FloatArray:
         if self.scale == "logit":
@@ -65,10 +70,12 @@ class LogTransform:
         return int(np.count_nonzero(values == 0 if self.zeros_only else values < self.floor))
 
 
-def lower_limits(values: FloatArray) -> tuple[float, float]:
-    """The smallest value, and the smallest positive one."""
-    lowest = float(values.min(initial=1.0))
-    return lowest, lowest if lowest > 0 else float(values.min(initial=1.0, where=values > 0))
+def lower_limits(values: FloatArray) -> FloatArray:
+    """The smallest value and the smallest positive one: a line for each of two columns, or one for all."""
+    parts = values.T if values.shape[1] == 2 else [values]
+    lowest = [part.min(initial=1.0) for part in parts]
+    pairs = zip(parts, lowest, strict=True)
+    return np.array([(low, low if low > 0 else part.min(initial=1.0, where=part > 0)) for part, low in pairs])
 
 
 def softmax(logits: FloatArray) -> FloatArray:

@@ -10,6 +10,7 @@ from geostat._extras import require
 from geostat._types import Data, FloatArray, IntArray
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
+from geostat.inputs.weights import are_whole
 from geostat.model import GeometricCalibrationModel
 
 require("sklearn", "sklearn")
@@ -92,7 +93,7 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         X, y
             Features and labels, paired by position.
         sample_weight
-            How many times each row occurred. The classifier is given them too.
+            Counts if all are whole numbers, and otherwise sampling weights. The classifier is given them too.
         groups
             The cluster of each row. Folds keep a group together, and the map allows for correlated rows.
         **fit_params
@@ -120,7 +121,8 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
             scores,
             classes=estimator.classes_,
             scale=scale,
-            freq_weights=None if weights is None else weights[rows],
+            freq_weights=weights[rows] if weights is not None and are_whole(weights) else None,
+            sampling_weights=None if weights is None or are_whole(weights) else weights[rows],
             groups=None if groups is None else groups[rows],
         )
         options = self.fit_options or {}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, FloatArray
+from geostat._types import Data, FloatArray, Prevalence
 from geostat.exceptions import InputError
+from geostat.inference.proportions import count_events, proportion_method
 from geostat.inputs.options import check_choice, check_count, check_fraction
-from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.binning import Cells, events, partitions
-from geostat.metrics.intervals import binomial_limits, effective_sizes, sum_by
+from geostat.inputs.sample import Sample, for_inference, read_sample
+from geostat.metrics.binning import Cells, event_columns, outcome_weights, partitions
 from geostat.metrics.totals import error_if_calibrated
 from geostat.simplex import fisher_rao_distance
 
@@ -29,6 +29,8 @@ def calibration_error(
     discrepancy: Discrepancy = "l1",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> float:
     """The binned calibration error: ``sum_B (N_B / n) d(mean outcome in B, mean forecast in B)``.
 
@@ -54,7 +56,7 @@ def calibration_error(
     >>> [round(calibration_error(labels, probs, kind=kind), 4) for kind in ("top", "classwise")]
     [0.0, 0.2]
     """
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
     errors = [
         cells.size @ gaps(cells.means(cells.outcome), cells.means(cells.forecast), discrepancy) / sample.nobs
         for cells in partitions(sample, kind, bins, binning)
@@ -70,6 +72,8 @@ def calibration_error_if_calibrated(
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> float:
     """The l1 ECE, ``"top"`` or ``"classwise"``, that a perfectly calibrated model would average here.
@@ -84,9 +88,9 @@ def calibration_error_if_calibrated(
     """
     check_choice("kind", kind, ("top", "classwise"))
     check_count("bins", bins, most=1_000_000)
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
     return float(
-        np.mean([error_if_calibrated(p, y, sample, bins) for _, p, y in events(sample.counted(), kind)])
+        np.mean([error_if_calibrated(sample, column, bins) for column in event_columns(sample, kind)])
     )
 
 
@@ -101,13 +105,15 @@ def calibration_table(
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> pd.DataFrame:
     """The occupied bins behind ``calibration_error``, whose value is the sum of ``contribution``.
 
     Each line has the ``kind``, the ``class``, the ``bin`` with its ``lower`` and ``upper`` edges, the
     ``count``, the mean ``forecast``, the ``observed`` frequency, and its limits ``low`` and ``high``
-    (exact for independent rows). For ``kind="full"`` a bin has a line for each class.
+    with their ``method``. For ``kind="full"`` a bin has a line for each class.
 
     Examples
     --------
@@ -116,7 +122,8 @@ def calibration_table(
     0    2.0       0.9       0.0  0.0  0.842
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups).counted()
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = for_inference(sample) if sample.design.n_units > 1 else sample
     parts = [
         cell_table(cells, sample, discrepancy, alpha) for cells in partitions(sample, kind, bins, binning)
     ]
@@ -129,26 +136,25 @@ def calibration_table(
 def cell_table(cells: Cells, sample: Sample, discrepancy: Discrepancy, alpha: float) -> pd.DataFrame:
     forecast, observed = cells.means(cells.forecast), cells.means(cells.outcome)
     n_cells, n_events = forecast.shape
-    size = cells.size[:, None]
-    if sample.groups is not None:
-        pairs, member = np.unique(sample.groups * n_cells + cells.cell, return_inverse=True)
-        sizes = sum_by(member, sample.weights)
-        hits = (sum_by(member, sample.weights * outcome) for outcome in cells.outcome.T)
-        size = np.column_stack([effective_sizes(pairs % n_cells, sizes, each, alpha) for each in hits])
-    low, high = binomial_limits(observed * size, size, alpha)
+    limits = []
+    for outcome, column in zip(cells.outcome.T, cells.columns, strict=True):
+        counts = count_events(outcome, cells.cell, slice(None), sample.design, alpha)
+        limits.append(counts.limits(alpha, *(each.max() for each in outcome_weights(sample, column))))
+    low, high = np.transpose(limits, (1, 2, 0))
     share = cells.size / sample.nobs * gaps(observed, forecast, discrepancy) / n_events
     return pd.DataFrame(
         {
-            "class": list(sample.classes if n_events > 1 else [cells.name]) * n_cells,
+            "class": [None if j is None else sample.classes[j] for j in cells.columns] * n_cells,
             "bin": np.repeat(np.arange(n_cells), n_events),
             "lower": cells.lower.ravel(),
             "upper": cells.upper.ravel(),
-            "count": np.repeat(cells.size, n_events),
+            "count": np.repeat(np.bincount(cells.cell, sample.design.row_counts), n_events),
             "forecast": forecast.ravel(),
             "observed": observed.ravel(),
             "low": low.ravel(),
             "high": high.ravel(),
             "contribution": np.repeat(share, n_events),
+            "method": proportion_method(sample.design),
         }
     )
 

@@ -1,11 +1,11 @@
 """Right-closed bins, and the forecasts and outcomes that each notion of calibration puts in them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from geostat._types import BoolArray, FloatArray, IntArray, Label
+from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.inputs.options import check_choice, check_count
 from geostat.inputs.sample import Sample
 
@@ -19,7 +19,7 @@ _ROUNDING = 1e-15
 class Cells:
     """Rows sorted into the occupied cells of a partition, with one event or one for each class."""
 
-    name: Label | None  # The class, for a classwise partition.
+    columns: Sequence[int | None]  # The class of each event, or None for the top label's being right.
     cell: IntArray  # Each row's cell.
     forecast: FloatArray  # Rows x events.
     outcome: BoolArray
@@ -37,13 +37,9 @@ class Cells:
         return np.asarray(self.totals(values) / self.size[:, None])
 
 
-def events(sample: Sample, kind: str) -> Iterator[tuple[Label | None, FloatArray, BoolArray]]:
+def event_columns(sample: Sample, kind: str) -> Sequence[int | None]:
     """The yes-or-no forecasts that ``"top"`` or ``"classwise"`` calibration is about."""
-    if kind == "top":
-        yield None, *event(sample, None)
-    else:
-        for j, name in enumerate(sample.classes):
-            yield name, *event(sample, j)
+    return [None] if kind == "top" else range(len(sample.classes))
 
 
 def event(sample: Sample, column: int | None) -> tuple[FloatArray, BoolArray]:
@@ -54,6 +50,19 @@ def event(sample: Sample, column: int | None) -> tuple[FloatArray, BoolArray]:
     return np.ascontiguousarray(sample.probs[:, column]), sample.labels == column
 
 
+def outcome_weights(sample: Sample, column: int | None) -> tuple[FloatArray, FloatArray]:
+    """The weight that each case would have if that event occurred, and if it did not."""
+    classes = sample.predicted if column is None else column
+    return sample.design.weights_if(classes), sample.design.weights_if(classes, other=True)
+
+
+def variance_if_calibrated(sample: Sample, column: int | None) -> FloatArray:
+    """Each row's part in the variance of the weighted sum of outcome less forecast."""
+    p, (if_event, if_not) = event(sample, column)[0], outcome_weights(sample, column)
+    variance = sample.weights * p * np.maximum(1 - p, 0.0)
+    return variance * ((1 - p) * if_event + p * if_not) if sample.design.is_weighted else variance
+
+
 def partitions(sample: Sample, kind: str, bins: int, binning: str) -> Iterator[Cells]:
     check_choice("kind", kind, KINDS)
     check_choice("binning", binning, ("width", "mass"))
@@ -61,25 +70,18 @@ def partitions(sample: Sample, kind: str, bins: int, binning: str) -> Iterator[C
     if kind == "full":
         yield _simplex_cells(sample, bins, binning)
     else:
-        for name, forecast, outcome in events(sample, kind):
-            yield interval_cells(name, forecast, outcome, sample.freq_weights, bins, binning)
+        yield from (interval_cells(sample, column, bins, binning) for column in event_columns(sample, kind))
 
 
-def interval_cells(
-    name: Label | None,
-    forecast: FloatArray,
-    outcome: BoolArray,
-    weights: FloatArray | None,
-    bins: int,
-    binning: str,
-) -> Cells:
+def interval_cells(sample: Sample, column: int | None, bins: int, binning: str) -> Cells:
+    (forecast, outcome), weights = event(sample, column), sample.design.unequal_weights
     cell, edges = bin_numbers(forecast, weights, bins, binning)
     size = np.bincount(cell, weights).astype(np.float64)
     occupied = np.flatnonzero(size)
     if len(occupied) < len(size):
         cell = (np.cumsum(size > 0) - 1)[cell]
     lower, upper = edges[occupied, None], edges[occupied + 1, None]
-    return Cells(name, cell, forecast[:, None], outcome[:, None], weights, size[occupied], lower, upper)
+    return Cells([column], cell, forecast[:, None], outcome[:, None], weights, size[occupied], lower, upper)
 
 
 def bin_numbers(
@@ -109,7 +111,7 @@ def _equal_mass_edges(values: FloatArray, weights: FloatArray | None, bins: int)
 
 def _simplex_cells(sample: Sample, bins: int, binning: str) -> Cells:
     """The grid that bins every coordinate. Only its occupied cells are ever formed."""
-    columns = [bin_numbers(column, sample.freq_weights, bins, binning) for column in sample.probs.T]
+    columns = [bin_numbers(column, sample.design.unequal_weights, bins, binning) for column in sample.probs.T]
     cell = np.zeros(len(sample.labels), dtype=np.intp)
     for numbers, _ in columns:
         if cell.max() > 2**62 // bins:
@@ -119,5 +121,14 @@ def _simplex_cells(sample: Sample, bins: int, binning: str) -> Cells:
     lower, upper = (
         np.column_stack([edges[numbers[first] + side] for numbers, edges in columns]) for side in (0, 1)
     )
-    size = np.bincount(cell, sample.freq_weights).astype(np.float64)
-    return Cells(None, cell, sample.probs, sample.one_hot, sample.freq_weights, size, lower, upper)
+    size = np.bincount(cell, sample.design.unequal_weights).astype(np.float64)
+    return Cells(
+        range(len(columns)),
+        cell,
+        sample.probs,
+        sample.one_hot,
+        sample.design.unequal_weights,
+        size,
+        lower,
+        upper,
+    )

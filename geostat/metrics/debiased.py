@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
-from geostat._types import Data, FloatArray
+from geostat._types import Data, FloatArray, Prevalence
 from geostat.exceptions import InputError
+from geostat.inference.design import sum_by
+from geostat.inference.effects import design_effect, student_quantile
+from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
-from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.binning import Cells, partitions
-from geostat.metrics.intervals import (
-    Interval,
-    clump,
-    for_inference,
-    student_quantile,
-    sum_by,
-    unit_repeats,
-    unit_sums,
-)
+from geostat.inputs.sample import Sample, for_inference, read_sample
+from geostat.metrics.binning import Cells, outcome_weights, partitions, variance_if_calibrated
 
 # The covariance of the bins' gaps is dense, with a row for each occupied bin of each class.
 _MAX_GAPS = 3000
@@ -35,6 +29,8 @@ def calibration_error_interval(
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> Interval:
     """The debiased l2 calibration error over equal-width bins, with an interval of level ``1 - alpha``.
@@ -51,7 +47,7 @@ def calibration_error_interval(
     (0.1, 0.07, 0.13)
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights, groups=groups)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
     return l2_interval(measure_gaps(for_inference(sample), kind, bins), alpha)
 
 
@@ -68,6 +64,7 @@ class Gaps:
     mass_variance: float  # What the cells' random sizes add to the variance of the squared error.
     units: float
     largest: float  # The largest squared error that there can be.
+    influence: FloatArray  # Of each row on the squared error, up to a factor.
 
     @property
     def upper_covariance(self) -> FloatArray:
@@ -91,23 +88,26 @@ def measure_gaps(sample: Sample, kind: str, bins: int) -> Gaps:
     covariance = (influence.T @ influence).toarray()
     # A cell with no surprises in it shows no variance, though its forecasts say that it has some.
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least))
-    row_errors = np.mean([part[2] for part in parts], axis=0)
-    spread = float(unit_repeats(sample) @ unit_sums(row_errors - sample.mean(row_errors), sample) ** 2)
-    units = sample.least_units
-    largest = 2.0 if kind == "full" else 1.0
-    mass, spread = mass / len(parts), spread / sample.nobs**2
-    return Gaps(mass, gap, square, is_alone, covariance, padded, spread, units, largest)
+    design, (row_errors, row_influence) = sample.design, np.mean([part[2] for part in parts], axis=0)
+    spread = float(design.unit_counts @ design.unit_sums(row_errors - sample.mean(row_errors)) ** 2)
+    mass, spread, largest = mass / len(parts), spread / sample.nobs**2, 2.0 if kind == "full" else 1.0
+    units = design.kish_effective_size
+    return Gaps(mass, gap, square, is_alone, covariance, padded, spread, units, largest, row_influence)
 
 
-def _one_partition(cells: Cells, sample: Sample) -> tuple[Sequence[FloatArray], Any, FloatArray]:
-    """Each gap's summaries, each unit's influence on each gap, and each row's cell's squared error."""
-    residual = cells.outcome - cells.forecast
+def _one_partition(cells: Cells, sample: Sample) -> tuple[Sequence[FloatArray], Any, Sequence[FloatArray]]:
+    """Each gap's summaries; each unit's influence on each; each row's squared error, and influence."""
+    residual, design = cells.outcome - cells.forecast, sample.design
     gap = cells.means(residual)
     n_cells, n_events = gap.shape
     if sample.groups is None:
-        # A row of weight w is w independent units.
-        unit, cell, sums = np.arange(len(residual)), cells.cell, residual
-        sizes, repeats = np.ones(len(residual)), sample.weights
+        unit, cell, sizes, repeats = (
+            np.arange(len(residual)),
+            cells.cell,
+            design.case_weights,
+            design.row_counts,
+        )
+        sums = sizes[:, None] * residual
     else:
         pairs, member = np.unique(sample.groups * n_cells + cells.cell, return_inverse=True)
         unit, cell = np.divmod(pairs, n_cells)
@@ -116,7 +116,7 @@ def _one_partition(cells: Cells, sample: Sample) -> tuple[Sequence[FloatArray], 
 
     own = np.column_stack([sum_by(cell, repeats * column**2) for column in sums.T])
     cross_pairs = cells.size**2 - np.bincount(cell, repeats * sizes**2)
-    is_alone = cross_pairs <= 0
+    is_alone = cross_pairs <= 1e-12 * cells.size**2
     divisor = np.where(is_alone, np.inf, cross_pairs)[:, None]
     square = ((gap * cells.size[:, None]) ** 2 - own) / divisor
 
@@ -128,32 +128,33 @@ def _one_partition(cells: Cells, sample: Sample) -> tuple[Sequence[FloatArray], 
     size = cells.size[:, None]
     if sample.groups is not None:
         # A cell of a few groups that happen to agree does not show how far a group's rows move together.
-        # The imagined surprises are small ones, since every cell gets its own.
-        size = size / clump(own, cells.totals(residual**2), sum_by(cell, sizes**2)[:, None] / size, 0.3)
-    least = cells.means(cells.forecast * (1 - cells.forecast)) / size
-    padded = (cells.means(cells.outcome) * size + 2) / (size + 4)
+        # The pseudo-events are small ones, since every cell gets its own.
+        iid, squares = (cells.totals(design.case_weights[:, None] * v) for v in (residual**2, 1.0))
+        typical, step = sum_by(cell, sizes**2)[:, None] / squares, 0.3 * squares / size
+        size = size / design_effect(own, iid, typical, step, design.intraclass_correlation)
+    null = [sum_by(cells.cell, variance_if_calibrated(sample, column)) for column in cells.columns]
+    least = np.column_stack(null) / (cells.size[:, None] * size)
+    if_event, if_not = np.transpose([[w.max() for w in outcome_weights(sample, j)] for j in cells.columns])
+    padded = (cells.means(cells.outcome) * size + 2 * if_event) / (size + 2 * (if_event + if_not))
+    padded *= (1 - padded) * ((1 - padded) * if_event + padded * if_not) / size
     mass, alone = (np.repeat(values, n_events) for values in (cells.size / sample.nobs, 1.0 * is_alone))
-    summaries = (
-        mass,
-        gap.ravel(),
-        square.ravel(),
-        alone,
-        least.ravel(),
-        (padded * (1 - padded) / size).ravel(),
-    )
-    return summaries, influence, np.maximum(square, 0).sum(axis=1)[cells.cell]
+    summaries = (mass, gap.ravel(), square.ravel(), alone, least.ravel(), padded.ravel())
+    by_row = np.maximum(square, 0).sum(axis=1)[cells.cell], np.einsum("ij,ij->i", gap[cells.cell], residual)
+    return summaries, influence, by_row
 
 
 def l2_interval(gaps: Gaps, alpha: float) -> Interval:
     """The errors under which the debiased square would not be surprising."""
-    estimate, z = float(gaps.mass @ gaps.square), student_quantile(gaps.units, alpha)
+    estimate, z = float(gaps.mass @ gaps.square), float(student_quantile(gaps.units, alpha))
     # A lone row or group cannot be debiased: it counts as no error below, and as all it shows above.
     lone = float(gaps.mass @ (gaps.is_alone * gaps.gap**2))
     low = _invert(gaps, gaps.covariance, estimate, z)
     # An estimate below zero is noise. Inverting it as it stands would give a falsely tight upper limit.
     high = _invert(gaps, gaps.upper_covariance, max(estimate, 0.0) + lone, -z)
     point = float(np.clip(estimate, 0, gaps.largest))
-    return Interval(point**0.5, min(low, point) ** 0.5, max(high, point) ** 0.5)
+    return Interval(
+        point**0.5, min(low, point) ** 0.5, max(high, point) ** 0.5, "debiased, by test inversion"
+    )
 
 
 def _invert(gaps: Gaps, covariance: FloatArray, estimate: float, z: float) -> float:
@@ -195,14 +196,14 @@ def l1_interval(gaps: Gaps, alpha: float) -> Interval:
     sd = np.sqrt(covariance.diagonal())
     rho = np.clip(covariance / np.maximum(np.outer(sd, sd), 1e-300), -1, 1)
     noise_variance = 2 / np.pi * float(sd @ (rho * np.arcsin(rho) + np.sqrt(1 - rho**2) - 1) @ sd)
-    z = student_quantile(gaps.units, alpha)
+    z = float(student_quantile(gaps.units, alpha))
     noise = np.sqrt(2 / np.pi) * sd.sum() + np.sqrt(noise_variance) * _skewed_quantile(z, 1.0)
     size = np.abs(gaps.gap)
     estimate = float(gaps.mass @ size)
     mass_variance = float(gaps.mass @ (size - estimate) ** 2) / gaps.units
     low = estimate - noise - z * np.sqrt(mass_variance)
     high = estimate + z * np.sqrt(gaps.mass @ np.abs(gaps.upper_covariance) @ gaps.mass + mass_variance)
-    return Interval(estimate, max(float(low), 0.0), min(float(high), 1.0))
+    return Interval(estimate, max(float(low), 0.0), min(float(high), 1.0), "bound on the gaps' errors")
 
 
 def _skewed_quantile(z: float, skew: float) -> float:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, Data, FloatArray
+from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.estimation.isotonic import isotonic_fit
 from geostat.inputs.options import check_choice
 from geostat.inputs.sample import read_sample
-from geostat.metrics.binning import events
+from geostat.metrics.binning import event, event_columns
 from geostat.metrics.scores import SCORES
 
 
@@ -22,6 +22,8 @@ def score_decomposition(
     kind: str = "classwise",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> pd.DataFrame:
     """``score = miscalibration - discrimination + uncertainty``, for each class against the rest.
 
@@ -37,15 +39,17 @@ def score_decomposition(
     """
     check_choice("score", score, SCORES)
     check_choice("kind", kind, ("classwise", "top"))
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
     lines = {}
-    for name, forecast, outcome in events(sample, kind):
+    for column in event_columns(sample, kind):
+        forecast, outcome = event(sample, column)
         _, fitted, place = isotonic_fit(forecast, outcome, sample.weights)
         base_rate = np.full(len(forecast), sample.mean(outcome))
         given, best, base = (
             sample.mean(_binary_loss(p, outcome, score)) for p in (forecast, fitted[place], base_rate)
         )
-        lines["top" if name is None else name] = (given, max(given - best, 0.0), max(base - best, 0.0), base)
+        name = "top" if column is None else sample.classes[column]
+        lines[name] = (given, max(given - best, 0.0), max(base - best, 0.0), base)
     columns = ["score", "miscalibration", "discrimination", "uncertainty"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns)
 

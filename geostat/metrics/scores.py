@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from geostat._types import Data, FloatArray
+from geostat._types import Data, FloatArray, IntArray, Prevalence
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice, check_fraction
-from geostat.inputs.sample import Sample, read_sample, read_vectors
+from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
+from geostat.inputs.vectors import read_vectors
 
 SCORES = ("log", "brier")
 
@@ -21,6 +22,8 @@ def log_loss(
     *,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     floor: float | None = None,
 ) -> float:
     """The mean of ``-log p[true class]``, in nats. A zero there gives infinity, unless ``floor`` is given.
@@ -30,12 +33,18 @@ def log_loss(
     >>> round(log_loss(["low"], [[0.8, 0.1, 0.1]], classes=["low", "mid", "high"]), 4)
     0.2231
     """
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights)
-    return sample.mean(row_log_loss(sample, floor))
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    return sample.mean(row_log_loss(sample, floor=floor))
 
 
 def brier_score(
-    labels: Data, probs: Data, *, classes: Iterable[Any] | None = None, freq_weights: Data = None
+    labels: Data,
+    probs: Data,
+    *,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
 ) -> float:
     """The mean of ``sum_j (p_j - y_j)^2``, from 0 to 2. For two classes it is twice the usual binary score.
 
@@ -44,7 +53,7 @@ def brier_score(
     >>> brier_score([1], [0.75])
     0.125
     """
-    sample = read_sample(labels, probs, classes=classes, freq_weights=freq_weights)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
     return sample.mean(row_brier(sample))
 
 
@@ -67,7 +76,7 @@ def row_scores(
     if score == "brier" and floor is not None:
         raise InputError("floor applies only to the log loss. Leave it out for the Brier score.")
     sample = read_sample(labels, probs, classes=classes)
-    values = row_log_loss(sample, floor) if score == "log" else row_brier(sample)
+    values = row_log_loss(sample, floor=floor) if score == "log" else row_brier(sample)
     return sample.scores.wrap_rows(values, score)
 
 
@@ -90,8 +99,9 @@ def expected_score(truth: Data, probs: Data, *, score: str = "log") -> Data:
     return forecast.wrap_rows(values + 0.0, score)
 
 
-def row_log_loss(sample: Sample, floor: float | None = None) -> FloatArray:
-    true = _true_class(sample)
+def row_log_loss(sample: Sample, labels: IntArray | None = None, floor: float | None = None) -> FloatArray:
+    """Each row's loss, had these been its labels."""
+    true = sample.probability_of(sample.labels if labels is None else labels)
     if floor is not None:
         check_fraction("floor", floor)
         true = np.maximum(true, floor)
@@ -99,11 +109,7 @@ def row_log_loss(sample: Sample, floor: float | None = None) -> FloatArray:
         return np.asarray(0.0 - np.log(true))
 
 
-def row_brier(sample: Sample) -> FloatArray:
-    true = _true_class(sample)
+def row_brier(sample: Sample, labels: IntArray | None = None) -> FloatArray:
+    true = sample.probability_of(sample.labels if labels is None else labels)
     others = np.einsum("ij,ij->i", sample.probs, sample.probs) - true**2
     return np.asarray(np.maximum(others, 0.0) + (1 - true) ** 2)
-
-
-def _true_class(sample: Sample) -> FloatArray:
-    return np.take_along_axis(sample.probs, sample.labels[:, None], axis=1)[:, 0]

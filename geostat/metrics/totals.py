@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import FloatArray
+from geostat.inference.design import sum_by
+from geostat.inference.effects import Numbers, measured_design_effect
 from geostat.inputs.sample import Sample
-from geostat.metrics.binning import bin_numbers, event
-from geostat.metrics.intervals import sum_by
+from geostat.metrics.binning import bin_numbers, event, variance_if_calibrated
 from geostat.metrics.scores import row_brier, row_log_loss
 
 
@@ -21,7 +22,7 @@ class ScoreTotals:
     size: FloatArray
     confidence: FloatArray
     correct: FloatArray
-    design_effect: float | None = None  # Lost on adding, since a group may span blocks.
+    design_effect: Numbers | None = None  # Of each bin. Lost on adding, since a group may span blocks.
 
     def __add__(self, other: "ScoreTotals") -> "ScoreTotals":
         return ScoreTotals(
@@ -54,44 +55,48 @@ class ScoreTotals:
 
     @property
     def ece_if_calibrated(self) -> float:
-        return _chance_error(self.size, self.confidence, self.design_effect or 1.0)
+        return _chance_error(self.size, self.confidence, self.design_effect)
 
 
 def score_totals(sample: Sample, bins: int = 15) -> ScoreTotals:
     log_loss, brier = (float(sample.weights @ loss(sample)) for loss in (row_log_loss, row_brier))
-    return ScoreTotals(log_loss, brier, *_bin_totals(*event(sample, None), sample, bins))
+    return ScoreTotals(log_loss, brier, *_bin_totals(sample, None, bins))
 
 
-def error_if_calibrated(forecast: FloatArray, outcome: BoolArray, sample: Sample, bins: int) -> float:
-    """The l1 ECE that these yes-or-no forecasts would average if they were calibrated."""
-    size, expected, _, effect = _bin_totals(forecast, outcome, sample, bins)
-    return _chance_error(size, expected, effect or 1.0)
+def error_if_calibrated(sample: Sample, column: int | None, bins: int) -> float:
+    """The l1 ECE that a class's forecasts, or the top label's, would average if they were calibrated."""
+    size, expected, _, effect = _bin_totals(sample, column, bins)
+    return _chance_error(size, expected, effect)
 
 
 def _bin_totals(
-    forecast: FloatArray, outcome: BoolArray, sample: Sample, bins: int
-) -> tuple[FloatArray, FloatArray, FloatArray, float | None]:
-    """Each bin's weight, summed forecast and events, and how much grouping inflates the events' variance."""
-    weights, cell = sample.weights, bin_numbers(forecast, None, bins, "width")[0]
+    sample: Sample, column: int | None, bins: int
+) -> tuple[FloatArray, FloatArray, FloatArray, Numbers | None]:
+    """Each bin's weight, summed forecast and events, and the design's effect on their variance."""
+    (forecast, outcome), weights = event(sample, column), sample.weights
+    cell = bin_numbers(forecast, None, bins, "width")[0]
     size, expected, observed = (
         sum_by(cell, v, bins) for v in (weights, weights * forecast, weights * outcome)
     )
-    if sample.groups is None:
-        return size, expected, observed, None
-    centred = outcome - forecast - (observed - expected)[cell] / size[cell]
-    pairs = np.unique(sample.groups * bins + cell, return_inverse=True)[1]
-    grouped, single = np.sum(sum_by(pairs, weights * centred) ** 2), weights @ centred**2
-    return size, expected, observed, max(float(grouped / single), 1.0) if single > 1e-12 else 1.0
+    effect: Numbers | None = None
+    if sample.groups is not None:
+        centred = outcome - forecast - (observed - expected)[cell] / size[cell]
+        effect = measured_design_effect(centred, sample.design, cell)
+    if sample.design.is_weighted:
+        plain = np.maximum(sum_by(cell, weights * forecast * (1 - forecast), bins), 1e-300)
+        effect = sum_by(cell, variance_if_calibrated(sample, column), bins) / plain * (effect or 1.0)
+    return size, expected, observed, effect
 
 
-def _chance_error(size: FloatArray, expected: FloatArray, design_effect: float) -> float:
+def _chance_error(size: FloatArray, expected: FloatArray, design_effect: Numbers | None) -> float:
     """The expected ECE if each label were drawn from its row's own probabilities.
 
     A bin's events are then close to binomial, whose mean absolute deviation is de Moivre's
     ``2 k C(n, k) p^k (1 - p)^(n - k + 1)`` with ``k = floor(n p) + 1``.
     """
     used = size > 0
-    n, p = size[used], np.minimum(expected[used] / size[used], 1.0)
+    effect = np.broadcast_to(1.0 if design_effect is None else np.maximum(design_effect, 1e-12), size.shape)
+    n, p = np.maximum(size[used] / effect[used], 1.0), np.minimum(expected[used] / size[used], 1.0)
     k = np.minimum(np.floor(n * p) + 1, np.ceil(n))
     log_terms = gammaln(n + 1) - gammaln(k) - gammaln(n - k + 1) + xlogy(k, p) + xlog1py(n - k + 1, -p)
-    return float(2 * np.exp(log_terms).sum() * np.sqrt(design_effect) / n.sum())
+    return float(2 * (np.exp(log_terms) / n) @ size[used] / size.sum())

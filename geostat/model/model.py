@@ -1,26 +1,28 @@
 """The model: labelled classifier outputs, ready to be fitted."""
 
-import warnings
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from statsmodels.base.model import LikelihoodModel
 
-from geostat._types import Data, FloatArray, Label
+from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.estimation.estimator import Specification, check_dense_limit, estimate
 from geostat.estimation.objective import Need, Sums, blas_threads
-from geostat.exceptions import CalibrationWarning, InputError
+from geostat.estimation.uncertainty import Uncertainty
+from geostat.exceptions import InputError, warn
 from geostat.inputs.sample import read_sample
-from geostat.model.findings import check_fit_is_possible, findings_of_fit
+from geostat.model.findings import check_fit_is_possible
 from geostat.model.formula import find_column, parse_formula
 from geostat.model.penalized import PenalizedResults
 from geostat.model.regularized import RegularizedResults, fit_regularized
 from geostat.model.results import GeometricCalibrationResults
 from geostat.model.source import MemorySource, Source
 
-_Results = TypeVar("_Results", bound=GeometricCalibrationResults)
+LOOKS_LIKE_PROBABILITIES = (
+    'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
+)
 
 
 class GeometricCalibrationModel(LikelihoodModel):
@@ -41,6 +43,10 @@ class GeometricCalibrationModel(LikelihoodModel):
         The class that log-ratios are taken against. By default the last.
     freq_weights
         How many times each row occurred.
+    sampling_weights
+        The inverse of each row's chance of being sampled, up to a constant.
+    prevalence
+        Each class's share of the population, if rows were sampled by class.
     groups
         The patient, match or other cluster of each row. Rows of one group may be correlated.
     floor
@@ -67,6 +73,8 @@ class GeometricCalibrationModel(LikelihoodModel):
         scale: str = "probability",
         reference: Label | None = None,
         freq_weights: Data = None,
+        sampling_weights: Data = None,
+        prevalence: Prevalence | None = None,
         groups: Data = None,
         floor: float | None = None,
         missing: str = "raise",
@@ -74,21 +82,24 @@ class GeometricCalibrationModel(LikelihoodModel):
         sample = read_sample(
             endog,
             exog,
-            classes=classes,
+            classes,
+            freq_weights,
+            sampling_weights,
+            prevalence,
+            groups,
             scale=scale,
-            freq_weights=freq_weights,
-            groups=groups,
             missing=missing,
         )
-        source = MemorySource(sample, scale, floor, reference)
-        self._attach(source, source.sample.labels, source.sample.probs, getattr(endog, "name", None))
+        self._attach(MemorySource(sample, scale, floor, reference), getattr(endog, "name", None))
         if scale == "logit" and self.exog.min() >= 0 and np.allclose(self.exog.sum(axis=1), 1, atol=0.01):
-            message = 'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
-            warnings.warn(message, CalibrationWarning, stacklevel=2)
+            warn(LOOKS_LIKE_PROBABILITIES)
 
-    def _attach(self, source: Source, endog: Data, exog: Data, label_name: object) -> None:
+    def _attach(self, source: Source, label_name: object) -> None:
+        endog, exog, counts = np.empty(0, dtype=np.intp), np.empty((0, len(source.schema.classes))), None
+        if isinstance(source, MemorySource):
+            endog, exog, counts = source.sample.labels, source.sample.probs, source.sample.design.counts
         super().__init__(endog, exog, hasconst=False)
-        self._source = source
+        self._source, self.freq_weights = source, counts
         self.data.ynames = str(label_name or "y")
 
     @classmethod
@@ -101,19 +112,21 @@ class GeometricCalibrationModel(LikelihoodModel):
         scale: str = "probability",
         reference: Label | None = None,
         freq_weights: Data = None,
+        sampling_weights: Data = None,
+        prevalence: Prevalence | None = None,
         groups: Data = None,
         floor: float | None = None,
         missing: str = "raise",
     ) -> Self:
         """Build the model from a data frame and a formula such as ``"obs ~ VF + F + M + L"``.
 
-        The terms are column names, in backticks if they hold ``+`` or ``~``. ``freq_weights`` and
+        The terms are column names, in backticks if they hold ``+`` or ``~``. The weights and
         ``groups`` may be column names too.
         """
         label, columns = parse_formula(formula, data)
-        freq_weights, groups = (
+        freq_weights, sampling_weights, groups = (
             data[find_column(value, data)] if isinstance(value, str) else value
-            for value in (freq_weights, groups)
+            for value in (freq_weights, sampling_weights, groups)
         )
         return cls(
             data[label],
@@ -122,6 +135,8 @@ class GeometricCalibrationModel(LikelihoodModel):
             scale=scale,
             reference=reference,
             freq_weights=freq_weights,
+            sampling_weights=sampling_weights,
+            prevalence=prevalence,
             groups=groups,
             floor=floor,
             missing=missing,
@@ -153,7 +168,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         fix_trace: bool = False,
         cov_type: str | None = None,
     ) -> GeometricCalibrationResults:
-        """Minimise ``log loss + lambda1 ||A - I||^2 + lambda2 ||b||^2``, for at most 50 classes.
+        """Minimise ``log loss + lambda1 ||A - I||^2 + lambda2 ||b||^2``.
+
+        The full map takes at most 50 classes, and the smaller structures 1,000.
 
         Parameters
         ----------
@@ -170,19 +187,18 @@ class GeometricCalibrationModel(LikelihoodModel):
         fix_trace
             Hold the trace of A at c - 1.
         cov_type
-            ``"HC0"``, ``"cluster"`` or ``"nonrobust"``. By default ``"cluster"`` if there are groups, and
-            otherwise ``"HC0"``.
+            ``"HC0"``, ``"HC3"`` or ``"nonrobust"`` for independent rows, and ``"cluster"`` or
+            ``"jackknife"`` for groups. By default ``"HC0"`` or ``"cluster"``, unless groups or informative
+            rows are too few for those to hold their level. ``results.cov_type`` says which was used.
         """
-        source = self._source
-        check_dense_limit(len(self.classes))
-        if cov_type is None:
-            cov_type = "HC0" if source.census.n_groups is None else "cluster"
         spec = Specification(lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type)
+        source = self._source
         with blas_threads(len(self.classes)):
             check_fit_is_possible(source, spec)
-            n_groups = source.census.n_groups if cov_type == "cluster" else None
+            n_groups = source.census.n_groups if cov_type in (None, "cluster", "jackknife") else None
             fitted = estimate(source.rows, source.profile, spec, n_groups)
-        return _announced(PenalizedResults(self, spec, fitted, findings_of_fit(source, spec, fitted)))
+        uncertainty = Uncertainty(source.rows, fitted, spec, n_groups, source.census.kish_effective_size)
+        return PenalizedResults(self, source, uncertainty)
 
     def fit_regularized(self, *, progress: bool = True) -> RegularizedResults:
         """Fit the full map, shrunk towards temperature scaling as far as the data call for.
@@ -203,7 +219,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         >>> len(results.params), results.effective_parameters < 15
         (90, True)
         """
-        return _announced(fit_regularized(self, progress=progress))
+        return fit_regularized(self, self._source, progress=progress)
 
     def loglike(self, params: Data) -> float:
         """The log-likelihood, without the penalty."""
@@ -228,7 +244,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         return self._source.predict(calibrator, exog)
 
     def _sums(self, params: Data, need: Need) -> Sums:
-        return self._source.rows.sums(self._flat(params), need)
+        return self._source.sums(self._flat(params), need)
 
     def _flat(self, params: Data) -> FloatArray:
         theta, c = np.asarray(params, dtype=np.float64), len(self.classes)
@@ -237,7 +253,8 @@ class GeometricCalibrationModel(LikelihoodModel):
         return theta
 
 
-def _announced(results: _Results) -> _Results:
-    for finding in results._findings:
-        warnings.warn(finding, stacklevel=3)
-    return results
+class SourceModel(GeometricCalibrationModel):
+    """The model on rows that are already checked."""
+
+    def __init__(self, source: Source, label_name: object = None) -> None:
+        self._attach(source, label_name)

@@ -1,19 +1,18 @@
 """The results of ``fit``: a fixed penalty, and Wald inference."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
 
 from geostat._types import FloatArray
-from geostat.estimation.estimator import Estimate, Specification
-from geostat.estimation.parameters import identity_parameters
-from geostat.exceptions import CalibrationWarning, InferenceError
+from geostat.estimation.uncertainty import Uncertainty
+from geostat.exceptions import InferenceError
 from geostat.inputs.options import check_fraction
 from geostat.model import summary
-from geostat.model.findings import is_overfitted
+from geostat.model.findings import findings_of_fit, is_overfitted
 from geostat.model.results import GeometricCalibrationResults
+from geostat.model.source import Source
 from geostat.model.wald import (
     NO_VARIATION,
     RAO_SCOTT,
@@ -33,21 +32,38 @@ _STRUCTURES = {
 }
 # With fewer groups for each restriction, Hotelling's test rejects too often; see validation/inference.py.
 _GROUPS_PER_RESTRICTION = 50
+_LEAST_EVENTS = 5
+_COVARIANCES = {
+    "HC0": "sandwich (HC0)",
+    "HC3": "sandwich with leverages (HC3), at least the nonrobust one",
+    "jackknife": "jackknife, refitted without each group, and t with Satterthwaite's df",
+    "cluster": "cluster sandwich, with t({df:g}) and F references",
+    "nonrobust": "nonrobust: assumes that the true map is affine",
+}
 
 
 class PenalizedResults(GeometricCalibrationResults):
-    def __init__(
-        self, model: Any, spec: Specification, fit: Estimate, findings: Sequence[CalibrationWarning]
-    ) -> None:
-        super().__init__(model, fit.theta, model._source.calibrator_at(fit.theta), findings)
-        self._spec, self._fit = spec, fit
-        self._n_groups = self._source.census.n_groups if spec.cov_type == "cluster" else None
-        self.cov_type = spec.cov_type
+    def __init__(self, model: Any, source: Source, uncertainty: Uncertainty) -> None:
+        fit, theta = uncertainty.fit, uncertainty.fit.in_full(uncertainty.fit.theta)
+        super().__init__(
+            model, source, theta, source.calibrator_at(theta), findings_of_fit(source, uncertainty)
+        )
+        self._spec, self._fit, self._errors = uncertainty.spec, fit, uncertainty
+        self._n_groups = uncertainty.n_groups
+        self.cov_type = uncertainty.cov_type
         self.effective_parameters = fit.effective_parameters
         self.df_model = fit.free.count
         self.df_resid = self.nobs - fit.free.count
-        self.use_t = self._n_groups is not None
+        is_weighted = source.census.effective_size is not None
+        self.use_t = self._n_groups is not None or (self.cov_type == "HC3" and is_weighted)
         self.df_resid_inference = self.df_resid if self._n_groups is None else self._n_groups - 1
+
+    @property
+    def supports_intervals(self) -> bool:
+        """Whether the rows determine the map well enough for its intervals to be worth reporting."""
+        fit = self._fit
+        is_irregular = fit.is_separated or fit.is_collinear or is_overfitted(fit)
+        return not is_irregular and fit.events_per_parameter >= _LEAST_EVENTS
 
     def test_identity(self) -> WaldTest:
         if self._fit.free.count == 0:
@@ -78,24 +94,26 @@ class PenalizedResults(GeometricCalibrationResults):
         is_irregular = fit.is_separated or fit.bound_is_active or self.nobs <= self.df_model
         corrected = None if is_irregular else fit.optimism / self.nobs
         tables = [
-            Table("", (), [*self._method_rows(), *summary.data_rows(self)], text_columns=2),
+            Table(
+                "", (), [*self._method_rows(), *summary.data_rows(self, self._source.census)], text_columns=2
+            ),
             self._coefficients(alpha),
             self._tests(),
-            summary.in_sample_table(self, corrected, understated=is_overfitted(fit)),
+            summary.in_sample_table(self._source, self._after, corrected, understated=is_overfitted(fit)),
         ]
         return Summary(summary.TITLE, tables, [*summary.warning_notes(self), *self._notes()])
 
-    def _covariance(self) -> FloatArray:
+    def _uncertainty(self) -> Uncertainty:
         if self._fit.bound_is_active:
             raise InferenceError(
                 "The eigenvalue bound is active, so the estimate is not asymptotically normal and Wald "
                 "intervals and tests do not apply. Fit without min_eigenvalue to get them."
             )
-        return self._fit.covariance
+        return self._errors
 
     @property
     def _identity(self) -> FloatArray:
-        return identity_parameters(len(self.calibrator.classes))
+        return self._fit.profile.identity
 
     @property
     def _is_thin(self) -> bool:
@@ -112,22 +130,27 @@ class PenalizedResults(GeometricCalibrationResults):
                 raise InferenceError(NO_VARIATION)
             return WaldTest.of(chi2, df, n_groups, name)
 
-        robust, working = (
-            self._of_contrasts(contrasts, v) for v in (self._covariance(), fit.model_covariance)
-        )
+        errors, census = self._uncertainty(), self._source.census
+        is_weighted = census.effective_size is not None
         if fit.is_collinear:
             raise InferenceError("A is not identified, so it cannot be tested. Fit a smaller structure.")
         check_enough_groups(len(contrasts), self._n_groups)
-        worth = self._source.census.effective_groups or 0
-        if (
-            self._n_groups is not None
-            and len(contrasts) > 1
-            and worth < _GROUPS_PER_RESTRICTION * len(contrasts)
-        ):
-            tests = [rao_scott_test(effect, working, robust, self._n_groups)]
+        if len(contrasts) == 1 and errors.cov_type in ("HC3", "jackknife"):
+            place = int(np.abs(fit.free.expand(contrasts[0])).argmax())
+            return WaldTest.of_coefficient(errors.statistic_of(place), errors.df[place], errors.cov_type)
+        name, covariance = errors.cov_type, fit.sandwich
+        if self._spec.cov_type is None and not is_weighted:
+            # The guards below hold the level by themselves, and a jackknife on top would leave little power.
+            name = "HC0" if self._n_groups is None else "cluster"
         else:
-            tests = [test(self._spec.cov_type, robust, self._n_groups)]
-        if self._is_thin:
+            covariance = errors.covariance
+        robust, working = (self._of_contrasts(contrasts, v) for v in (covariance, fit.model_covariance))
+        is_noisy = census.kish_effective_size < _GROUPS_PER_RESTRICTION * len(contrasts) and self._n_groups
+        if len(contrasts) > 1 and (is_noisy or is_weighted):
+            tests = [rao_scott_test(effect, working, robust, self._n_groups or round(self.nobs))]
+        else:
+            tests = [test(name, robust, self._n_groups)]
+        if self._is_thin and not is_weighted:
             tests.append(test("nonrobust", working, None))
         return max(tests, key=lambda result: (result.pvalue, -result.statistic))
 
@@ -154,11 +177,14 @@ class PenalizedResults(GeometricCalibrationResults):
         if spec.min_eigenvalue is not None:
             state = "active" if self._fit.bound_is_active else "not active"
             structure.append(f"eigenvalues at least {spec.min_eigenvalue:g} ({state})")
-        covariance = {
-            "HC0": "sandwich (HC0)",
-            "cluster": f"cluster sandwich, with t({self.df_resid_inference:g}) and F references",
-            "nonrobust": "nonrobust: assumes that the true map is affine",
-        }[spec.cov_type]
+        errors = self._errors
+        covariance = _COVARIANCES[errors.cov_type].format(df=self.df_resid_inference)
+        if self._source.census.effective_size is not None:
+            covariance = "design-based " + covariance.replace(
+                "at least the nonrobust one", "and Satterthwaite's t"
+            )
+        if spec.cov_type is None and errors.cov_type in ("HC3", "jackknife"):
+            covariance += f"; chosen as {'groups' if errors.has_few_groups else 'informative rows'} are few"
         return [
             ("Estimator", estimator if spec.lambda1 or spec.lambda2 else "maximum likelihood"),
             ("Structure", f"{'; '.join(structure)}; free parameters: {self.df_model}"),
@@ -167,12 +193,14 @@ class PenalizedResults(GeometricCalibrationResults):
 
     def _coefficients(self, alpha: float) -> Table:
         basis = self._fit.free.basis
-        shown = np.ones(len(self._theta), dtype=bool) if basis is None else np.asarray(basis.any(axis=1))
+        shown = np.ones(len(self._fit.theta)) if basis is None else np.asarray(basis.any(axis=1), float)
         if self._spec.structure in ("scalar", "temperature"):
-            shown[np.flatnonzero(self._identity)[1:]] = False
+            shown[np.flatnonzero(self._identity)[1:]] = 0.0
+        is_shown = self._fit.in_full(shown) > 0
         if self._fit.bound_is_active:
-            return summary.estimates_table(self, shown)
-        return summary.coefficient_table(self, shown, alpha)
+            return summary.estimates_table(self, is_shown)
+        methods = dict.fromkeys(self._errors.method_of(int(place)) for place in np.flatnonzero(shown))
+        return summary.coefficient_table(self, is_shown, alpha, " or ".join(methods))
 
     def _tests(self) -> Table:
         rows, reasons, methods = [], [], set()
@@ -191,8 +219,12 @@ class PenalizedResults(GeometricCalibrationResults):
                 methods.add(test.covariance)
         note = "A small p-value speaks against H0. A large one does not show that H0 holds."
         if RAO_SCOTT in methods:
-            note += " Groups are few for this many parameters, so the Rao-Scott form of the test is used."
-        if self._is_thin and self.cov_type != "nonrobust" and len(reasons) < 2:
+            note += " As rows are weighted, or groups few for the parameters, the test is the Rao-Scott one."
+        is_weighted, is_joint = (
+            self._source.census.effective_size is not None,
+            bool(methods - {"HC3", "jackknife"}),
+        )
+        if self._is_thin and self.cov_type != "nonrobust" and is_joint and not is_weighted:
             note += (
                 " Uncertain rows are few for this many parameters, so each test gives the larger p-value "
                 "of the sandwich and the nonrobust covariance."
@@ -215,7 +247,7 @@ class PenalizedResults(GeometricCalibrationResults):
                     f"The penalty leaves {self.effective_parameters:.1f} effective parameters of "
                     f"{self.df_model}. It pulls the estimates and their intervals towards the identity."
                 )
-        if self._fit.events_per_parameter < 10:
+        if self._fit.events_per_parameter < 10 and self.cov_type not in ("HC3", "jackknife"):
             notes.append(
                 f"One class has only {self._fit.events_per_parameter:.1f} informative rows (the sum of "
                 "q(1 - q)) for each parameter. Below 10, intervals can cover less often than stated."

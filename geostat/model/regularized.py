@@ -11,14 +11,15 @@ from geostat.estimation.shrinkage.curvature import is_exact
 from geostat.estimation.shrinkage.estimator import ShrunkFit, shrink
 from geostat.estimation.shrinkage.prior import part_sizes
 from geostat.exceptions import CalibrationWarning, InferenceError, InputError
+from geostat.inference.design import FEW_UNITS
 from geostat.inputs.options import check_fraction
+from geostat.inputs.zeros import floor_of_true_zeros
 from geostat.model import summary
 from geostat.model.findings import REVERSAL, about_classes
 from geostat.model.results import GeometricCalibrationResults
 from geostat.model.source import MemorySource, Source
 from geostat.tables import Summary, Table, number
 
-_FEW_GROUPS = 30
 _QUIET_SECONDS = 3.0
 _PARTS = {
     "a": "the common slope, about 1",
@@ -42,13 +43,14 @@ class RegularizedResults(GeometricCalibrationResults):
         For each of the parts a, v, M and b: its number of entries, the prior standard deviation that was
         chosen, and its effective number of parameters.
     design_effect
-        How many rows counted as one independent row. It is 1 without groups.
+        How many rows counted as one independent row. It is 1 without groups or sampling weights.
     """
 
-    def __init__(self, model: Any, fit: ShrunkFit) -> None:
-        source = model._source
+    def __init__(self, model: Any, source: Source, fit: ShrunkFit) -> None:
         theta = fit.log_ratio_parameters(source.reference)
-        super().__init__(model, theta, source.calibrator_at(theta, fit.transform), _findings(source, fit))
+        super().__init__(
+            model, source, theta, source.calibrator_at(theta, fit.transform), _findings(source, fit)
+        )
         self._fit = fit
         self.effective_parameters = float(fit.effective.sum())
         self.design_effect = fit.design_effect
@@ -75,14 +77,16 @@ class RegularizedResults(GeometricCalibrationResults):
         if alpha != 0.05:
             raise InferenceError(f"alpha sets the level of intervals. {_NO_INFERENCE}")
         tables = [
-            Table("", (), [*self._method_rows(), *summary.data_rows(self)], text_columns=2),
+            Table(
+                "", (), [*self._method_rows(), *summary.data_rows(self, self._source.census)], text_columns=2
+            ),
             self._shrinkage_table(),
             summary.estimates_table(self, np.ones(len(self._theta), dtype=bool)),
-            summary.in_sample_table(self, None),
+            summary.in_sample_table(self._source, self._after, None),
         ]
         return Summary(summary.TITLE, tables, [*summary.warning_notes(self), _NO_INFERENCE])
 
-    def _covariance(self) -> NoReturn:
+    def _uncertainty(self) -> NoReturn:
         raise InferenceError(_NO_INFERENCE)
 
     def _method_rows(self) -> list[tuple[str, str]]:
@@ -98,7 +102,7 @@ class RegularizedResults(GeometricCalibrationResults):
             ("Smoothing", f"A and b act on the log-ratios of p + {smoothing:.3g}" if smoothing else "none"),
             ("Covariance", "none"),
         ]
-        if self._source.census.n_groups is not None:
+        if self._source.census.n_groups or self._source.census.effective_size:
             worth = f"{self.design_effect:.2f}, so the rows count as {self.nobs / self.design_effect:,.0f}"
             rows.append(("Design effect", f"{worth} independent ones"))
         return rows
@@ -115,8 +119,7 @@ class RegularizedResults(GeometricCalibrationResults):
         return Table("Shrinkage", ["", "entries", "prior sd", "effective parameters"], rows, note)
 
 
-def fit_regularized(model: Any, *, progress: bool) -> RegularizedResults:
-    source = model._source
+def fit_regularized(model: Any, source: Source, *, progress: bool) -> RegularizedResults:
     if not isinstance(source, MemorySource):
         raise InputError(
             "fit_regularized() needs its rows in memory. With more rows than memory holds there is little to "
@@ -129,8 +132,9 @@ def fit_regularized(model: Any, *, progress: bool) -> RegularizedResults:
         )
     bar = tqdm(desc="Fitting", unit=" passes", delay=_QUIET_SECONDS, leave=False, disable=not progress)
     with bar, blas_threads(len(source.schema.classes)):
-        fit = shrink(source.sample, source.transform, bar.update)
-    return RegularizedResults(model, fit)
+        lower = floor_of_true_zeros(source.sample, source.transform) if source.has_default_floor else None
+        fit = shrink(source.sample, source.transform, bar.update, lower)
+    return RegularizedResults(model, source, fit)
 
 
 def _findings(source: Source, fit: ShrunkFit) -> list[CalibrationWarning]:
@@ -138,14 +142,9 @@ def _findings(source: Source, fit: ShrunkFit) -> list[CalibrationWarning]:
     # This is the trace of A, whichever class is the reference.
     if np.trace(slopes) - slopes.sum() / len(slopes) < 0:
         messages.append(REVERSAL)
-    if census.effective_groups is not None and census.effective_groups < _FEW_GROUPS:
+    if census.n_groups is not None and census.kish_effective_size < FEW_UNITS:
         messages.append(
-            f"The {census.n_groups:,} groups count as {census.effective_groups:.0f} of equal size. With so "
-            "few, the allowance for correlated rows is rough, and the map may be shrunk too little."
-        )
-    if not census.has_whole_weights:
-        messages.append(
-            "Some freq_weights are not whole numbers. They are read as counts of rows, so their total, "
-            f"{source.nobs:,.4g}, sets how much is shrunk. Scale sampling weights to average at most 1."
+            f"The {census.n_groups:,} groups count as {census.kish_effective_size:.0f} of equal size. With "
+            "so few, the allowance for correlated rows is rough, and the map may be shrunk too little."
         )
     return [CalibrationWarning(message) for message in messages]

@@ -8,15 +8,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from geostat._types import Data, FloatArray
-from geostat.calibrators.base import as_forecast, read_for
+from geostat._types import Data, FloatArray, Prevalence
+from geostat.calibrators.base import as_forecast, read_with
 from geostat.calibrators.geometric import GeometricCalibrator
-from geostat.estimation.parameters import identity_parameters, smallest_eigenvalue
-from geostat.exceptions import CalibrationWarning, InferenceError, InputError
+from geostat.estimation.estimator import MAX_DENSE_CLASSES
+from geostat.estimation.parameters import smallest_eigenvalue
+from geostat.estimation.uncertainty import Uncertainty
+from geostat.exceptions import CalibrationWarning, InferenceError, InputError, warn
 from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.metrics.evaluation import Evaluation, evaluate_change
@@ -40,9 +42,9 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     calibrator
         The fitted map alone: immutable, and without the training rows.
     nobs
-        The number of rows used, with their weights.
+        The number of rows used, with their counts. Sampling weights do not change it.
     cov_type
-        ``"HC0"``, ``"cluster"`` or ``"nonrobust"``, or None if there is no covariance.
+        The covariance that was asked for or chosen, or None if there is none.
     effective_parameters
         The number of free parameters, less what the penalty takes away.
     converged
@@ -56,15 +58,16 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     def __init__(
         self,
         model: Any,
+        source: Source,
         theta: FloatArray,
         calibrator: GeometricCalibrator,
         findings: Sequence[CalibrationWarning],
     ) -> None:
         super().__init__(model, pd.Series(theta, index=model.exog_names, copy=True))
-        self._source: Source = model._source
-        self._theta, self._findings = theta, tuple(findings)
-        self.calibrator = calibrator
-        self.nobs = self._source.nobs
+        self._source, self._theta, self._findings = source, theta, tuple(findings)
+        self.calibrator, self.nobs = calibrator, source.nobs
+        for finding in findings:
+            warn(finding)
 
     @property
     def A(self) -> pd.DataFrame:
@@ -85,7 +88,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     @property
     def warnings(self) -> list[str]:
         """The warnings that the fit gave. The summary repeats them."""
-        return [str(finding) for finding in self._findings]
+        return [str(finding) for finding in (self._source.census.caution, *self._findings) if finding]
 
     @property
     def llf(self) -> float:
@@ -110,24 +113,25 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     @property
     def bse(self) -> pd.Series:
         """Standard errors. They are 0 for entries that the structure fixes."""
-        return pd.Series(np.sqrt(self._covariance().diagonal()), index=self.params.index)
+        return pd.Series(np.sqrt(self._variances()), index=self.params.index)
 
     @property
     def tvalues(self) -> pd.Series:
-        """Each parameter's distance from the identity map, in standard errors. NaN for fixed entries."""
-        bse = self.bse
-        return (self._theta - identity_parameters(len(self.calibrator.classes))) / bse.where(bse > 0)
+        """Each parameter's distance from the identity map, in standard errors. NaN for fixed entries.
+
+        Where intervals are by profile likelihood, it is the signed root of the scaled deviance.
+        """
+        return pd.Series(self._statistics(), index=self.params.index)
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values against the identity map: 1 on the diagonal of A, and 0 elsewhere."""
-        return pd.Series(2 * self._reference.sf(self.tvalues.abs()), index=self.params.index)
+        return pd.Series(2 * special.stdtr(self._df(), -np.abs(self._statistics())), index=self.params.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals of level ``1 - alpha``, in columns 0 and 1 as in statsmodels."""
+        """Intervals of level ``1 - alpha``, in columns 0 and 1 as in statsmodels."""
         check_fraction("alpha", alpha)
-        margin = self._reference.isf(alpha / 2) * self.bse
-        return pd.DataFrame({0: self._theta - margin, 1: self._theta + margin})
+        return pd.DataFrame(self._limits(alpha), index=self.params.index)
 
     def t_test(self, r_matrix: Data, *, use_t: bool | None = None) -> Any:
         """Test each linear hypothesis, given as in statsmodels: ``"A[cat,cat] = 1"``, R, or ``(R, q)``."""
@@ -135,8 +139,14 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         with np.errstate(invalid="ignore"):
             result = plain.t_test(hypotheses, use_t=use_t)
         # What the structure fixes has no variance, though rounding can leave a trace of either sign.
-        uncorrelated = plain.t_test(hypotheses, cov_p=np.diag(self._covariance().diagonal()))
+        uncorrelated = plain.t_test(hypotheses, cov_p=np.diag(self._variances()))
         is_fixed = np.reshape(~(result.sd > 1e-7 * uncorrelated.sd), np.shape(result.pvalue))
+        if self.use_t and self.cov_type != "cluster" and use_t is not False:
+            # Each hypothesis has the harmonic mean of its parameters' degrees of freedom, by their variances.
+            scaled = plain.t_test(hypotheses, cov_p=np.diag(self._variances() / self._df()))
+            df = np.reshape((uncorrelated.sd / np.maximum(scaled.sd, 1e-300)) ** 2, np.shape(result.pvalue))
+            result.dist_args, result.df_denom = (df,), df
+            result.pvalue = 2 * special.stdtr(df, -np.abs(np.reshape(result.tvalue, df.shape)))
         if is_fixed.any():
             result.sd = np.where(is_fixed.reshape(np.shape(result.sd)), 0.0, result.sd)
             result.statistic = result.tvalue = np.where(is_fixed, np.nan, result.statistic)
@@ -151,7 +161,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         """
         plain, hypotheses = self._plain, self._by_name(r_matrix)
         each = np.atleast_1d(self.t_test(hypotheses).pvalue)
-        n_groups = self._source.census.n_groups if self.use_t else None
+        n_groups = self._source.census.n_groups if self.cov_type in ("cluster", "jackknife") else None
         check_enough_groups(each.size, n_groups)
         with warnings.catch_warnings(action="ignore", category=ValueWarning):
             chi2 = plain.wald_test(hypotheses, use_f=False, scalar=True)
@@ -183,7 +193,9 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
 
     def get_prediction(self, probs: Data = None) -> Prediction:
         """Calibrated probabilities with standard errors and intervals."""
-        return Prediction.of(self.calibrator, self._covariance(), self._source.scores(probs), self._reference)
+        covariance, df = self._covariance(), self._df()[self._variances() > 0]
+        reference = stats.t(1 / np.mean(1 / df)) if self.use_t and len(df) else stats.norm
+        return Prediction.of(self.calibrator, covariance, self._source.scores(probs), reference)
 
     def evaluate(
         self,
@@ -191,11 +203,15 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         probs: Data,
         *,
         freq_weights: Data = None,
+        sampling_weights: Data = None,
+        prevalence: Prevalence | None = None,
         groups: Data = None,
         alpha: float = 0.05,
     ) -> Evaluation:
         """Metrics before and after, with intervals, on rows that the map was not fitted on."""
-        sample = read_for(self.calibrator, labels, probs, freq_weights, groups)
+        sample = read_with(
+            self.calibrator, labels, probs, None, freq_weights, sampling_weights, prevalence, groups
+        )
         scale = self.calibrator.scale
         return evaluate_change(as_forecast(sample, scale), as_forecast(sample, scale, self.calibrator), alpha)
 
@@ -226,12 +242,35 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         return f"<GeometricCalibrationResults: {len(self.calibrator.classes)} classes; see .summary()>"
 
     @abstractmethod
-    def _covariance(self) -> FloatArray:
-        """The covariance, or an ``InferenceError`` that says why there is none."""
+    def _uncertainty(self) -> Uncertainty:
+        """What every interval rests on, or an ``InferenceError`` that says why there is none."""
 
-    @property
-    def _reference(self) -> Any:
-        return stats.t(self.df_resid_inference) if self.use_t else stats.norm
+    def _covariance(self) -> FloatArray:
+        uncertainty = self._uncertainty()
+        if uncertainty.fit.profile.is_diagonal:
+            raise InferenceError(
+                f"With over {MAX_DENSE_CLASSES} classes the covariance of all of A and b is too large to "
+                "form. Use bse, conf_int(), test_identity() and test_temperature()."
+            )
+        return uncertainty.covariance
+
+    def _variances(self) -> FloatArray:
+        return self._uncertainty().fit.in_full(self._uncertainty().covariance.diagonal())
+
+    def _df(self) -> FloatArray:
+        return self._uncertainty().fit.in_full(self._uncertainty().df, np.inf)
+
+    def _statistics(self) -> FloatArray:
+        uncertainty = self._uncertainty()
+        statistics = [uncertainty.statistic_of(place) for place in range(uncertainty.fit.theta.size)]
+        return uncertainty.fit.in_full(np.array(statistics), np.nan)
+
+    def _limits(self, alpha: float) -> FloatArray:
+        uncertainty = self._uncertainty()
+        limits = np.array(
+            [uncertainty.limits_of(place, alpha) for place in range(uncertainty.fit.theta.size)]
+        )
+        return np.column_stack([uncertainty.fit.in_full(side) for side in limits.T])
 
     @property
     def _plain(self) -> Any:
@@ -254,10 +293,6 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
                 labelled = labelled.reindex(columns=self.params.index, fill_value=0.0)
             return labelled.to_numpy()
         return r_matrix
-
-    @cached_property
-    def _before(self) -> ScoreTotals:
-        return self._source.totals(None)
 
     @cached_property
     def _after(self) -> ScoreTotals:

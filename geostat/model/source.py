@@ -7,8 +7,10 @@ from functools import cached_property
 from geostat._types import Data, FloatArray, Label
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, input_fields
 from geostat.calibrators.geometric import GeometricCalibrator
-from geostat.estimation.objective import Design, Profile, Rows
+from geostat.estimation.estimator import MAX_DENSE_CLASSES
+from geostat.estimation.objective import Need, Profile, Rows, Sums
 from geostat.estimation.parameters import split_parameters
+from geostat.estimation.rows import DiagonalRows, MemoryRows
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample
@@ -25,10 +27,10 @@ class Census:
     n_dropped: int
     n_floored: int  # Cells, not rows.
     n_groups: int | None
-    # The groups' number if they were all as large as the one that a typical row is in.
-    effective_groups: float | None
-    is_weighted: bool
-    has_whole_weights: bool
+    kish_effective_size: float  # Of the groups, if there are any.
+    has_counts: bool
+    effective_size: float | None = None  # Of the cases, if they have sampling weights.
+    caution: str | None = None
 
 
 class Source(ABC):
@@ -45,6 +47,14 @@ class Source(ABC):
     @abstractmethod
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
         """The scores of these rows after ``calibrator``, or as given."""
+
+    def sums(self, theta: FloatArray, need: Need) -> Sums:
+        """At any full map."""
+        return self.rows.sums(theta, need)
+
+    @cached_property
+    def totals_before(self) -> ScoreTotals:
+        return self.totals(None)
 
     @cached_property
     def profile(self) -> Profile:
@@ -80,23 +90,34 @@ class MemorySource(Source):
         self.sample, self.schema = sample, sample.scores.schema
         c, self.nobs = len(sample.classes), sample.nobs
         self.transform = LogTransform.for_data(scale, floor, c, lower_limits(sample.probs))
+        self.has_default_floor = floor is None
         self.reference = c - 1 if reference is None else self.schema.position(reference, "reference")
         self.census = Census(
             n_rows=len(sample.labels),
             n_dropped=sample.n_dropped,
             n_floored=self.transform.count_floored(sample.probs),
             n_groups=sample.n_groups,
-            effective_groups=None if sample.groups is None else sample.least_units,
-            is_weighted=sample.freq_weights is not None,
-            has_whole_weights=sample.has_whole_weights,
+            kish_effective_size=sample.design.kish_effective_size,
+            has_counts=sample.design.counts is not None,
+            effective_size=sample.design.effective_size if sample.design.is_weighted else None,
+            caution=sample.caution,
         )
 
     @cached_property
     def rows(self) -> Rows:
-        return Design.of(self.sample, self.transform, self.reference)
+        kind = MemoryRows if len(self.schema.classes) <= MAX_DENSE_CLASSES else DiagonalRows
+        return kind.of(self.sample, self.transform, self.reference)
 
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
         return score_totals(as_forecast(self.sample, self.transform.scale, calibrator))
+
+    def sums(self, theta: FloatArray, need: Need) -> Sums:
+        rows = (
+            self.rows
+            if type(self.rows) is MemoryRows
+            else MemoryRows.of(self.sample, self.transform, self.reference)
+        )
+        return rows.sums(theta, need)
 
     def scores(self, probs: Data) -> Scores:
         return self.sample.scores if probs is None else super().scores(probs)

@@ -7,7 +7,9 @@ import numpy as np
 from geostat._types import BoolArray
 from geostat.estimation.parameters import identity_parameters
 from geostat.inputs.columns import list_names
+from geostat.metrics.totals import ScoreTotals
 from geostat.model.results import GeometricCalibrationResults
+from geostat.model.source import Census, Source
 from geostat.tables import Table, count, number, p_value
 
 TITLE = "Geometric calibration: q = ALR^-1(A ALR(p) + b)"
@@ -15,10 +17,13 @@ TITLE = "Geometric calibration: q = ALR^-1(A ALR(p) + b)"
 _MOST_ROWS = 30
 
 
-def data_rows(results: GeometricCalibrationResults) -> list[tuple[str, str]]:
-    census, calibrator = results._source.census, results.calibrator
+def data_rows(results: GeometricCalibrationResults, census: Census) -> list[tuple[str, str]]:
+    calibrator = results.calibrator
     used = f"{census.n_rows:,} used, {census.n_dropped:,} dropped"
-    used += f"; {count(results.nobs)} with their weights" if census.is_weighted else ""
+    used += f"; {count(results.nobs)} with their weights" if census.has_counts else ""
+    used += (
+        "" if census.effective_size is None else f"; weighted, effective size {census.effective_size:,.0f}"
+    )
     used += "" if census.n_groups is None else f"; {census.n_groups:,} groups"
     if calibrator.scale == "logit":
         floored = "none: the input is logits"
@@ -34,7 +39,9 @@ def data_rows(results: GeometricCalibrationResults) -> list[tuple[str, str]]:
     ]
 
 
-def coefficient_table(results: GeometricCalibrationResults, shown: BoolArray, alpha: float) -> Table:
+def coefficient_table(
+    results: GeometricCalibrationResults, shown: BoolArray, alpha: float, method: str
+) -> Table:
     shown, note = _condensed(results, shown)
     limits, letter = results.conf_int(alpha), "t" if results.use_t else "z"
     columns = [results.params.index, results.params, results.bse, results.tvalues, results.pvalues]
@@ -47,7 +54,9 @@ def coefficient_table(results: GeometricCalibrationResults, shown: BoolArray, al
         if keep
     ]
     header = ["", "coef", "std err", "H0", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    return Table("Coefficients, tested against the identity map", header, rows, note)
+    return Table(
+        "Coefficients, tested against the identity map", header, rows, f"Intervals: {method}. {note}".strip()
+    )
 
 
 def estimates_table(results: GeometricCalibrationResults, shown: BoolArray) -> Table:
@@ -61,9 +70,9 @@ def estimates_table(results: GeometricCalibrationResults, shown: BoolArray) -> T
 
 
 def in_sample_table(
-    results: GeometricCalibrationResults, optimism: float | None, *, understated: bool = False
+    source: Source, after: ScoreTotals, optimism: float | None, *, understated: bool = False
 ) -> Table:
-    before, after = results._before, results._after
+    before = source.totals_before
     corrected = number(after.log_loss + optimism) if optimism is not None else "n/a"
     rows = [
         ["Accuracy", number(before.accuracy), number(after.accuracy)],
@@ -81,7 +90,7 @@ def in_sample_table(
         note += ", and is still too low for a map that overfits." if understated else "."
     if math.isinf(before.log_loss):
         note += " The log loss before is infinite because some true class was given probability 0."
-    if results._source.census.n_groups and before.design_effect is None:
+    if source.census.n_groups and before.design_effect is None:
         note += " The ECE if perfectly calibrated treats the rows as independent."
     return Table("In-sample metrics", ["", "before", "after"], rows, note)
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from statsmodels.stats.contrast import ContrastResults
 
 from geostat._types import FloatArray
+from geostat.estimation.covariance import whitener
 from geostat.exceptions import InferenceError
 
 RAO_SCOTT = "cluster (Rao-Scott)"
@@ -26,7 +27,7 @@ class WaldTest:
     statistic: float
     pvalue: float
     df: float
-    df_denom: int | None = None
+    df_denom: float | None = None
     covariance: str = ""
 
     @classmethod
@@ -38,11 +39,19 @@ class WaldTest:
         statistic = float(chi2) * (n_groups - df) / (df * (n_groups - 1))
         return cls(statistic, float(stats.f.sf(statistic, df, n_groups - df)), df, n_groups - df, covariance)
 
+    @classmethod
+    def of_coefficient(cls, t: float, df: float, covariance: str) -> "WaldTest":
+        if np.isnan(t):
+            raise InferenceError(NO_VARIATION)
+        return cls(
+            t**2, float(2 * special.stdtr(df, -abs(t))), 1, None if np.isinf(df) else float(df), covariance
+        )
+
     @property
     def distribution(self) -> str:
         """The reference distribution, such as ``chi2(6)`` or ``F(4.3, 29)``."""
         df = f"{round(self.df, 1):g}"
-        return f"chi2({df})" if self.df_denom is None else f"F({df}, {self.df_denom})"
+        return f"chi2({df})" if self.df_denom is None else f"F({df}, {round(self.df_denom, 1):.12g})"
 
     def as_contrast(self) -> Any:
         return ContrastResults(F=self.statistic, df_denom=self.df_denom, df_num=self.df)
@@ -57,8 +66,8 @@ def check_enough_groups(df: int, n_groups: int | None) -> None:
 
 def quadratic_form(effect: FloatArray, covariance: FloatArray) -> tuple[float, int]:
     """``effect' covariance^-1 effect`` over the directions that vary, and how many those are."""
-    whitener = _whitener(covariance)
-    return float(np.sum((whitener @ effect) ** 2)), len(whitener)
+    whitening = whitener(covariance)
+    return float(np.sum((whitening @ effect) ** 2)), len(whitening)
 
 
 def rao_scott_test(
@@ -70,19 +79,11 @@ def rao_scott_test(
     ``working^-1 covariance``, and is matched on two moments. The cluster covariance is never inverted, so
     the noise in its small eigenvalues, which makes Hotelling's test reject too often, does no harm.
     """
-    whitener = _whitener(working)
-    design_effect = whitener @ covariance @ whitener.T
+    whitening = whitener(working)
+    design_effect = whitening @ covariance @ whitening.T
     total = float(np.trace(design_effect))
     if not total > 0:
         raise InferenceError(NO_VARIATION)
     df = total**2 / float(np.sum(design_effect**2))
-    statistic = float(np.sum((whitener @ effect) ** 2)) / total
+    statistic = float(np.sum((whitening @ effect) ** 2)) / total
     return WaldTest(statistic, float(stats.f.sf(statistic, df, n_groups - 1)), df, n_groups - 1, RAO_SCOTT)
-
-
-def _whitener(covariance: FloatArray) -> FloatArray:
-    """W with ``W covariance W' = I``, and a row for each direction that varies."""
-    scale = 1 / np.sqrt(np.maximum(covariance.diagonal(), 1e-200))
-    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
-    varies = values > 1e-12 * max(values.max(), 1.0)
-    return np.asarray((vectors[:, varies] / np.sqrt(values[varies])).T * scale)

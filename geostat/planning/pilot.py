@@ -92,7 +92,7 @@ def _effect(results: Any) -> tuple[float, int]:
 
 
 def _power(results: Any, n: int, effect: float, df: int, alpha: float) -> float:
-    if not results.use_t:
+    if results.cov_type not in ("cluster", "jackknife"):
         return float(1 - special.chndtr(special.chdtri(df, alpha), df, n * effect))
     spare = (results.df_resid_inference + 1) * n / results.nobs - df
     if spare < 1:

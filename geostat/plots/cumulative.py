@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geostat._types import Data, FloatArray, IntArray, Label
+from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat.calibrators.base import as_calibrator, read_with
 from geostat.diagnostics.cumulative import critical_range, cumulative_path, path_test
 from geostat.plots.canvas import GREY, SMALL_SIZE, add_legend, label_axes, make_axes
 from geostat.plots.stages import read_stages
@@ -24,6 +25,8 @@ def cumulative_differences(
     target: Label | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -42,12 +45,17 @@ def cumulative_differences(
     target
         A class, or None for the top label.
     """
-    stages = read_stages(labels, probs, calibrator, target, classes, freq_weights, groups)
+    fitted = as_calibrator(calibrator)
+    stages = read_stages(
+        read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups),
+        fitted,
+        target,
+    )
     ax = make_axes(ax)
     ax.hlines(0, 0, 1, color=GREY, linewidth=0.7)
     entries = []
     for place, stage in enumerate(stages):
-        path, n = cumulative_path(stage.forecast, stage.outcome, stage.sample), stage.sample.nobs
+        path, n = cumulative_path(stage.sample, stage.column), stage.sample.nobs
         shown = _outline(path.total)
         x, y = path.share[shown], path.total[shown] / n
         (line,) = ax.plot(x, y, color=stage.colour, linestyle=stage.linestyle, linewidth=1.1, gid=stage.name)

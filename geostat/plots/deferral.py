@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geostat._types import BoolArray, Data, FloatArray
+from geostat._types import Data, FloatArray, IntArray, Prevalence
+from geostat.calibrators.base import as_forecast, read_with
 from geostat.deferral import NeutralZone
+from geostat.deferral.base import DEFERRED, choose
 from geostat.deferral.curve import running_counts
 from geostat.deferral.evaluation import confusion_table
 from geostat.deferral.summary import rate
-from geostat.deferral.zone import judge, read_calibrated
 from geostat.exceptions import InputError
-from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_choice
-from geostat.inputs.sample import Sample, read_sample
+from geostat.inputs.sample import Sample
 from geostat.metrics.ranking import auroc_influence
 from geostat.plots import canvas
 from geostat.simplex import reliability_score
@@ -35,21 +35,19 @@ _MOST_NUMBERED, _MOST_NAMED = 7, 25
 class _Judged:
     sample: Sample
     scores: FloatArray
-    deferred: BoolArray
+    choices: IntArray
 
     @classmethod
-    def of(
-        cls, labels: Data, probs: Data, zone: NeutralZone | None, classes: Iterable[Any] | None, weights: Data
-    ) -> "_Judged":
-        if zone is None:
-            sample = read_sample(labels, probs, classes=classes, freq_weights=weights)
-            return cls(sample, reliability_score(sample.probs), np.zeros(len(sample.labels), dtype=bool))
-        if not isinstance(zone, NeutralZone):
+    def of(cls, zone: NeutralZone | None, *rows: Any) -> "_Judged":
+        if not isinstance(zone, NeutralZone | None):
             raise InputError(f"zone must be what fit_neutral_zone returns, not a {type(zone).__name__}.")
-        if classes is not None and tuple(map(as_label, classes)) != zone.classes:
-            raise InputError("classes= differs from the zone's own classes. Leave it out.")
-        sample = read_calibrated(zone, labels, probs, weights, None)
-        return cls(sample, *judge(zone, sample.probs))
+        sample = read_with(zone, *rows)
+        if zone is None:
+            return cls(sample, reliability_score(sample.probs), sample.predicted)
+        sample = as_forecast(sample, zone.scale, zone.calibrator)
+        return cls(
+            sample, reliability_score(sample.probs, sensitivity=zone.sensitivity), choose(zone, sample.probs)
+        )
 
     def curve(self) -> FloatArray:
         """Rows of (cases automated, errors automated), from the strictest threshold to all cases."""
@@ -59,7 +57,7 @@ class _Judged:
 
     def point(self) -> FloatArray:
         """The same two counts at the zone's own threshold."""
-        automated = self.sample.weights * ~self.deferred
+        automated = self.sample.weights * (self.choices != DEFERRED)
         return np.array([[automated.sum(), automated @ ~self.sample.correct]])
 
 
@@ -70,11 +68,13 @@ def confusion_matrix(
     zone: NeutralZone | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Decisions against true classes, shaded by the share of each row. A zone adds a deferred column."""
-    judged = _Judged.of(labels, probs, zone, classes, freq_weights)
-    table = confusion_table(judged.sample, judged.deferred).iloc[:, : None if zone else -1]
+    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
+    table = confusion_table(judged.sample, judged.choices).iloc[:, : None if zone else -1]
     counts = table.to_numpy()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax = canvas.make_axes(ax)
@@ -110,10 +110,12 @@ def reliability_histogram(
     zone: NeutralZone | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The reliability scores of right and of wrong predictions, with the zone's thresholds."""
-    judged = _Judged.of(labels, probs, zone, classes, freq_weights)
+    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     sample, ax = judged.sample, canvas.make_axes(ax)
     edges = np.linspace(min(float(judged.scores.min()), 0.9), 1, 31)
     entries: list[tuple[Artist, str]] = []
@@ -143,11 +145,13 @@ def error_detection(
     zone: NeutralZone | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """How well a low R finds the errors, as an ``"roc"`` or a ``"precision_recall"`` curve."""
     check_choice("kind", kind, ("roc", "precision_recall"))
-    judged = _Judged.of(labels, probs, zone, classes, freq_weights)
+    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     sample, ax = judged.sample, canvas.make_axes(ax)
     n, n_errors = judged.curve()[-1]
     if not 0 < n_errors < n:
@@ -183,10 +187,12 @@ def risk_coverage(
     zone: NeutralZone | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The error among automated cases against the share deferred, with the zone's point and its alpha."""
-    judged = _Judged.of(labels, probs, zone, classes, freq_weights)
+    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     ax, curve = canvas.make_axes(ax), judged.curve()
     n, n_errors = curve[-1]
     # The first few cases make the error jump between 0 and 1.

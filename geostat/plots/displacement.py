@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geostat.calibrators.base import as_calibrator
+from geostat.exceptions import InputError
 from geostat.plots.canvas import BLUE, GREY, label_axes, make_axes
-from geostat.plots.stages import as_calibrator
 from geostat.plots.triangle import check_three_classes, draw_triangle, lattice, project
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def simplex_map(calibrator: Any, *, ax: "Axes | None" = None) -> "Axes":
     covers the whole simplex, so where the classifier puts no rows the arrows are extrapolation.
     """
     calibrator = as_calibrator(calibrator)
+    if calibrator is None:
+        raise InputError("calibrator must be a geostat calibrator or fitted results, not None.")
     check_three_classes(calibrator.classes)
     grid = lattice(8, inset=0.35)
     start = project(grid)

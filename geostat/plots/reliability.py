@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, Data, FloatArray, Label
+from geostat._types import BoolArray, Data, FloatArray, Label, Prevalence
+from geostat.calibrators.base import as_calibrator, read_with
 from geostat.inputs.options import check_count, check_fraction
 from geostat.metrics.binned import cell_table
 from geostat.metrics.binning import interval_cells
@@ -33,6 +34,8 @@ def reliability_diagram(
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
     groups: Data = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -54,7 +57,12 @@ def reliability_diagram(
     """
     check_count("bins", bins, most=100)
     check_fraction("alpha", alpha)
-    stages = read_stages(labels, probs, calibrator, target, classes, freq_weights, groups)
+    fitted = as_calibrator(calibrator)
+    stages = read_stages(
+        read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups),
+        fitted,
+        target,
+    )
     tables = [_table(stage, bins, alpha) for stage in stages]
     # A confidence is at least 1 / c, so the space to the left of it would be wasted.
     left = min(float(table["lower"].min()) for table in tables) if target is None else 0.0
@@ -95,7 +103,7 @@ def smooth_curve(
 
 
 def _table(stage: Stage, bins: int, alpha: float) -> pd.DataFrame:
-    cells = interval_cells(None, stage.forecast, stage.outcome, stage.sample.freq_weights, bins, "width")
+    cells = interval_cells(stage.sample, stage.column, bins, "width")
     return cell_table(cells, stage.sample, "l1", alpha)
 
 

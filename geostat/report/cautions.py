@@ -76,7 +76,7 @@ def _of_the_map(study: Study) -> list[str]:
 
 
 def _of_the_data(study: Study) -> list[str]:
-    division, test, found = study.division, study.final.sample, list(study.copies)
+    division, test, found = study.division, study.final.sample, [*study.division.cautions, *study.copies]
     if division.dropped:
         found.append(
             f"{division.dropped:,} rows were dropped for a missing value or a weight of 0, which can bias "

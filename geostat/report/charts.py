@@ -3,10 +3,15 @@
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from geostat._extras import require
-from geostat.metrics.intervals import Interval
+from geostat.exceptions import CalibrationWarning
+from geostat.inference.interval import Interval
+from geostat.inputs.sample import Sample
 from geostat.plots import canvas
 from geostat.report.content import Chart
 
@@ -26,12 +31,25 @@ def chart(caption: str, *panels: Draw, across: int = 2, height: float = 2.9) -> 
     settings = {"svg.fonttype": "none", "svg.hashsalt": "geostat"}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        warnings.simplefilter("ignore", CalibrationWarning)  # The first page carries them.
         figure = Figure(figsize=(_WIDTH, height * lines), layout="constrained")
         for place, draw in enumerate(panels, 1):
             draw(ax=figure.add_subplot(lines, across, place))
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return Chart(text.getvalue()[text.getvalue().index("<svg") :], caption)
+
+
+def on_sample(plot: Draw, sample: Sample, **options: object) -> Draw:
+    """A public plot, given the sample's rows and weights."""
+    design, labels = sample.design, np.array(sample.classes, dtype=object)[sample.labels]
+    shares = None if design.prevalence is None else dict(zip(sample.classes, design.prevalence, strict=True))
+    weights = {
+        "freq_weights": design.counts,
+        "sampling_weights": design.sampling_weights,
+        "prevalence": shares,
+    }
+    return partial(plot, labels, sample.probs, **weights, **options)
 
 
 def interval_panel(

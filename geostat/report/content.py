@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from geostat import tables
+from geostat.tables import Table
 
 
 @dataclass(frozen=True)
@@ -28,31 +28,13 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A table. ``tones`` colours the last cell of each row, and ``style`` is "plain", "code" or "form"."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text_columns: int = 1
-    title: str = ""
-    note: str = ""
-    tones: Sequence[str] = ()
-    style: str = "plain"
-    kind: str = "grid"
-
-    @classmethod
-    def of(cls, table: tables.Table) -> "Grid":
-        return cls(table.header, table.rows, table.text_columns, table.title, table.note)
-
-
-@dataclass(frozen=True)
 class Chart:
     svg: str
     caption: str
     kind: str = "chart"
 
 
-Block = Text | Heading | Bullets | Grid | Chart
+Block = Text | Heading | Bullets | Table | Chart
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from tqdm.auto import tqdm
 
 from geostat import storage
 from geostat._files import replacing
-from geostat._types import Data, Label
-from geostat.calibrators.base import Calibrator, as_calibrator, schema_of
+from geostat._types import Data, Label, Prevalence
+from geostat.calibrators.base import Calibrator, as_calibrator, rows_fitted_on, schema_of
 from geostat.deferral import NeutralZone
 from geostat.deferral.fitting import Alpha
 from geostat.exceptions import InputError
@@ -24,7 +24,6 @@ from geostat.files.predictions import Names, Roles
 from geostat.files.reading import read_sheet
 from geostat.files.sheet import Sheet
 from geostat.files.writing import check_not_an_input
-from geostat.inputs.copies import rows_fitted_on
 from geostat.inputs.options import check_choice, check_count, check_fraction, check_positive
 from geostat.model import GeometricCalibrationResults
 from geostat.report import render
@@ -36,14 +35,14 @@ from geostat.report.plan import Plan, read_plan
 from geostat.report.sections import compose, overview
 from geostat.report.study import Settings, Study, run_study
 from geostat.report.verdicts import overall, verdicts_of
-from geostat.tables import Summary
+from geostat.tables import Summarised, Summary
 from geostat.workflow import FITS
 
 OUTPUTS = ("report.html", "report.pdf", "report.json", "calibrator.json")
 _SHARES = (0.35, 0.35, 0.3)
 
 
-class Report:
+class Report(Summarised):
     """A finished study. Made by ``validate``; ``save`` writes it out.
 
     Attributes
@@ -101,12 +100,6 @@ class Report:
                 stack.enter_context(replacing(path)).write_bytes(content)
         return paths
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
     @cached_property
     def _document(self) -> Document:
         return compose(self._study, self._verdicts, self.warnings)
@@ -132,6 +125,9 @@ def validate(
     floor: float | None = None,
     classes: Sequence[Label] | None = None,
     freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    prevalence: Prevalence | None = None,
+    estimand: Literal["row", "group"] | None = None,
     missing: str = "raise",
     rng: int | None = None,
     progress: bool = True,
@@ -152,10 +148,12 @@ def validate(
     split, shares
         A column that holds ``fit``, ``certify`` or ``test``; or else the parts' shares in a random split by
         group, by default 0.35, 0.35 and 0.3.
-    groups, ids, subgroups, freq_weights
+    groups, ids, subgroups, freq_weights, sampling_weights
         Columns. A group or an id in two parts is refused.
-    alpha, delta
-        The promise of the threshold; by default the plan's, or 0.05.
+    prevalence
+        Each class's share of the population, if rows were sampled by class.
+    alpha, delta, estimand
+        The promise of the threshold; by default the plan's, or 0.05, 0.05 and ``"row"``.
     fit
         ``"regularized"``, or a ``structure`` of the model's ``fit``. The default, ``"auto"``, takes the full
         map if the fit part supports its intervals, and otherwise the regularized one.
@@ -177,6 +175,7 @@ def validate(
         unusable: dict[str, object] = {
             "alpha": alpha,
             "delta": delta,
+            "estimand": estimand,
             "fit": fit,
             "floor": floor,
             "shares": shares,
@@ -199,11 +198,22 @@ def validate(
         groups=groups,
         ids=ids,
         subgroups=list(dict.fromkeys([*agreed.entries.get("subgroups", []), *extra])),
+        estimand=agreed.settle("estimand", estimand, "row"),
+        sampling_weights=agreed.settle("sampling_weights", sampling_weights, None),
+        prevalence=agreed.settle("prevalence", None if prevalence is None else _by_name(prevalence), None),
     )
     _check(settings, shares)
     known = None if given is None else schema_of(given)
     roles = Roles(
-        label, probs, None if classes is None else list(classes), groups, freq_weights, scale, missing
+        label,
+        probs,
+        None if classes is None else list(classes),
+        groups,
+        freq_weights,
+        scale,
+        missing,
+        settings.sampling_weights,
+        settings.prevalence,
     )
     wanted = PARTS[2:] if is_assessing else PARTS
     division = divide(sheets, roles, known, wanted, split, shares or _SHARES, settings.seed)
@@ -241,10 +251,14 @@ def _given(calibrator: Any) -> tuple[NeutralZone | Calibrator | None, dict[str, 
 def _scale(given: NeutralZone | Calibrator | None, scale: str | None) -> str:
     if given is None:
         return scale or "probability"
-    own = getattr(given.calibrator if isinstance(given, NeutralZone) else given, "scale", "probability")
-    if scale not in (None, own):
-        raise InputError(f"The calibrator takes the scale {own!r}, not {scale!r}. Leave scale= out.")
-    return str(own)
+    if scale not in (None, given.scale):
+        raise InputError(f"The calibrator takes the scale {given.scale!r}, not {scale!r}. Leave scale= out.")
+    return given.scale
+
+
+def _by_name(shares: Any) -> Any:
+    """With text for keys, as in a plan."""
+    return {str(name): share for name, share in shares.items()} if hasattr(shares, "items") else shares
 
 
 def _refuse(options: Mapping[str, object], reason: str) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from geostat.calibrators import GeometricCalibrator
-from geostat.deferral.evaluation import ZONE_METRICS
+from geostat.deferral.evaluation import ZONE
 from geostat.exceptions import InferenceError
+from geostat.inference.interval import Interval
 from geostat.report.sections.record import provenance_figures
 from geostat.report.study import Stage, Study
 from geostat.report.verdicts import Verdict, overall
@@ -63,8 +64,10 @@ def plain(value: Any) -> Any:
         value = value.to_dict()
     elif isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    elif isinstance(value, Interval):
+        value = vars(value)
     elif is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+        value = {field.name: getattr(value, field.name) for field in fields(value) if field.name[0] != "_"}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -130,10 +133,11 @@ def _deferral(study: Study) -> dict[str, Any] | None:
         "method": zone.method,
         "certified": zone.certified,
         "delta": zone.delta,
+        "estimand": zone.estimand,
         "threshold": zone.threshold,
         "confidence_threshold": zone.confidence_threshold,
         "rules": zone.rules,
-        **{name: getattr(found, name) for name in ZONE_METRICS},
+        **{name: getattr(found, name) for name in ZONE},
         "confusion": found.confusion,
         "per_class": found.per_class,
         "curve": found.curve.iloc[points].to_dict("list"),

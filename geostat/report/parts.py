@@ -14,7 +14,7 @@ from geostat.files.sheet import Sheet, loose
 from geostat.inputs.columns import Schema, list_names
 from geostat.inputs.copies import copies_caution
 from geostat.inputs.sample import Sample
-from geostat.splitting import as_cases, deal
+from geostat.splitting import as_cases, split_by_group
 
 PARTS = ("fit", "certify", "test")
 
@@ -47,6 +47,7 @@ class Division:
     sheets: Mapping[str, Sheet]
     method: str
     dropped: int
+    cautions: Sequence[str]
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -69,15 +70,16 @@ def divide(
     if len(sheets) > 1:
         parts = {}
         for name, sheet in sheets.items():
-            parts[name] = Part(sheet, read_predictions(sheet, roles, known).counted())
+            parts[name] = Part(sheet, read_predictions(sheet, roles, known))
             known = parts[name].sample.scores.schema
         if len({sheet.sha256 for sheet in sheets.values()}) < len(sheets):
             raise InputError("Two parts are the same table. Each part needs its own cases.")
         dropped = sum(part.sample.n_dropped for part in parts.values())
-        return Division(parts, wanted, sheets, "The parts came as separate tables.", dropped)
+        cautions = [caution for part in parts.values() if (caution := part.sample.caution)][:1]
+        return Division(parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions)
     (sheet,) = sheets.values()
-    sample = read_predictions(sheet, roles, known).counted()
-    dropped = sample.n_dropped
+    sample = read_predictions(sheet, roles, known)
+    dropped, cautions = sample.n_dropped, [sample.caution] if sample.caution else []
     if split is not None:
         place = _read_split(Part(sheet, sample), sheet.find(split), wanted)
         method = f"The column {sheet.find(split)!r} gave each row's part."
@@ -88,13 +90,17 @@ def divide(
         )
     else:
         sample = as_cases(sample)
-        place = deal(sample, shares, seed)
+        place = split_by_group(sample, shares, seed)
         unit = "cases" if sample.groups is None else "groups"
         method = (
             f"The {unit} were dealt into the parts at random, with seed {seed}, regardless of their labels."
         )
-    parts = {name: Part(sheet, sample.take(place == k)) for k, name in enumerate(PARTS) if k in place}
-    return Division(parts, wanted, sheets, method, dropped)
+    parts = {
+        name: Part(sheet, (sample.take if name in wanted else sample.subpopulation)(place == k))
+        for k, name in enumerate(PARTS)
+        if k in place
+    }
+    return Division(parts, wanted, sheets, method, dropped, cautions)
 
 
 def check_apart(parts: Mapping[str, Part], groups: str | None, ids: str | None) -> None:

@@ -12,22 +12,28 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from geostat.deferral.evaluation import ZONE
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_fraction
+from geostat.metrics.measures import Measure
+from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION
+from geostat.metrics.overall import OVERALL
 
+# The measure behind each limit, where its key is not the limit's own without "max_" or "min_".
+_MEASURED_BY = {
+    "log_loss_increase": "log_loss",
+    "calibration_error": "l2_error",
+    "class_recall": "recall",
+    "calibration_slope": "slope",
+}
+_MEASURES: dict[str, Measure[Any]] = {**ZONE, **OVERALL, **DISCRIMINATION, **CALIBRATION}
 LIMITS = {
-    "max_automated_error": "Error among automated cases",
-    "max_deferral_rate": "Share deferred",
-    "min_error_capture": "Share of errors deferred",
-    "min_accuracy": "Accuracy",
-    "max_log_loss": "Log loss",
-    "max_brier_score": "Brier score",
-    "max_log_loss_increase": "Change in log loss",
-    "max_calibration_error": "Top-label l2 calibration error, 15 bins",
-    "max_ece": "Top-label ECE, 15 bins",
-    "min_class_recall": "Recall",
-    "min_calibration_slope": "Calibration slope",
-    "max_calibration_slope": "Calibration slope",
+    key: _MEASURES[_MEASURED_BY.get(key[4:], key[4:])]
+    for key in (
+        *("max_automated_error", "max_deferral_rate", "min_error_capture", "min_accuracy", "max_log_loss"),
+        *("max_brier_score", "max_log_loss_increase", "max_calibration_error", "max_ece", "min_class_recall"),
+        *("min_calibration_slope", "max_calibration_slope"),
+    )
 }
 TEXTS = {
     "intended_use": "Intended use",
@@ -35,7 +41,20 @@ TEXTS = {
     "reference_standard": "Reference standard",
 }
 _UNBOUNDED = ("log_loss", "slope", "brier")
-_KEYS = ("title", *TEXTS, "subgroups", "alpha", "delta", "confidence", "seed", "sample_size", "limits")
+_KEYS = (
+    "title",
+    *TEXTS,
+    "subgroups",
+    "alpha",
+    "delta",
+    "confidence",
+    "seed",
+    "sample_size",
+    "limits",
+    "estimand",
+    "sampling_weights",
+    "prevalence",
+)
 _MAX_BYTES = 1_000_000
 
 
@@ -107,7 +126,7 @@ def read_plan(file: str | os.PathLike[str] | None) -> Plan:
 
 def _check(entries: dict[str, Any]) -> None:
     _check_keys(entries, _KEYS, "the plan")
-    for key in entries.keys() & {"title", *TEXTS}:
+    for key in entries.keys() & {"title", "estimand", "sampling_weights", *TEXTS}:
         if not isinstance(entries[key], str):
             raise InputError(f"{key} must be text in quotation marks.")
     subgroups = entries.get("subgroups", [])

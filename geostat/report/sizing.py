@@ -13,7 +13,7 @@ from geostat.inputs.sample import Sample
 
 
 def independent_units(sample: Sample) -> int:
-    return math.floor(sample.least_units + 1e-9) if sample.nobs else 0
+    return math.floor(sample.design.kish_effective_size + 1e-9) if sample.nobs else 0
 
 
 def weakest_rule(
@@ -24,7 +24,8 @@ def weakest_rule(
     if len(zone.rules) > 1:
         predicted = as_forecast(sample, scale, zone.calibrator).predicted
         units = [
-            (name, independent_units(sample.take(predicted == j))) for j, name in enumerate(sample.classes)
+            (name, independent_units(sample.subpopulation(predicted == j)))
+            for j, name in enumerate(sample.classes)
         ]
     rules = [
         {"predicted_class": name, **_needs(rule.alpha or 1.0, zone.delta / len(zone.rules), own, expected)}

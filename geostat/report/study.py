@@ -10,20 +10,21 @@ import numpy as np
 import pandas as pd
 
 from geostat import comparison, planning
-from geostat._types import BoolArray
+from geostat._types import BoolArray, Prevalence
 from geostat.calibrators.base import Calibrator, as_forecast, transform_of
 from geostat.deferral import NeutralZone, ZoneEvaluation
-from geostat.deferral.fitting import Alpha, read_alphas, zone_for
-from geostat.deferral.zone import evaluate_zone, judge
+from geostat.deferral.base import DEFERRED, choose, evaluate_rule
+from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.diagnostics.cumulative import run_cumulative_test
 from geostat.diagnostics.kernel import run_kernel_test
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
-from geostat.inputs.sample import Sample
-from geostat.metrics.evaluation import evaluate_change, measure, paired_differences
-from geostat.metrics.intervals import UNDEFINED, Interval, for_inference
-from geostat.metrics.per_class import calibration_intervals, discrimination_intervals
+from geostat.inference.interval import UNDEFINED, Interval
+from geostat.inputs.sample import Sample, for_inference
+from geostat.metrics.evaluation import measure
+from geostat.metrics.measures import compare_all
+from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION, measure_classes
+from geostat.metrics.overall import OVERALL, Forecasts, log_loss_interval
 from geostat.model import GeometricCalibrationResults
-from geostat.model.findings import is_overfitted
 from geostat.model.penalized import PenalizedResults
 from geostat.proofs import verify_all
 from geostat.report.parts import Division
@@ -33,8 +34,6 @@ from geostat.report.subgroups import Subgroup, measure_subgroups, read_levels
 from geostat.workflow import fit_sample
 
 MAX_CLASSES = 200
-# Below this many informative rows for each parameter, Wald intervals cover too seldom.
-_LEAST_EVENTS = 5
 _MOST_CLASSES_FOR_FULL = 20
 
 Intervals = Mapping[str, Interval]
@@ -54,6 +53,9 @@ class Settings:
     groups: str | None
     ids: str | None
     subgroups: Sequence[str]
+    estimand: str
+    sampling_weights: str | None
+    prevalence: Prevalence | None
 
     @property
     def tail(self) -> float:
@@ -72,15 +74,14 @@ class Stage:
     @classmethod
     def of(cls, sample: Sample, settings: Settings) -> "Stage":
         tail = settings.tail
-        pairs = zip(
-            discrimination_intervals(sample, tail), calibration_intervals(sample, tail, None), strict=True
-        )
         tests = {
             "top": run_cumulative_test(sample, "top"),
             "classwise": run_cumulative_test(sample, "classwise"),
             "kernel": run_kernel_test(sample, np.random.default_rng(settings.seed)),
         }
-        return cls(sample, measure(sample, tail), [first | second for first, second in pairs], tests)
+        return cls(
+            sample, measure(sample, tail), measure_classes(DISCRIMINATION | CALIBRATION, sample, tail), tests
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Study:
             return None
         floored = transform_of(self.calibrator).floored(raw.probs)
         baseline = raw.with_probs(floored / floored.sum(axis=1, keepdims=True))
-        return paired_differences(baseline, self.final.sample, self.settings.tail)["log_loss"]
+        return log_loss_interval(for_inference(self.final.sample), self.settings.tail, baseline)
 
     @property
     def log_loss_change(self) -> Interval:
@@ -152,7 +153,7 @@ class Study:
         for name, part in self.division.parts.items():
             sample, deferred = part.sample, None
             if self.zone is not None and name != "fit":
-                deferred = float(sample.weights @ self.deferred(sample))
+                deferred = float(sample.design.row_counts @ self.deferred(sample))
             lines[name] = {
                 "rows": len(np.unique(part.rows)),
                 "cases": sample.nobs,
@@ -161,13 +162,16 @@ class Study:
                 if self.calibrator
                 else 0,
                 "deferred": deferred,
-                "class_counts": np.bincount(sample.labels, sample.weights, len(sample.classes)).tolist(),
+                "class_counts": sample.class_counts.tolist(),
+                "effective_size": sample.design.effective_size,
             }
         return lines
 
     def deferred(self, sample: Sample) -> BoolArray:
         assert self.zone is not None
-        return judge(self.zone, as_forecast(sample, self.settings.scale, self.calibrator).probs)[1]
+        return np.asarray(
+            choose(self.zone, as_forecast(sample, self.settings.scale, self.calibrator).probs) == DEFERRED
+        )
 
 
 def run_study(
@@ -187,9 +191,12 @@ def run_study(
     announce("fitting")
     if "fit" in parts:
         read_alphas(settings.alpha, test)
+        check_estimand(settings.estimand, test)
         results = _fit(parts["fit"].sample, settings)
         calibrator = results.calibrator
-        zone = zone_for(parts["certify"].sample, calibrator, settings.alpha, settings.delta)
+        zone = zone_for(
+            parts["certify"].sample, calibrator, settings.alpha, settings.delta, settings.estimand
+        )
     announce("measuring")
     before = Stage.of(as_forecast(test, scale), settings)
     after = Stage.of(as_forecast(test, scale, calibrator), settings) if calibrator else None
@@ -198,9 +205,9 @@ def run_study(
     if "fit" in parts:
         baselines = _baselines(parts["fit"].sample, test, final, settings)
     announce("subgroups")
-    deferred = None if zone is None else judge(zone, final.probs)[1]
+    choices = None if zone is None else choose(zone, final.probs)
     subgroups = [
-        line for name in levels for line in measure_subgroups(name, levels[name], final, deferred, tail)
+        line for name in levels for line in measure_subgroups(name, levels[name], final, choices, tail)
     ]
     announce("proofs")
     return Study(
@@ -214,9 +221,9 @@ def run_study(
         zone=zone,
         before=before,
         after=after,
-        change=evaluate_change(before.sample, final, tail).difference if after else None,
+        change=compare_all(OVERALL, Forecasts(before.sample), Forecasts(final), tail) if after else None,
         baselines=baselines,
-        deferral=None if zone is None else evaluate_zone(zone, final, tail),
+        deferral=None if zone is None else evaluate_rule(zone, final, tail),
         subgroups=subgroups,
         ledger=verify_all().to_frame(),
     )
@@ -246,11 +253,8 @@ def _fit(sample: Sample, settings: Settings) -> GeometricCalibrationResults:
                 full = fit_sample(sample, "full", settings.scale, settings.floor)
             except EstimationError:
                 full = None
-            if isinstance(full, PenalizedResults):
-                fit = full._fit
-                is_unsound = fit.is_separated or fit.is_collinear or is_overfitted(fit)
-                if not is_unsound and fit.events_per_parameter >= _LEAST_EVENTS:
-                    return full
+            if isinstance(full, PenalizedResults) and full.supports_intervals:
+                return full
         return fit_sample(sample, "regularized", settings.scale, settings.floor)
 
 

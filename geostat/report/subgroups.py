@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray
+from geostat._types import IntArray
+from geostat.deferral.evaluation import Decisions
 from geostat.exceptions import InputError
 from geostat.files.sheet import loose
-from geostat.inputs.sample import Sample
+from geostat.inference.design import FEW_UNITS
+from geostat.inference.interval import UNDEFINED, Interval
+from geostat.inputs.sample import Sample, for_inference
 from geostat.metrics.evaluation import measure
-from geostat.metrics.intervals import UNDEFINED, Interval, proportion_interval
+from geostat.metrics.overall import accuracy_interval
 from geostat.report.parts import Part
 
-LEAST_CASES, LEAST_GROUPS = 100, 30
 _MOST_LEVELS = 50
 
 
@@ -29,7 +31,7 @@ class Subgroup:
 
 
 def is_thin(sample: Sample) -> bool:
-    return sample.nobs < LEAST_CASES or (sample.n_groups or LEAST_GROUPS) < LEAST_GROUPS
+    return sample.design.kish_effective_size < FEW_UNITS
 
 
 def read_levels(part: Part, column: str) -> pd.Series:
@@ -46,21 +48,23 @@ def read_levels(part: Part, column: str) -> pd.Series:
 
 
 def measure_subgroups(
-    column: str, levels: pd.Series, sample: Sample, deferred: BoolArray | None, tail: float
+    column: str, levels: pd.Series, sample: Sample, choices: IntArray | None, tail: float
 ) -> list[Subgroup]:
     found = []
     for level in sorted(levels.unique(), key=lambda text: (len(text) * text.isdecimal(), text)):
         rows = np.asarray(levels == level)
-        own = sample.take(rows)
-        if (own.n_groups or own.nobs) > 1:
-            metrics = measure(own, tail)
+        own = sample.subpopulation(rows)
+        if own.design.n_units > 1:
+            metrics = measure(own := for_inference(own), tail)
         else:
-            metrics = dict.fromkeys(("log_loss", "l2_error"), UNDEFINED)
-            metrics["accuracy"] = proportion_interval(own.correct, None, own, tail)
-        if deferred is not None:
-            metrics["deferral_rate"] = proportion_interval(deferred[rows], None, own, tail)
-            metrics["automated_error"] = proportion_interval(
-                ~own.correct, ~deferred[rows], own, tail, wary=True
-            )
+            metrics = dict.fromkeys(("log_loss", "l2_error"), UNDEFINED) | {
+                "accuracy": accuracy_interval(own, tail)
+            }
+        if choices is not None:
+            decisions = Decisions(own, choices[rows])
+            metrics |= {
+                "deferral_rate": decisions.deferral_rate(tail),
+                "automated_error": decisions.automated_error(tail),
+            }
         found.append(Subgroup(column, level, own.nobs, own.n_groups, is_thin(own), metrics))
     return found

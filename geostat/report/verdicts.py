@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from geostat._types import Label
-from geostat.metrics.intervals import UNDEFINED, Interval
+from geostat.deferral.evaluation import ZONE
+from geostat.inference.interval import UNDEFINED, Interval
+from geostat.metrics.overall import OVERALL
+from geostat.report.plan import LIMITS
 from geostat.report.study import Study
-
-_OF_THE_ZONE = ("automated_error", "deferral_rate", "error_capture")
-_OF_EACH_CLASS = {"class_recall": "recall", "calibration_slope": "slope"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def verdicts_of(study: Study) -> list[Verdict]:
             judge_interval(found, limit, key[:3] == "max"),
         )
         for key, limit in study.plan.limits.items()
-        for name, found in _measured(study, key[len("max_") :])
+        for name, found in _measured(study, key)
     ]
 
 
@@ -53,17 +53,15 @@ def overall(verdicts: Sequence[Verdict]) -> str | None:
     return next((outcome for outcome in ("fail", "inconclusive", "pass") if outcome in outcomes), None)
 
 
-def _measured(study: Study, quantity: str) -> list[tuple[Label | None, Interval]]:
-    stage = study.final
-    if quantity in _OF_EACH_CLASS:
-        lines = zip(stage.sample.classes, stage.classes, strict=True)
-        return [(name, line[_OF_EACH_CLASS[quantity]]) for name, line in lines]
-    if quantity in _OF_THE_ZONE:
-        return [(None, getattr(study.deferral, quantity, UNDEFINED))]
-    if quantity == "log_loss_increase":
-        found = study.log_loss_change
-    else:
-        found = stage.metrics["l2_error" if quantity == "calibration_error" else quantity]
+def _measured(study: Study, limit: str) -> list[tuple[Label | None, Interval]]:
+    stage, measure = study.final, LIMITS[limit]
+    if measure in ZONE.values():
+        return [(None, getattr(study.deferral, measure.key, UNDEFINED))]
+    if measure not in OVERALL.values():
+        return [
+            (name, line[measure.key]) for name, line in zip(stage.sample.classes, stage.classes, strict=True)
+        ]
+    found = study.log_loss_change if limit == "max_log_loss_increase" else stage.metrics[measure.key]
     # One true class at probability 0 proves an infinite log loss.
     if found.estimate == math.inf:
         found = Interval(found.estimate, found.estimate, found.estimate)

@@ -6,7 +6,9 @@ from scipy import stats
 
 import geostat as gs
 from geostat.deferral import certify, fit_neutral_zone
+from geostat.deferral.tally import Tally
 from geostat.exceptions import InputError
+from geostat.inference.design import SamplingDesign
 
 
 def binary(rng, n, error_given_doubt):
@@ -75,9 +77,11 @@ def test_one_start_with_all_of_delta_is_mapies_fixed_sequence():
     peer = MultiClassificationLTTController(
         lambda p: p, [accuracy], [0.95], 0.95, list_predict_params=grid, fwer_method="fixed_sequence"
     ).calibrate(probs, labels)
-    tally = certify.tally(probs.max(axis=1), probs.argmax(axis=1) != labels, grid[::-1], None, None, 0.05)
-    pvalues = tally.pvalues(0.05)
-    np.testing.assert_allclose(pvalues, stats.binom.cdf(tally.errors, tally.automated, 0.05), rtol=1e-9)
+    tally = Tally(
+        probs.max(axis=1), probs.argmax(axis=1) != labels, grid[::-1], SamplingDesign(labels)
+    ).counts(0.05)
+    pvalues = tally.pvalues(0.05, 1.0)
+    np.testing.assert_allclose(pvalues, stats.binom.cdf(tally.events, tally.total, 0.05), rtol=1e-9)
     place = certify.most_lenient_certified(pvalues, np.eye(30)[0] * 0.05)
     assert grid[::-1][place] == peer.valid_predict_params.min()
 
@@ -209,7 +213,10 @@ def test_the_automated_error_allows_for_failing_groups_that_were_not_seen():
         ({"deferral_rate": 0.3}, 'Pass method="plugin"'),
         ({"deferral_rate": 0.3, "method": "plugin", "alpha": 0.1}, "only one of them"),
         ({"threshold": 0.5, "method": "plugin"}, "value to certify"),
-        ({"freq_weights": [0.5, 1]}, "whole numbers"),
+        ({"deferral_rate": 0.3, "method": "plugin", "alpha": 0.05}, "only one of them"),
+        ({"estimand": "group"}, "needs groups="),
+        ({"estimand": "patient"}, "estimand must be one of"),
+        ({"estimand": "group", "groups": [0, 1], "sampling_weights": [1, 2]}, "drawn at random"),
         ({"sensitivity": 1e6}, "between 0.001 and 100"),
         ({"calibrator": "platt"}, "calibrator or fitted results"),
     ],

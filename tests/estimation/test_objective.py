@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from geostat.estimation.objective import Design, Need
+from geostat.estimation.objective import Need
+from geostat.estimation.rows import MemoryRows
+from geostat.inference.design import SamplingDesign
 
 
 def problem(n, c, weighted=True):
@@ -13,25 +15,28 @@ def problem(n, c, weighted=True):
     x = np.vstack([2 * rng.standard_normal((c - 1, n)), np.ones(n)])
     weights = rng.integers(1, 4, n).astype(float) if weighted else None
     groups = np.unique(np.minimum(rng.integers(0, 60, n), 40), return_inverse=True)[1]
-    return Design(x, rng.integers(0, c, n), weights, groups), rng.standard_normal(c * (c - 1)) / 2
+    labels = rng.integers(0, c, n)
+    return MemoryRows(
+        x, labels, weights, SamplingDesign(labels, weights, groups=groups)
+    ), rng.standard_normal(c * (c - 1)) / 2
 
 
-def written_out(design, theta):
-    x, (c, n) = design.x.T, design.x.shape
+def written_out(rows, theta):
+    x, (c, n) = rows.x.T, rows.x.shape
     logs = log_softmax(np.column_stack([x @ theta.reshape(c - 1, c).T, np.zeros(n)]), axis=1)
-    q, y = np.exp(logs)[:, :-1], np.eye(c)[design.labels, :-1]
+    q, y = np.exp(logs)[:, :-1], np.eye(c)[rows.labels, :-1]
     scores = np.einsum("nj,nk->njk", q - y, x).reshape(n, -1)
-    return -logs[np.arange(n), design.labels], scores, q[:, :, None] * (np.eye(c - 1) - q[:, None, :])
+    return -logs[np.arange(n), rows.labels], scores, q[:, :, None] * (np.eye(c - 1) - q[:, None, :])
 
 
 @pytest.mark.parametrize(("n", "c"), [(1, 2), (30_000, 2), (30_000, 3), (700, 4), (9000, 7)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_sums_follow_their_formulas(n, c, weighted):
-    design, theta = problem(n, c, weighted)
-    losses, scores, spread = written_out(design, theta)
-    w = design.weights if weighted else np.ones(n)
-    hessian = np.einsum("n,njk,an,bn->jakb", w, spread, design.x, design.x, optimize=True)
-    sums = design.sums(theta, Need.SCORE_PRODUCTS)
+    rows, theta = problem(n, c, weighted)
+    losses, scores, spread = written_out(rows, theta)
+    w = rows.weights if weighted else np.ones(n)
+    hessian = np.einsum("n,njk,an,bn->jakb", w, spread, rows.x, rows.x, optimize=True)
+    sums = rows.sums(theta, Need.SCORE_PRODUCTS)
     assert sums.loss == pytest.approx(w @ losses)
     assert_allclose(sums.gradient, w @ scores, atol=1e-12 * n)
     assert_allclose(sums.hessian, hessian.reshape(theta.size, -1), atol=1e-12 * n)
@@ -39,22 +44,22 @@ def test_sums_follow_their_formulas(n, c, weighted):
 
 
 def test_derivatives_agree_with_differences():
-    design, theta = problem(200, 3)
-    sums = design.sums(theta, Need.HESSIAN)
+    rows, theta = problem(200, 3)
+    sums = rows.sums(theta, Need.HESSIAN)
     for j, step in enumerate(1e-5 * np.eye(theta.size)):
-        up, down = (design.sums(theta + sign * step, Need.GRADIENT) for sign in (1, -1))
+        up, down = (rows.sums(theta + sign * step, Need.GRADIENT) for sign in (1, -1))
         assert (up.loss - down.loss) / 2e-5 == pytest.approx(sums.gradient[j], rel=1e-6)
         assert_allclose((up.gradient - down.gradient) / 2e-5, sums.hessian[j], atol=1e-5)
 
 
 def test_a_group_that_spans_several_blocks_is_summed_once():
-    design, theta = problem(20_000, 7)
+    rows, theta = problem(20_000, 7)
     mean = np.linspace(-1, 1, theta.size)
-    totals = np.zeros((design.groups.max() + 1, theta.size))
-    np.add.at(totals, design.groups, (written_out(design, theta)[1] - mean) * design.weights[:, None])
-    assert_allclose(design.cluster_products(theta, mean), totals.T @ totals, rtol=1e-9)
+    totals = np.zeros((rows.design.groups.max() + 1, theta.size))
+    np.add.at(totals, rows.design.groups, (written_out(rows, theta)[1] - mean) * rows.weights[:, None])
+    assert_allclose(rows.cluster_products(theta, mean), totals.T @ totals, rtol=1e-9)
 
 
 def test_the_loss_of_a_hopeless_row_is_exact():
-    design = Design(np.array([[5000.0], [1.0]]), np.array([1]))
-    assert design.sums(np.array([1.0, 0.0]), Need.HESSIAN).loss == 5000
+    rows = MemoryRows(np.array([[5000.0], [1.0]]), np.array([1]))
+    assert rows.sums(np.array([1.0, 0.0]), Need.HESSIAN).loss == 5000

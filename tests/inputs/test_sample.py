@@ -130,7 +130,7 @@ def test_series_are_aligned_by_index_or_refused():
     probs = pd.DataFrame(np.eye(3), index=["a", "b", "c"])
     backwards = pd.Series([2, 1, 0], index=["c", "b", "a"])
     sample = read_sample(backwards, probs, freq_weights=backwards + 1)
-    assert (sample.labels.tolist(), sample.freq_weights.tolist()) == ([0, 1, 2], [1, 2, 3])
+    assert (sample.labels.tolist(), sample.design.counts.tolist()) == ([0, 1, 2], [1, 2, 3])
     with pytest.raises(InputError, match="index of the labels"):
         read_sample(pd.Series([0, 1, 2]), probs)
     with pytest.raises(InputError, match="index of the groups"):

@@ -54,17 +54,16 @@ def test_the_estimates_are_those_of_the_single_metrics():
     np.testing.assert_allclose(frame["difference"], frame["after"] - frame["before"], atol=1e-12)
 
 
-def test_the_difference_of_losses_is_a_little_wider_than_the_paired_t_interval():
+def test_the_difference_of_losses_has_the_paired_t_interval():
     found = RESULTS.evaluate(LABELS, PROBS).difference["log_loss"]
     losses = [metrics.row_scores(LABELS, probs) for probs in (RESULTS.predict(PROBS), PROBS)]
     low, high = stats.ttest_rel(*losses).confidence_interval()
-    assert found.low < low < high < found.high < 0
-    assert found.high - found.low < 1.1 * (high - low)
+    assert (found.low, found.high, found.method) == (pytest.approx(low), pytest.approx(high), "Student t")
 
 
 def test_accuracy_that_no_row_changes_still_has_an_interval():
     results = gs.GeometricCalibrationModel(TRAIN.labels, TRAIN.probs).fit(structure="temperature")
-    margin = 1 - 0.025 ** (1 / 2000)
+    margin = stats.norm.ppf(0.975) / 2002  # Agresti and Min's, with one case in all that changes.
     assert astuple(results.evaluate(LABELS, PROBS).difference["accuracy"]) == pytest.approx(
         (0, -margin, margin)
     )
@@ -118,9 +117,7 @@ def test_bad_rows_and_labels_are_refused(function):
 
 
 @pytest.mark.parametrize("function", WITH_INFERENCE)
-def test_inference_needs_counts_and_two_units(function):
-    with pytest.raises(InputError, match="whole numbers"):
-        function([0, 1], [0.3, 0.6], freq_weights=[1.5, 2])
+def test_inference_needs_two_units(function):
     with pytest.raises(InputError, match="at least two groups"):
         function([0, 1], [0.3, 0.6], groups=["a", "a"])
 

@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 import geostat as gs
 from geostat import metrics
 from geostat.inputs.sample import read_sample
-from geostat.metrics.ranking import auroc_influence, auroc_interval
+from geostat.metrics.ranking import auroc_interval
 
 DATA = gs.datasets.simulate(3000, A=0.6 * np.eye(2), b=[0.4, 0])
 LABELS, PROBS = DATA.labels.to_numpy(), DATA.probs.to_numpy()
@@ -24,17 +24,15 @@ def test_discrimination_agrees_with_scikit_learn_on_tied_and_weighted_rows():
     np.testing.assert_allclose(table["auroc"], areas, atol=1e-10, rtol=0)
 
 
-def test_the_auroc_interval_is_a_little_wider_than_delongs():
+def test_the_auroc_interval_is_delongs_on_the_log_odds():
     event, score = LABELS == 0, PROBS[:, 0]
     wins = score[event, None] > score[~event]
     area = wins.mean()
     se = np.sqrt(sum(stats.sem(wins.mean(axis)) ** 2 for axis in (0, 1)))
-    assert np.linalg.norm(auroc_influence(score, event, np.ones(3000))[1]) / 3000 == pytest.approx(
-        se, rel=1e-3
-    )
-    low, high = expit(logit(area) + np.array([-1.96, 1.96]) * se / (area * (1 - area)))
-    found = auroc_interval(score, event, read_sample(LABELS, PROBS), 0.05)
-    assert found.low < low < high < found.high < found.low + 1.08 * (high - low)
+    low, high = expit(logit(area) + stats.norm.ppf([0.025, 0.975]) * se / (area * (1 - area)))
+    found = auroc_interval(score, event, read_sample(LABELS, PROBS).design, 0.05)
+    assert (found.low, found.high) == pytest.approx((low, high), abs=1e-12)
+    assert found.method == "DeLong, logit"
 
 
 def test_a_perfect_ranking_of_few_cases_is_not_taken_as_certain():
@@ -61,7 +59,12 @@ def test_intercept_and_slope_agree_with_statsmodels(groups):
             fit = sm.GLM(event, design, sm.families.Binomial(), offset=offset).fit(tol=1e-13, **options)
             value, low, high = table.loc[j, [name, f"{name}_low", f"{name}_high"]]
             assert value == pytest.approx(fit.params[-1], abs=1e-8)
-            assert 1 < (high - low) / np.ptp(fit.conf_int()[-1]) < 1.15
+            assert [low, high] == pytest.approx(
+                fit.conf_int()[-1]
+                if groups is None
+                else fit.t_test(np.eye(len(fit.params))[-1], use_t=True).conf_int()[0],
+                abs=1e-7,
+            )
 
 
 def test_the_ratio_for_a_rare_event_has_about_poissons_limits():

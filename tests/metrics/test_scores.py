@@ -17,7 +17,7 @@ WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 400)
 def test_scores_agree_with_scikit_learn(weights):
     for ours, theirs in [(metrics.log_loss, sk.log_loss), (metrics.brier_score, sk.brier_score_loss)]:
         expected = theirs(LABELS, PROBS, sample_weight=weights)
-        assert ours(LABELS, PROBS, freq_weights=weights) == pytest.approx(expected, abs=1e-10)
+        assert ours(LABELS, PROBS, sampling_weights=weights) == pytest.approx(expected, abs=1e-10)
 
 
 def test_the_binary_brier_score_is_twice_scikit_learns():
@@ -75,7 +75,7 @@ def test_the_truth_is_matched_by_column_name_and_by_index():
 @pytest.mark.parametrize(("score", "peer"), [("brier", scoring.SquaredError), ("log", scoring.LogLoss)])
 def test_the_decomposition_agrees_with_model_diagnostics(score, peer, weights):
     probs = np.round(0.02 + 0.92 * PROBS[:, 0], 2)
-    table = metrics.score_decomposition(LABELS == 0, probs, score=score, freq_weights=weights)
+    table = metrics.score_decomposition(LABELS == 0, probs, score=score, sampling_weights=weights)
     expected = scoring.decompose(1.0 * (LABELS == 0), probs, weights, scoring_function=peer())
     assert table.loc[1].to_dict() == pytest.approx(expected.row(0, named=True), abs=1e-10)
 

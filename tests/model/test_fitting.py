@@ -148,7 +148,8 @@ def test_two_weighted_rows_give_their_weighted_share():
     weighted = Model([1, 0], [0.5, 0.5], freq_weights=[3, 1]).fit(0, 0, structure="intercept")
     repeated = Model([1, 1, 1, 0], [0.5] * 4).fit(0, 0, structure="intercept")
     assert weighted.predict([0.5]) == pytest.approx([0.75])
-    assert weighted.bse["b[0]"] == pytest.approx((4 * 0.75 * 0.25) ** -0.5)
+    # HC3 divides the usual error by one less the leverage, which is 1/4.
+    assert weighted.bse["b[0]"] == pytest.approx((4 * 0.75 * 0.25) ** -0.5 / 0.75)
     assert weighted.summary().tables[1:] == repeated.summary().tables[1:]
 
 
@@ -208,7 +209,7 @@ def test_changing_what_the_results_return_changes_no_later_answer():
 
 
 def test_more_than_fifty_classes_are_refused_before_any_sum(monkeypatch):
-    monkeypatch.setattr("geostat.estimation.objective.Design.of", None)
+    monkeypatch.setattr("geostat.estimation.rows.MemoryRows.of", None)
     with pytest.raises(InputError, match=r"at most 50 classes; there are 51.*fit_regularized"):
         Model([0, 1], np.full((2, 51), 1 / 51)).fit()
 

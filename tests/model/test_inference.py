@@ -124,7 +124,7 @@ def test_many_groups_get_t_and_hotelling_references():
 def test_few_groups_get_the_rao_scott_test():
     labels, probs, groups = rows(group_size=15)
     with pytest.warns(CalibrationWarning, match="60 groups"):
-        results = Model(labels, probs, groups=groups).fit(0, 0)
+        results = Model(labels, probs, groups=groups).fit(0, 0, cov_type="cluster")
     theta = results.params.to_numpy()
     information, effect = -peer(labels, probs).hessian(theta), theta - np.eye(2, 3).ravel()
     effects = np.linalg.eigvals(information @ results.cov_params().to_numpy()).real
@@ -171,7 +171,7 @@ def test_identity_contrasts_give_the_summary_z_values_for_four_classes():
     assert_allclose(test.tvalue, results.tvalues)
     assert_allclose(test.pvalue, results.pvalues)
     for name, _, _, null, z, *_ in results.summary().tables[1].rows:
-        assert f"{results.t_test(f'{name} = {null}').tvalue.item():z.2f}" == z
+        assert results.t_test(f"{name} = {null}").tvalue.item() == pytest.approx(float(z), abs=0.005)
     assert results.params["A[very fast,M-1]"] == results.A.loc["very fast", "M-1"]
 
 

@@ -45,7 +45,7 @@ class Law:
         labels, probs = np.tile(np.arange(c), size), np.repeat(self.forecast, c, axis=0)
         discrepancy = DISCREPANCIES[name] if name == "hellinger" else name
         return calibration_error(
-            labels, probs, kind=kind, bins=bins, discrepancy=discrepancy, freq_weights=weights
+            labels, probs, kind=kind, bins=bins, discrepancy=discrepancy, sampling_weights=weights
         )
 
     def error(self, kind, bins, name):

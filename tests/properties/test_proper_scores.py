@@ -38,7 +38,7 @@ def test_the_posterior_minimises_proper_risk(score, vectors, mass):
 
     def risk(forecast):
         labels, joint = np.tile(np.arange(c), 3), (mass[:, None] * posterior).ravel()
-        return METRICS[score](labels, forecast.repeat(c, axis=0), freq_weights=joint)
+        return METRICS[score](labels, forecast.repeat(c, axis=0), sampling_weights=joint)
 
     assert risk(other) - risk(posterior) >= mass @ ((posterior - other) ** 2).sum(axis=1) - 1e-12
 

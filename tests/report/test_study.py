@@ -198,6 +198,7 @@ def test_verdicts_use_the_plans_confidence_and_what_was_not_measured_never_passe
 
 def test_the_template_with_every_line_uncommented_is_a_plan_that_judges_every_limit(tmp_path):
     text = re.sub(r"^# (\w+ = )", r"\1", gs.report.plan_template(), flags=re.MULTILINE)
+    text = re.sub(r"^(sampling_weights|prevalence).*", "", text, flags=re.MULTILINE)
     assert set(tomllib.loads(text)["limits"]) == set(LIMITS)
     figures = validate(plan=plan(tmp_path, text)).figures
     assert {verdict["criterion"] for verdict in figures["verdicts"]} == set(LIMITS)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geostat._types import FloatArray
-from geostat.estimation.shrinkage.clusters import design_effect
+from geostat.estimation.shrinkage.clusters import score_design_effect
 from geostat.estimation.shrinkage.likelihood import Observations, weight_matrix
 from geostat.estimation.shrinkage.smoothing import Search
+from geostat.estimation.shrinkage.solver import negligible
 from geostat.exceptions import InputError
 from geostat.inputs.sample import Sample
 from geostat.inputs.transform import LogTransform
@@ -38,8 +39,16 @@ class ShrunkFit:
         return np.asarray(np.delete(ratios, reference, axis=1).ravel())
 
 
-def shrink(sample: Sample, transform: LogTransform, tick: Callable[[], object] = lambda: None) -> ShrunkFit:
-    """Fit the map. ``tick`` is called for each pass over the rows, or each temperature fitted."""
+def shrink(
+    sample: Sample,
+    transform: LogTransform,
+    tick: Callable[[], object] = lambda: None,
+    lower: LogTransform | None = None,
+) -> ShrunkFit:
+    """Fit the map, with the floor of ``lower`` if that suits a temperature better.
+
+    ``tick`` is called for each pass over the rows, or each temperature fitted.
+    """
     c = len(sample.classes)
     if c > MAX_CLASSES:
         raise InputError(
@@ -49,11 +58,17 @@ def shrink(sample: Sample, transform: LogTransform, tick: Callable[[], object] =
     if sample.nobs > MAX_WEIGHT:
         raise InputError(
             f"The weights add up to {sample.nobs:.3g} rows; this fit takes at most {MAX_WEIGHT:.0e}. "
-            "If they are counts there is nothing to shrink, so use fit(); if not, scale them to average 1."
+            "If they are counts there is nothing to shrink, so use fit(); if not, pass them as "
+            "sampling_weights=."
         )
     rows, effect = Observations.of(sample.probs, transform, sample.labels, sample.weights), 1.0
-    if sample.groups is not None:
-        effect = design_effect(rows, Search(rows, tick).first, sample.groups)
+    if lower is not None:
+        others = Observations.of(sample.probs, lower, sample.labels, sample.weights)
+        usual = Search(rows, tick).first.loss
+        if Search(others, tick).first.loss < usual - 3 * negligible(usual):
+            rows, transform = others, lower
+    if sample.groups is not None or sample.design.is_weighted:
+        effect = score_design_effect(rows, Search(rows, tick).first, sample.design)
     smoothing, mode = Search(rows.discounted(effect), tick).run()
     return ShrunkFit(
         matrix=weight_matrix(mode.theta),

@@ -41,7 +41,11 @@ class Evidence:
 def maximize_evidence(
     point: Point, curvature: Curvature, start: Evidence, reach: FloatArray, tolerance: float
 ) -> Evidence:
-    """BFGS on the four levels, each within its ``reach``. The first step is about MacKay's."""
+    """BFGS on the four levels, each within its ``reach``. The first step is about MacKay's.
+
+    Each value costs a factorisation, and that step is usually enough. SciPy's bounded methods take no
+    starting inverse Hessian, and its BFGS, which does, takes no bounds.
+    """
     best, prior = start, start.prior
     low, high = prior.levels - reach, np.minimum(prior.levels + reach, _HIGHEST_LEVEL)
     inverse = np.diag(1 / (1 + 2 * best.effective + np.maximum(best.slope, 0.0)))
@@ -65,9 +69,9 @@ def maximize_evidence(
 
 
 def _updated(inverse: FloatArray, step: FloatArray, change: FloatArray) -> FloatArray:
-    bend = step @ change
-    if bend <= 1e-12:
+    curvature = step @ change
+    if curvature <= 1e-12:
         # The evidence is not concave here, so longer steps are safe.
         return 2 * inverse
-    left = np.eye(len(step)) - np.outer(step, change) / bend
-    return np.asarray(left @ inverse @ left.T + np.outer(step, step) / bend)
+    left = np.eye(len(step)) - np.outer(step, change) / curvature
+    return np.asarray(left @ inverse @ left.T + np.outer(step, step) / curvature)

@@ -73,7 +73,11 @@ class Solver:
         posterior: Posterior,
         tolerance: float,
     ) -> FloatArray:
-        """Exact for a few classes. For many, conjugate gradients, preconditioned by the pooled Hessian."""
+        """Exact for a few classes. For many, conjugate gradients, preconditioned by the pooled Hessian.
+
+        SciPy's ``cg`` stops on the residual's plain norm. This stops on the loss still to be gained, which
+        does not depend on the scale of the input, and each product saved is a pass over the rows.
+        """
         residual = -gradient
         direction = posterior.solve(residual)
         size = float(residual @ direction)

@@ -1,22 +1,19 @@
 """The model, on a Dask frame or Parquet files."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
-import numpy as np
-
 from geostat._types import Data, Label
 from geostat.estimation.estimator import check_dense_limit
-from geostat.exceptions import CalibrationWarning
+from geostat.exceptions import InputError, warn
 from geostat.integrations.dask.frames import open_frame
 from geostat.integrations.dask.partitions import make_reader
 from geostat.integrations.dask.source import DaskSource
 from geostat.model.formula import parse_formula
-from geostat.model.model import GeometricCalibrationModel
+from geostat.model.model import LOOKS_LIKE_PROBABILITIES, SourceModel
 
 
-class DaskCalibrationModel(GeometricCalibrationModel):
+class DaskCalibrationModel(SourceModel):
     """``GeometricCalibrationModel`` for data larger than memory, with the same ``fit`` and results.
 
     Making it checks every row. The rows are read again for each step of the fit, and for the summary, so
@@ -32,6 +29,8 @@ class DaskCalibrationModel(GeometricCalibrationModel):
         The names of the columns of scores, or one name, for the second of two classes.
     freq_weights, groups
         Names of columns. A group's rows may lie in any partitions.
+    sampling_weights, prevalence
+        Refused: they need the rows in memory.
     classes, scale, reference, floor, missing
         As for ``GeometricCalibrationModel``. The default floor follows from all the rows.
 
@@ -54,19 +53,27 @@ class DaskCalibrationModel(GeometricCalibrationModel):
         scale: str = "probability",
         reference: Label | None = None,
         freq_weights: Any = None,
+        sampling_weights: None = None,
+        prevalence: None = None,
         groups: Any = None,
         floor: float | None = None,
         missing: str = "raise",
     ) -> None:
+        if sampling_weights is not None or prevalence is not None:
+            raise InputError(
+                "The Dask model takes neither sampling_weights nor prevalence. Load the sampled rows into "
+                "memory, and use GeometricCalibrationModel."
+            )
         frame = open_frame(data)
         reader = make_reader(frame, label, columns, classes, scale, freq_weights, groups, missing)
         c = len(reader.schema.classes)
         check_dense_limit(c)
         source = DaskSource(frame, reader, floor, reference)
-        self._attach(source, np.empty(0, dtype=np.intp), np.empty((0, c)), label)
+        super().__init__(source, label)
+        if source.census.caution:
+            warn(source.census.caution)
         if all(survey.sums_to_one for survey in source.partitions.surveys):
-            message = 'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
-            warnings.warn(message, CalibrationWarning, stacklevel=2)
+            warn(LOOKS_LIKE_PROBABILITIES)
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, **options: Any) -> Self:

@@ -116,7 +116,9 @@ def _without_groups(function: Callable[[Sample], Any], sample: Sample, groups: D
 
 def _by_group(function: Callable[[Sample], Data], whole_numbers: bool, sample: Sample, groups: Data) -> Data:
     codes, names = pd.factorize(groups)
-    return frames.group_frame(names, function(replace(sample, groups=codes)), whole_numbers)
+    return frames.group_frame(
+        names, function(replace(sample, design=replace(sample.design, groups=codes))), whole_numbers
+    )
 
 
 def _totals(scale: str, calibrator: Calibrator | None, bins: int, sample: Sample) -> ScoreTotals:

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, Data, Label
+from geostat._types import BoolArray, Data, FloatArray, Label
 from geostat.exceptions import InputError
+from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema, as_label
 from geostat.inputs.probabilities import RowNamer
-from geostat.inputs.sample import Sample, read_rows
+from geostat.inputs.sample import Sample
 from geostat.inputs.scores import Scores, unchecked_scores
 from geostat.inputs.transform import LogTransform, lower_limits
+from geostat.inputs.vectors import read_rows
+from geostat.inputs.weights import are_whole
 
 CHANGED = (
     "The data changed between two passes over them. Leave the files alone while the model is in use, and "
@@ -28,7 +31,7 @@ class Survey:
     n_rows: int
     nobs: float
     labels: dict[Label, str]  # Each distinct label, and the name of its first row.
-    limits: tuple[float, float]
+    limits: FloatArray
     n_small: int  # Cells below the given floor, or else too small to have a logarithm.
     has_whole_weights: bool
     sums_to_one: bool
@@ -70,7 +73,7 @@ class Reader:
             labels={as_label(names[int(code)]): name_row(row) for row, code in firsts.items()},
             limits=lower_limits(values),
             n_small=0 if self.scale == "logit" else counter.count_floored(values),
-            has_whole_weights=weights is None or bool((weights == np.rint(weights)).all()),
+            has_whole_weights=weights is None or are_whole(weights),
             sums_to_one=self.scale == "logit"
             and bool(values.min(initial=0.0) >= 0 and np.allclose(values.sum(axis=1), 1, atol=0.01)),
         )
@@ -85,7 +88,9 @@ class Reader:
         labels = lookup[vectors["labels"].astype(np.intp, copy=False)]
         if len(labels) != n_rows or labels.min(initial=0) < 0:
             raise InputError(CHANGED)
-        return Sample(labels, scores, vectors.get("freq_weights"), None, kept), vectors.get("groups")
+        return Sample(scores, SamplingDesign(labels, vectors.get("freq_weights")), kept), vectors.get(
+            "groups"
+        )
 
     def _read(
         self, part: pd.DataFrame, first_row: int

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from geostat._types import FloatArray
-from geostat.estimation.objective import Design, Need, Profile, Sums
+from geostat.estimation.objective import Need, Profile, Sums
+from geostat.estimation.rows import MemoryRows
 from geostat.inputs.sample import Sample
 from geostat.inputs.transform import LogTransform
 from geostat.integrations.dask import frames
@@ -37,14 +38,14 @@ class _PartitionSums:
         rows = np.random.default_rng(0).choice(n, round(share * n), replace=False)
         return _FirstLook(self._design(sample).profile(), [self._design(sample.take(rows))])
 
-    def _design(self, sample: Sample) -> Design:
-        return Design.of(sample, self.transform, self.reference)
+    def _design(self, sample: Sample) -> MemoryRows:
+        return MemoryRows.of(sample, self.transform, self.reference)
 
 
 @dataclass(frozen=True)
 class _FirstLook:
     profile: Profile
-    subsamples: list[Design]
+    subsamples: list[MemoryRows]
 
     def __add__(self, other: "_FirstLook") -> "_FirstLook":
         return _FirstLook(self.profile + other.profile, self.subsamples + other.subsamples)
@@ -65,13 +66,13 @@ class PartitionedRows:
         tasks = self._partitions.grouped_tasks(partial(self._each.group_scores, theta, mean_score))
         return frames.group_products(tasks, theta.size, self._partitions.has_numbered_groups)[1]
 
-    def subsample(self) -> Design | None:
+    def subsample(self) -> MemoryRows | None:
         parts = self._first_look.subsamples
         x, labels = np.hstack([part.x for part in parts]), np.concatenate([part.labels for part in parts])
         if len(labels) < 30 * len(x) ** 2:
             return None
         weights = [part.weights for part in parts if part.weights is not None]
-        return Design(x, labels, np.concatenate(weights) if weights else None)
+        return MemoryRows(x, labels, np.concatenate(weights) if weights else None)
 
     @cached_property
     def _first_look(self) -> _FirstLook:

@@ -18,28 +18,32 @@ from geostat.integrations.dask.rows import PartitionedRows
 from geostat.metrics.totals import ScoreTotals
 from geostat.model.source import Census, Source
 
+_FRACTIONAL = (
+    "Some freq_weights are not whole numbers. Dask reads them as counts of rows, so the standard errors are "
+    "wrong if they are sampling weights. For those, use sampling_weights= on rows in memory."
+)
+
 
 class DaskSource(Source):
     def __init__(self, frame: Data, reader: Reader, floor: float | None, reference: Label | None) -> None:
         self.schema, c = reader.schema, len(reader.schema.classes)
         self.reference = c - 1 if reference is None else self.schema.position(reference, "reference")
         transform_for = partial(LogTransform.for_data, reader.scale, floor, c)
-        transform_for((1.0, 1.0))  # Refuses a bad floor before any row is read.
+        transform_for(np.ones((1, 2)))  # Refuses a bad floor before any row is read.
         self.partitions = Partitions(frame, reader, floor)
         self._no_rows: pd.DataFrame = frame._meta[reader.columns]
         surveys = self.partitions.surveys
-        lowest, resolution = np.min([survey.limits for survey in surveys], axis=0).tolist()
-        self.transform = transform_for((lowest, resolution))
+        self.transform = transform_for(np.min([survey.limits for survey in surveys], axis=0))
         self.nobs = sum(survey.nobs for survey in surveys)
-        n_groups, effective_groups = (None, None) if reader.groups is None else self._count_groups()
+        n_groups, effective_groups = (None, self.nobs) if reader.groups is None else self._count_groups()
         self.census = Census(
             n_rows=self.partitions.n_rows,
             n_dropped=sum(self.partitions.lengths) - self.partitions.n_rows,
-            n_floored=0 if self.transform.zeros_only else sum(survey.n_small for survey in surveys),
+            n_floored=sum(survey.n_small for survey in surveys),
             n_groups=n_groups,
-            effective_groups=effective_groups,
-            is_weighted=reader.freq_weights is not None,
-            has_whole_weights=all(survey.has_whole_weights for survey in surveys),
+            kish_effective_size=effective_groups,
+            has_counts=reader.freq_weights is not None,
+            caution=None if all(survey.has_whole_weights for survey in surveys) else _FRACTIONAL,
         )
 
     @cached_property

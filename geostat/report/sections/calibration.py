@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 
 from geostat import comparison, plots
-from geostat.metrics.evaluation import METRIC_NAMES, show
-from geostat.report.charts import Draw, chart, interval_panel
-from geostat.report.content import Block, Grid, Heading
+from geostat.metrics.measures import interval_in, show
+from geostat.metrics.overall import OVERALL
+from geostat.report.charts import Draw, chart, interval_panel, on_sample
+from geostat.report.content import Block, Heading
 from geostat.report.sections.wording import level, shown_classes
 from geostat.report.study import Study
-from geostat.tables import number, p_value
+from geostat.tables import Table, number, p_value
 
 _TESTS = {
     "top": "Top label (cumulative)",
@@ -31,8 +32,7 @@ def performance(study: Study) -> list[Block]:
         "on these cases."
     )
     rows = [
-        [title.replace("  if", "ECE if"), *(show(column[key]) for column in columns.values())]
-        for key, title in METRIC_NAMES.items()
+        [each.title, *(show(column[key]) for column in columns.values())] for key, each in OVERALL.items()
     ]
     if np.isinf(study.before.metrics["log_loss"].estimate):
         note += " A log loss is infinite where some true class was given probability 0."
@@ -45,16 +45,16 @@ def performance(study: Study) -> list[Block]:
         _on_test(study, plots.cumulative_differences),
     ]
     return [
-        Grid(["", *columns], rows, note=note),
+        Table("", ["", *columns], rows, note=note),
         chart(
             "Left: accuracy against confidence; calibrated probabilities lie on the diagonal. Right: the "
             "running sum of outcome less forecast, which stays near zero if they are calibrated.",
             *top,
         ),
-        Grid(
+        Table(
+            "Tests of calibration",
             ["Calibration of", *(f"p-value {name}".removesuffix(" estimate") for name in stages)],
             tests,
-            title="Tests of calibration",
             note=(
                 "A small p-value shows miscalibration, though not that it matters. A large one does not "
                 "show calibration."
@@ -68,21 +68,20 @@ def performance(study: Study) -> list[Block]:
 def _on_test(study: Study, plot: Draw, **options: object) -> Draw:
     test = study.division.parts["test"].sample if study.calibrator else study.before.sample
     options |= {"calibrator": study.calibrator} if study.calibrator else {"classes": test.classes}
-    labels = np.array(test.classes, dtype=object)[test.labels]
-    return partial(plot, labels, test.probs, freq_weights=test.freq_weights, groups=test.groups, **options)
+    return on_sample(plot, test, groups=test.groups, **options)
 
 
 def _by_class(study: Study) -> list[Block]:
     (classes, omitted), first, last = shown_classes(study), study.before.classes, study.final.classes
 
-    def grid(title: str, note: str, keys: dict[str, str], digits: int) -> Grid:
+    def grid(title: str, note: str, keys: dict[str, str], digits: int) -> Table:
         def cell(j: int, key: str) -> str:
             before = f"{number(first[j][key].estimate, digits)} → " if study.after else ""
             return before + show(last[j][key], digits)
 
         rows = [[str(name), *(cell(j, key) for key in keys)] for j, name in classes]
         arrows = " Each cell is before → after, with the interval after." if study.after else ""
-        return Grid(["class", *keys.values()], rows, title=title, note=note + arrows + omitted)
+        return Table(title, ["class", *keys.values()], rows, note=note + arrows + omitted)
 
     counts = np.bincount(study.final.sample.labels, study.final.sample.weights, len(last))
     largest = sorted(np.argsort(-counts, kind="stable")[:_MOST_DIAGRAMS])
@@ -136,7 +135,7 @@ def _baselines(study: Study) -> list[Block]:
         [
             "This calibrator" if name == "geometric" else comparison.METHODS[str(name)],
             *(number(line[key], 3) for key in ("accuracy", "ece", "brier_score", "log_loss")),
-            "" if name == "geometric" else show(comparison.interval_in(differences.loc[name], "log_loss")),
+            "" if name == "geometric" else show(interval_in(differences.loc[name], "log_loss")),
         ]
         for name, line in scores.iterrows()
     ]
@@ -149,5 +148,5 @@ def _baselines(study: Study) -> list[Block]:
     note += "".join(f" {comparison.METHODS[name]} could not be fitted." for name in failures)
     return [
         Heading("Baselines"),
-        Grid(["", "accuracy", "ECE", "Brier", "log loss", "less this calibrator's"], rows, note=note),
+        Table("", ["", "accuracy", "ECE", "Brier", "log loss", "less this calibrator's"], rows, note=note),
     ]

@@ -6,9 +6,9 @@ from geostat import plots
 from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator
 from geostat.model import GeometricCalibrationResults
 from geostat.report.charts import Draw, chart
-from geostat.report.content import Block, Grid, Text
+from geostat.report.content import Block, Text
 from geostat.report.study import Study
-from geostat.tables import number
+from geostat.tables import Table, number
 
 _MOST_COEFFICIENTS = 20
 
@@ -56,7 +56,7 @@ def _fitted(results: GeometricCalibrationResults, study: Study) -> list[Block]:
         notes.append(
             f"The {len(results.params):,} coefficients are plotted below, and listed in report.json."
         )
-    return [*map(Grid.of, tables), Text(" ".join(notes), "note")]
+    return [*tables, Text(" ".join(notes), "note")]
 
 
 def _reading(calibrator: GeometricCalibrator) -> str:
@@ -93,4 +93,4 @@ def _saved_coefficients(calibrator: GeometricCalibrator) -> list[Block]:
         [name, *map(number, line), number(b)]
         for name, line, b in zip(others, calibrator.A, calibrator.b, strict=True)
     ]
-    return [Grid(["", *(f"A[., {name}]" for name in others), "b"], rows, title="Coefficients", note=note)]
+    return [Table("Coefficients", ["", *(f"A[., {name}]" for name in others), "b"], rows, note=note)]

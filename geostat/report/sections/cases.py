@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from geostat.deferral.summary import rate
-from geostat.metrics.evaluation import describe_rows
-from geostat.report.content import Block, Grid, Heading, Text
+from geostat.metrics.measures import describe_rows
+from geostat.report.content import Block, Heading, Text
 from geostat.report.plan import TEXTS
 from geostat.report.sections.wording import MOST_CLASSES_SHOWN, level
 from geostat.report.study import Study
-from geostat.tables import count, number, percent
+from geostat.tables import Table, count, number, percent
 
 
 def purpose(study: Study) -> list[Block]:
@@ -35,6 +35,11 @@ def accounting(study: Study) -> list[Block]:
         return [title, *("–" if value is None else count(value) for value in values)]  # noqa: RUF001
 
     titles = {"rows": "Rows", "cases": "Cases, with weights", "groups": "Groups"}
+    titles |= (
+        {"effective_size": "Effective size, under the weights"}
+        if study.final.sample.design.is_weighted
+        else {}
+    )
     titles |= {"floored_cells": "Probabilities raised to the floor", "deferred": "Cases deferred"}
     columns = {key: [part[key] for part in account.values()] for key in titles}
     rows = [
@@ -74,7 +79,7 @@ def accounting(study: Study) -> list[Block]:
                 "detected."
             )
         )
-    return [Text(text), Grid(["", *account], rows), Text(f"{division.method} {apart}")]
+    return [Text(text), Table("", ["", *account], rows), Text(f"{division.method} {apart}")]
 
 
 def sample_size(study: Study) -> list[Block]:
@@ -91,16 +96,20 @@ def sample_size(study: Study) -> list[Block]:
             f"Certifying an error of {rate(found['alpha'])} takes at least {found['flawless_cases']:,} "
             "independent automated cases if all are right, and more for each error. "
         )
-        if test.groups is None:
+        if test.groups is None and not test.design.is_weighted:
             text += f"The certify part has {found['certify_units']:,} cases{which}."
         else:
             text += (
-                f"The certify part's cases{which} are worth {found['certify_units']:,} independent ones if "
-                "each group acts as one, and more if not."
+                f"The certify part's cases{which} are worth {found['certify_units']:,} independent ones"
+                + (
+                    " under their weights."
+                    if test.groups is None
+                    else " if each group acts as one, and more if not."
+                )
             )
         blocks += [Heading("To certify the threshold"), Text(text), _planned(study, found)]
     precision = (
-        f"The test part's {describe_rows(test.nobs, test.n_groups)} measure accuracy to within about "
+        f"The test part's {describe_rows(test.design)} measure accuracy to within about "
         f"{100 * found['accuracy_margin']:.1f} points ({level(study)} interval). A perfectly calibrated "
         f"model would show an ECE of {number(found['ece_if_calibrated'], 3)} on them, so smaller errors "
         "cannot be seen."

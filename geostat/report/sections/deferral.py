@@ -3,18 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from geostat import plots
-from geostat.comparison import interval_in
-from geostat.deferral.evaluation import ZONE_METRICS
-from geostat.metrics.evaluation import show
-from geostat.report.charts import Draw, chart
-from geostat.report.content import Block, Bullets, Grid, Heading, Text
+from geostat.deferral.evaluation import ZONE
+from geostat.inference.design import FEW_UNITS
+from geostat.metrics.measures import interval_in, show
+from geostat.report.charts import Draw, chart, on_sample
+from geostat.report.content import Block, Bullets, Heading, Text
 from geostat.report.sections.wording import level, share, shown_classes
 from geostat.report.study import Study
-from geostat.report.subgroups import LEAST_CASES, LEAST_GROUPS
-from geostat.tables import count, percent
+from geostat.tables import Table, count, percent
 
 
 def deferral(study: Study) -> list[Block]:
@@ -28,12 +25,10 @@ def deferral(study: Study) -> list[Block]:
         text = "No deferral rule was assessed. A threshold read off this curve would have no guarantee."
         return [Text(text), chart(caption, *curves)]
     summary = zone.summary()
-    rule = replace(
-        Grid.of(summary.tables[0]), note="The counts are from the cases that tested the threshold."
-    )
+    rule = replace(summary.tables[0], note="The counts are from the cases that tested the threshold.")
     rows = [
-        [title, (show if key in ("lift", "auroc") else share)(getattr(found, key))]
-        for key, title in ZONE_METRICS.items()
+        [each.title, (show if key in ("lift", "auroc") else share)(getattr(found, key))]
+        for key, each in ZONE.items()
     ]
     decisions = [_on_test(study, plots.confusion_matrix)]
     if len(zone.classes) == 3:
@@ -49,7 +44,7 @@ def deferral(study: Study) -> list[Block]:
         Heading("The guarantee and its assumptions"),
         Bullets(summary.notes),
         Heading("On the test part"),
-        Grid(["", f"estimate [{level(study)} interval]"], rows),
+        Table("", ["", f"estimate [{level(study)} interval]"], rows),
         chart(caption, *curves),
         chart(
             "Decisions on the test part."
@@ -78,10 +73,10 @@ def subgroups(study: Study) -> list[Block]:
             ]
             for line in lines
         ]
-        blocks.append(Grid([column, "cases", *keys.values()], rows))
+        blocks.append(Table("", [column, "cases", *keys.values()], rows))
     note = (
         f"From the test part, with {level(study)} intervals that are not adjusted for their number. A thin "
-        f"subgroup has under {LEAST_CASES} cases or {LEAST_GROUPS} groups, so little can be concluded of it. "
+        f"subgroup is worth under {FEW_UNITS} independent cases, so little can be concluded of it. "
         "No guarantee covers a subgroup. The calibration error is the top-label l2 error over 15 bins."
     )
     return [*blocks, Text(note, "note")]
@@ -90,11 +85,10 @@ def subgroups(study: Study) -> list[Block]:
 def _on_test(study: Study, plot: Draw) -> Draw:
     test = study.final.sample
     zone = study.zone and replace(study.zone, calibrator=None)
-    labels = np.array(test.classes, dtype=object)[test.labels]
-    return partial(plot, labels, test.probs, zone=zone, classes=test.classes, freq_weights=test.freq_weights)
+    return on_sample(plot, test, zone=zone, classes=test.classes)
 
 
-def _by_class(study: Study) -> Grid:
+def _by_class(study: Study) -> Table:
     assert study.deferral is not None
     classes, omitted = shown_classes(study)
     keys = ("recall_automated", "recall_deferred_wrong", "recall_deferred_right", "automated_error")
@@ -117,4 +111,4 @@ def _by_class(study: Study) -> Grid:
         "lies between counting them all wrong and all right. The last column is of the cases automatically "
         "decided as the class."
     )
-    return Grid(header, rows, title="By class, with deferred cases counted both ways", note=note + omitted)
+    return Table("By class, with deferred cases counted both ways", header, rows, note=note + omitted)

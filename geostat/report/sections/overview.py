@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from geostat.deferral.summary import rate
-from geostat.metrics.evaluation import describe_rows, show
-from geostat.metrics.intervals import Interval
-from geostat.report.content import Block, Bullets, Grid, Heading, Text
+from geostat.inference.interval import Interval
+from geostat.metrics.measures import describe_rows, show
+from geostat.report.content import Block, Bullets, Heading, Text
 from geostat.report.plan import LIMITS
 from geostat.report.sections.wording import in_words, level
 from geostat.report.study import Study
@@ -47,13 +47,13 @@ def first_page(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str
 
 def as_summary(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Summary:
     """The same page, for a terminal or a notebook."""
-    grids = [block for block in _verdicts(study, verdicts) if isinstance(block, Grid)]
+    grids = [block for block in _verdicts(study, verdicts) if isinstance(block, Table)]
     lines = [
         ("Verdict", _verdict_line(study, verdicts)),
         ("Automation", _automation(study)),
         ("Calibration", _calibration(study)),
     ]
-    tables = [Table("", (), lines, text_columns=2), *(Table("", g.header, g.rows, g.note) for g in grids)]
+    tables = [Table("", (), lines, text_columns=2), *grids]
     return Summary(title(study), tables, [f"Warning: {caution}" for caution in cautions])
 
 
@@ -80,8 +80,10 @@ def _verdicts(study: Study, verdicts: Sequence[Verdict]) -> list[Block]:
     for key in study.plan.limits:
         own, is_maximum = [v for v in verdicts if v.criterion == key], key.startswith("max")
         worst = min(own, key=lambda v: (_ORDER.index(v.verdict), -v.high if is_maximum else v.low))
-        name = LIMITS[key] + (
-            "" if worst.for_class is None else f", worst of {len(own)} classes ({worst.for_class})"
+        name = (
+            LIMITS[key].title
+            + ", change" * key.endswith("increase")
+            + ("" if worst.for_class is None else f", worst of {len(own)} classes ({worst.for_class})")
         )
         name += ", from raw zeros floored" * (key == "max_log_loss_increase" and bool(study.floored_change))
         found = (
@@ -96,7 +98,9 @@ def _verdicts(study: Study, verdicts: Sequence[Verdict]) -> list[Block]:
     )
     return [
         banner,
-        Grid(["", "limit", f"estimate [{level(study)} interval]", "verdict"], rows, note=note, tones=tones),
+        Table(
+            "", ["", "limit", f"estimate [{level(study)} interval]", "verdict"], rows, note=note, tones=tones
+        ),
     ]
 
 
@@ -104,15 +108,16 @@ def _automation(study: Study) -> str:
     test, zone, deferral = study.final.sample, study.zone, study.deferral
     errors = study.final.metrics["accuracy"]
     errors = Interval(1 - errors.estimate, 1 - errors.high, 1 - errors.low)
-    text = f"The test part has {describe_rows(test.nobs, test.n_groups).replace('rows', 'cases')}. "
+    text = f"The test part has {describe_rows(test.design, 'cases')}. "
     text += f"If every case were decided automatically, {in_words(errors, study)} would be wrong. "
     if zone is None or deferral is None:
         return text + "No deferral rule was assessed."
-    deferred = round(deferral.deferral_rate.estimate * test.nobs)
+    deferred = float(test.design.row_counts @ study.deferred(study.division.parts["test"].sample))
     if deferred == test.nobs:
         return text + "The rule automated none of them: all go to a person."
     text += (
-        f"The rule automated {count(test.nobs - deferred)} cases ({1 - deferral.deferral_rate.estimate:.1%}) "
+        f"The rule automated {count(test.nobs - deferred)} cases ({1 - deferral.deferral_rate.estimate:.1%}"
+        f"{' of the population' * test.design.is_weighted}) "
         f"and sent {count(deferred)} to a person. Of those automated, "
         f"{in_words(deferral.automated_error, study)} were wrong."
     )
@@ -123,7 +128,10 @@ def _automation(study: Study) -> str:
             else "the error among the cases automatically decided as each class is at most its alpha"
         )
         where = "on other cases" if study.results else "earlier, on cases not checked here"
-        kind = "" if zone.n_groups is None else " (approximately, since rows are grouped)"
+        kind = " (approximately, since rows are grouped or weighted)" * bool(
+            zone.n_groups or zone.effective_size
+        )
+        kind = " (with each group counted once)" if zone.estimand == "group" else kind
         text += (
             f" The threshold was certified {where}: with {rate(1 - zone.delta)} confidence{kind}, "
             f"{bound} in the population that they came from."

@@ -7,9 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from geostat._version import __version__
-from geostat.report.content import Block, Bullets, Grid, Text
+from geostat.report.content import Block, Bullets, Text
 from geostat.report.study import Study
 from geostat.storage import dumps
+from geostat.tables import Table
 
 
 def ledger(study: Study) -> list[Block]:
@@ -33,7 +34,14 @@ def ledger(study: Study) -> list[Block]:
     tones = ["" if passed else "fail" for passed in checked["passed"]]
     return [
         Text(text),
-        Grid(["claim", "verdict", "scope of the check", "check ran"], rows, 4, note=note, tones=tones),
+        Table(
+            "",
+            ["claim", "verdict", "scope of the check", "check ran"],
+            rows,
+            note=note,
+            tones=tones,
+            text_columns=4,
+        ),
     ]
 
 
@@ -93,7 +101,7 @@ def provenance(study: Study) -> list[Block]:
     ]
     if found["calibrator_sha256"]:
         rows.append(["output: calibrator.json", found["calibrator_sha256"]])
-    unused = () if study.results else ("alpha", "delta", "fit", "floor")
+    unused = () if study.results else ("alpha", "delta", "estimand", "fit", "floor")
     settings = [
         f"{key} = {', '.join(value) if key == 'subgroups' else value}"
         for key, value in found["settings"].items()
@@ -105,10 +113,10 @@ def provenance(study: Study) -> list[Block]:
             f"Settings: {'; '.join(settings)}. The same inputs and settings give the same figures; "
             "report.json holds them unrounded, with the rows of each part."
         ),
-        Grid(["", "SHA-256"], rows, 2, style="code"),
+        Table("", ["", "SHA-256"], rows, style="code", text_columns=2),
     ]
 
 
 def sign_off() -> list[Block]:
     rows = [[role, "", "", ""] for role in ("Prepared by", "Reviewed by", "Approved by")]
-    return [Grid(["", "name", "date", "signature"], rows, 4, style="form")]
+    return [Table("", ["", "name", "date", "signature"], rows, style="form", text_columns=4)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from geostat._types import Label
 from geostat.deferral.summary import rate
-from geostat.metrics.intervals import Interval
+from geostat.inference.interval import Interval
 from geostat.report.study import Study
 from geostat.tables import percent
 

@@ -1,0 +1,98 @@
+"""What every decision rule has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat.calibrators.base import Calibrator, as_forecast, calibrate, read_with, schema_of
+from geostat.exceptions import InputError
+from geostat.inputs.columns import as_label
+from geostat.inputs.options import check_fraction
+from geostat.inputs.sample import Sample, for_inference
+from geostat.inputs.scores import Scores, read_scores
+from geostat.tables import Summarised
+
+DEFERRED = -1
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DecisionRule(Summarised, ABC, Generic[Result]):
+    """Decides each case as a class, or defers it to a person.
+
+    With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
+    """
+
+    classes: Sequence[Label]
+    columns: Sequence[Label] | None = None
+    calibrator: Calibrator | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
+        object.__setattr__(self, "columns", tuple(map(as_label, self.columns)) if self.columns else None)
+        if self.calibrator is not None and self.calibrator.classes != self.classes:
+            raise InputError("The rule and its calibrator must have the same classes.")
+
+    @property
+    def scale(self) -> str:
+        """Whether the input is ``"probability"`` or ``"logit"``."""
+        return "probability" if self.calibrator is None else self.calibrator.scale
+
+    def predict(self, probs: Data) -> Data:
+        """The probabilities that the rule judges: the calibrator's, if it has one."""
+        scores, calibrated = self._read(probs)
+        return scores.wrap(calibrated.copy())
+
+    def defer(self, probs: Data) -> Data:
+        """For each case, whether it goes to a person."""
+        scores, calibrated = self._read(probs)
+        return scores.wrap_rows(self._choose(calibrated) == DEFERRED, "defer")
+
+    def decide(self, probs: Data) -> Data:
+        """For each case, the class that is decided, or None if it is deferred."""
+        scores, calibrated = self._read(probs)
+        decisions = np.array([*self.classes, None], dtype=object)[self._choose(calibrated)]
+        if scores.index is None:
+            return decisions
+        return pd.Series(decisions, index=scores.index, name="decision", dtype=object)
+
+    def evaluate(
+        self,
+        labels: Data,
+        probs: Data,
+        *,
+        freq_weights: Data = None,
+        sampling_weights: Data = None,
+        prevalence: Prevalence | None = None,
+        groups: Data = None,
+        alpha: float = 0.05,
+    ) -> Result:
+        """What the rule does on rows that it was not fitted on, with intervals of level ``1 - alpha``."""
+        sample = read_with(self, labels, probs, None, freq_weights, sampling_weights, prevalence, groups)
+        return evaluate_rule(self, as_forecast(sample, self.scale, self.calibrator), alpha)
+
+    @abstractmethod
+    def _choose(self, calibrated: FloatArray) -> IntArray:
+        """The column of each row's decision, or ``DEFERRED``."""
+
+    @abstractmethod
+    def _evaluate(self, calibrated: Sample, alpha: float) -> Result: ...
+
+    def _read(self, probs: Data) -> tuple[Scores, FloatArray]:
+        scores = read_scores(probs, classes=schema_of(self), scale=self.scale)
+        return scores, scores.values if self.calibrator is None else calibrate(self.calibrator, scores)
+
+
+def choose(rule: DecisionRule[Result], calibrated: FloatArray) -> IntArray:
+    """``decide``, as column numbers, for probabilities that are already checked and calibrated."""
+    return rule._choose(calibrated)
+
+
+def evaluate_rule(rule: DecisionRule[Result], calibrated: Sample, alpha: float) -> Result:
+    check_fraction("alpha", alpha)
+    return rule._evaluate(for_inference(calibrated), alpha)

@@ -1,0 +1,80 @@
+"""What each threshold of a sequence automates, with the p-value of "its error is above alpha"."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.inference.betting import betting_pvalues
+from geostat.inference.design import SamplingDesign, sum_by
+from geostat.inference.proportions import Counts
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A row is automated by the ``thresholds``, which fall, that its score reaches."""
+
+    scores: FloatArray
+    wrong: BoolArray
+    thresholds: FloatArray
+    design: SamplingDesign
+
+    def counts(self, delta: float) -> Counts:
+        """The automated errors as events, with each threshold's design effect."""
+        design, wrong = self.design, self.wrong
+        if design.unequal_weights is None:
+            errors, right = (
+                (len(part) - np.searchsorted(np.sort(part), self.thresholds)).astype(np.float64)
+                for part in (self.scores[wrong], self.scores[~wrong])
+            )
+            counts = Counts(errors, right, errors, right)
+        else:
+            powers = (design.weights, design.weights * design.case_weights)
+            counts = Counts(
+                *(self._running(self._first, v * side) for v in powers for side in (wrong, ~wrong))
+            )
+        if design.groups is None:
+            return counts
+        (size, size_before), (errors, errors_before) = map(
+            self._in_groups, (design.weights, design.weights * wrong)
+        )
+        first = self._first[self._order]
+        nn = self._running(first, size**2 - size_before**2)
+        ne = self._running(first, size * errors - size_before * errors_before)
+        ee = self._running(first, errors**2 - errors_before**2)
+        variance = ee - 2 * counts.rate * ne + counts.rate**2 * nn
+        return counts.with_groups(variance, nn, min(delta, 0.25), correlation=None)
+
+    def group_pvalues(self, alpha: float) -> FloatArray:
+        """Each group counts once, by its mean of ``automated x (wrong - alpha)``, which is bounded."""
+        groups, counts = self.design.groups, self.design.row_counts
+        assert groups is not None
+        after, before = self._in_groups(
+            counts / sum_by(groups, counts)[groups] * (self.wrong - alpha) / (1 - alpha)
+        )
+        first = self._first[self._order]
+        return betting_pvalues(
+            lambda stake: self._running(first, np.log1p(-stake * after) - np.log1p(-stake * before))
+        )
+
+    @cached_property
+    def _first(self) -> IntArray:
+        """The first threshold that automates each row."""
+        return np.searchsorted(-self.thresholds, -self.scores)
+
+    @cached_property
+    def _order(self) -> IntArray:
+        assert self.design.groups is not None
+        return np.argsort(self.design.groups * (len(self.thresholds) + 1) + self._first)
+
+    def _running(self, first: IntArray, values: FloatArray) -> FloatArray:
+        return np.cumsum(sum_by(first, values, len(self.thresholds) + 1)[:-1])
+
+    def _in_groups(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each group's running sum after, and before, each of its rows, in order of automation."""
+        assert self.design.groups is not None
+        values, opens = values[self._order], np.diff(self.design.groups[self._order], prepend=-1) != 0
+        total = np.cumsum(values)
+        after = total - (total - values)[opens][np.cumsum(opens) - 1]
+        return after, after - values

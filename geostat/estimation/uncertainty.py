@@ -1,0 +1,201 @@
+"""The covariance that a fit reports, and each coefficient's limits."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from geostat._types import FloatArray
+from geostat.estimation.covariance import whitener
+from geostat.estimation.estimator import Estimate, Specification, penalised_loss
+from geostat.estimation.jackknife import group_deviations, row_deviations
+from geostat.estimation.newton import minimize
+from geostat.estimation.objective import Need, Rows, blas_threads
+from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.rows import MemoryRows
+from geostat.exceptions import InputError
+from geostat.inference.design import FEW_UNITS, SamplingDesign
+from geostat.inference.effects import satterthwaite_df
+
+# Groups times rows times squared parameters. At the first, the refits take some seconds.
+_DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
+_MOST_GROUPS_BY_DEFAULT = 1000
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """``n_groups`` is None if the rows count as independent. What is costly waits until it is needed."""
+
+    rows: Rows
+    fit: Estimate
+    spec: Specification
+    n_groups: int | None
+    kish_effective_size: float
+
+    def __post_init__(self) -> None:
+        if self.spec.cov_type in ("HC3", "jackknife") and self._design is None:
+            raise InputError(
+                f'cov_type="{self.spec.cov_type}" needs the rows in memory, and at most 50 classes. Leave it '
+                "out."
+            )
+        if self.spec.cov_type == "jackknife" and self._work > _MOST_WORK:
+            raise InputError(
+                f"Refitting without each of {self.n_groups:,} groups would take too long, and with so much "
+                "data "
+                'changes little. Use cov_type="cluster".'
+            )
+
+    @property
+    def informative_rows(self) -> float:
+        """For each parameter of the worst-informed class. A row with a probability of 1/2 counts as one."""
+        design = self.rows.design if isinstance(self.rows, MemoryRows) else None
+        return 4 * self.fit.events_per_parameter * (design.effective_size / design.nobs if design else 1.0)
+
+    @property
+    def has_few_groups(self) -> bool:
+        return self.n_groups is not None and self.kish_effective_size < FEW_UNITS
+
+    @cached_property
+    def cov_type(self) -> str:
+        if self.spec.cov_type is not None:
+            return self.spec.cov_type
+        has_few_rows = self._design is not None and self.informative_rows < FEW_UNITS
+        if self.n_groups is None:
+            return "HC3" if has_few_rows else "HC0"
+        is_needed = self.has_few_groups or (has_few_rows and self.n_groups <= _MOST_GROUPS_BY_DEFAULT)
+        return "jackknife" if self._design and is_needed and self._work <= _DEFAULT_WORK else "cluster"
+
+    @property
+    def covariance(self) -> FloatArray:
+        return self._covariance_and_df[0]
+
+    @property
+    def df(self) -> FloatArray:
+        """Each parameter's degrees of freedom. Infinite ones stand for the normal law."""
+        return self._covariance_and_df[1]
+
+    @property
+    def uses_profile(self) -> bool:
+        """Whether limits follow the likelihood, whose shape Wald's miss when two classes are well apart."""
+        is_default = self.spec.cov_type is None and self.spec.penalty_scale == "sum"
+        is_small = self.cov_type in ("HC3", "jackknife")
+        return is_default and is_small and self.fit.theta.size == 2 and not self.fit.is_collinear
+
+    def limits_of(self, place: int, alpha: float) -> tuple[float, float]:
+        quantile, value = float(special.stdtrit(self.df[place], 1 - alpha / 2)), float(self.fit.theta[place])
+        if self.uses_profile and self.covariance[place, place] > 0:
+            critical = quantile**2 * self._scale(place)
+            return self._profile_limit(place, critical, -1), self._profile_limit(place, critical, 1)
+        margin = quantile * float(self.covariance[place, place]) ** 0.5
+        return value - margin, value + margin
+
+    def statistic_of(self, place: int) -> float:
+        """Against the identity map, as the limits are: Wald's, or the signed root of the deviance."""
+        null, variance = self.fit.profile.identity[place], self.covariance[place, place]
+        if not variance > 0:
+            return np.nan
+        if not self.uses_profile:
+            return float((self.fit.theta[place] - null) / variance**0.5)
+        deviance = max(self._deviance(place, null, self.fit.theta)[0], 0.0)
+        return float(np.sign(self.fit.theta[place] - null) * np.sqrt(deviance / self._scale(place)))
+
+    def method_of(self, place: int) -> str:
+        if not self.uses_profile:
+            return f"Wald, {self.cov_type}"
+        is_plain = self._scale(place) == 1 and np.isinf(self.df[place])
+        return "profile likelihood" if is_plain else f"profile likelihood, scaled by {self.cov_type}"
+
+    @property
+    def _design(self) -> SamplingDesign | None:
+        """None where there is no jackknife."""
+        return self.rows.design if type(self.rows) is MemoryRows else None
+
+    @property
+    def _work(self) -> float:
+        return (
+            (self.n_groups or 0)
+            * len(self._design.labels if self._design else ())
+            * max(self.fit.theta.size**2, 100.0)
+        )
+
+    @cached_property
+    def _covariance_and_df(self) -> tuple[FloatArray, FloatArray]:
+        fit = self.fit
+        if self.cov_type in ("HC3", "jackknife"):
+            with blas_threads(len(fit.profile.gram)):
+                return self._hc3() if self.cov_type == "HC3" else self._jackknife()
+        df = np.full(fit.theta.size, np.inf if self.n_groups is None else self.n_groups - 1.0)
+        return fit.model_covariance if self.cov_type == "nonrobust" else fit.sandwich, df
+
+    def _jackknife(self) -> tuple[FloatArray, FloatArray]:
+        assert isinstance(self.rows, MemoryRows)
+        deviations, variances = group_deviations(self.rows, self.fit, self.spec)
+        units = variances.sum(axis=0) ** 2 / np.maximum(np.square(variances).sum(axis=0), 1e-300)
+        covariance = (1 - 1 / len(deviations)) * deviations.T @ deviations
+        return covariance, np.clip(units, 1.0, max(self.kish_effective_size - 1, 1.0))
+
+    def _hc3(self) -> tuple[FloatArray, FloatArray]:
+        rows, design, size = self.rows, self._design, self.fit.theta.size
+        assert isinstance(rows, MemoryRows)
+        assert design is not None
+        means = np.zeros((size, design.labels.max() + 1))
+        if design.prevalence is not None or self.spec.penalty_scale == "mean":
+            strata = design.labels * (design.prevalence is not None)
+            shares = (strata[:, None] == np.arange(means.shape[1])) * design.weights[:, None]
+            shares /= np.maximum(shares.sum(axis=0), 1e-300)
+            for block, deviations in row_deviations(rows, self.fit):
+                means += deviations @ shares[block]
+            means = means if design.prevalence is not None else means[:, [0] * means.shape[1]]
+        covariance, fourth = np.zeros((size, size)), np.zeros(size)
+        for block, deviations in row_deviations(rows, self.fit):
+            deviations = (deviations - means[:, design.labels[block]]) * design.case_weights[block]
+            covariance += (deviations * design.row_counts[block]) @ deviations.T
+            fourth += np.square(np.square(deviations)) @ design.row_counts[block]
+        if not design.is_weighted:
+            return self._at_least_the_models(covariance), np.full(size, np.inf)
+        return covariance, satterthwaite_df(covariance.diagonal(), fourth, replace(design, groups=None))
+
+    def _at_least_the_models(self, covariance: FloatArray) -> FloatArray:
+        """A sample that lacks the rare, unlikely labels shows less variance than the map implies.
+
+        So each generalised design effect, an eigenvalue of ``model^-1 covariance``, is raised to at least 1.
+        """
+        model = self.fit.model_covariance
+        whitening = whitener(model)
+        effects, directions = np.linalg.eigh(whitening @ covariance @ whitening.T)
+        shortfall = model @ whitening.T @ directions * np.sqrt(np.maximum(1 - effects, 0.0))
+        return np.asarray(covariance + shortfall @ shortfall.T)
+
+    def _scale(self, place: int) -> float:
+        """Rao and Scott's: the design's variance over the likelihood's own. Only weights can lower it."""
+        assert self._design is not None
+        scale = float(self.covariance[place, place] / max(self.fit.bread[place, place], 1e-300))
+        return scale if self._design.is_weighted else max(scale, 1.0)
+
+    def _deviance(self, place: int, value: float, start: FloatArray) -> tuple[float, float, FloatArray]:
+        """Twice the rise of the least loss when one of the two parameters is held, its slope, and the map."""
+        fit, theta = self.fit, start.copy()
+        objective = penalised_loss(self.rows, self.spec.curvature(fit.profile), fit.profile)
+        theta[place] = value
+        if fit.free.count == 1:
+            sums = objective(theta, Need.GRADIENT)
+        else:
+            theta[1 - place] += (value - start[place]) * fit.bread[0, 1] / fit.bread[place, place]
+            solution = minimize(objective, theta, FreeDirections(2, np.eye(2)[:, [1 - place]]), fit.profile)
+            theta, sums = solution.theta, solution.sums
+        least = fit.sums.loss + self.spec.curvature(fit.profile) @ (fit.theta - fit.profile.identity) ** 2 / 2
+        return 2 * float(sums.loss - least), 2 * float(sums.gradient[place]), theta
+
+    def _profile_limit(self, place: int, critical: float, side: int) -> float:
+        """The deviance is convex, so Newton's method cannot fail from any point on the right side."""
+        theta = self.fit.theta
+        value = float(theta[place] + side * np.sqrt(critical * self.fit.bread[place, place]))
+        for _ in range(50):
+            deviance, slope, theta = self._deviance(place, value, theta)
+            if not side * slope > 0:
+                return side * np.inf
+            value -= (deviance - critical) / slope
+            if abs(deviance - critical) < 1e-4 * critical:
+                break
+        return value

@@ -1,0 +1,149 @@
+"""How the rows were sampled: counts, sampling weights, strata and clusters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import BoolArray, FloatArray, IntArray
+
+# With fewer independent units than this, large-sample formulas are not relied on.
+FEW_UNITS = 100
+
+
+def sum_by(part: IntArray, values: FloatArray | BoolArray | None, size: int = 0) -> FloatArray:
+    """``np.bincount`` with weights, which NumPy's own types take for a count."""
+    return np.asarray(np.bincount(part, values, size), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class SamplingDesign:
+    """A row stands for ``counts`` cases. A unit, which is independent of the others, is a group or a case.
+
+    With ``prevalence``, the classes are strata, and each is weighted to its share of the population.
+    Weights average 1 over the cases, so their sum is ``nobs``, and never the population's size.
+    """
+
+    labels: IntArray
+    counts: FloatArray | None = None
+    sampling_weights: FloatArray | None = None
+    prevalence: FloatArray | None = None
+    groups: IntArray | None = None  # From 0, with no gap.
+    # How alike a group's rows are taken to be, where too few events were seen to tell.
+    intraclass_correlation: float = 1.0
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether cases had unequal chances of inclusion."""
+        return self.sampling_weights is not None or self.prevalence is not None
+
+    @property
+    def nobs(self) -> float:
+        return float(len(self.labels) if self.counts is None else self.counts.sum())
+
+    @cached_property
+    def n_groups(self) -> int | None:
+        return None if self.groups is None else int(self.groups.max(initial=-1)) + 1
+
+    @property
+    def n_units(self) -> float:
+        return self.n_groups or self.nobs
+
+    @cached_property
+    def row_counts(self) -> FloatArray:
+        return np.ones(len(self.labels)) if self.counts is None else self.counts
+
+    @cached_property
+    def case_weights(self) -> FloatArray:
+        """The weight of one case of each row."""
+        weights = np.ones(len(self.labels)) if self.sampling_weights is None else self.sampling_weights
+        if not self.is_weighted:
+            return weights
+        weights = weights / weights.max(initial=0.0)
+        if self.prevalence is not None:
+            totals = sum_by(self.labels, self.row_counts * weights)
+            weights = weights * self.prevalence[self.labels] / totals[self.labels]
+        return np.asarray(weights * (self.nobs / float(self.row_counts @ weights or 1.0)))
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        """The weight of each row in an estimate."""
+        return self.row_counts * self.case_weights if self.is_weighted else self.row_counts
+
+    @property
+    def unequal_weights(self) -> FloatArray | None:
+        """``weights``, or None if all are 1, for which NumPy has faster paths."""
+        return self.weights if self.is_weighted else self.counts
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's effective number of cases under the weights, with groups left out of account."""
+        return self.nobs**2 / float(self.weights @ self.case_weights) if self.is_weighted else self.nobs
+
+    @cached_property
+    def kish_effective_size(self) -> float:
+        """How many equal, independent units the rows are worth if each group acts as one."""
+        if self.groups is None:
+            return self.effective_size
+        return self.nobs**2 / float(np.square(sum_by(self.groups, self.unequal_weights)).sum())
+
+    @cached_property
+    def _class_weights(self) -> FloatArray:
+        """The factor of a case's weight that its class decides."""
+        totals = sum_by(self.labels, self.weights)
+        given = self.row_counts
+        if self.prevalence is not None and self.sampling_weights is not None:
+            given = given * self.sampling_weights
+        factors = totals / np.maximum(sum_by(self.labels, given), 1e-300)
+        is_by_class = self.prevalence is not None or np.allclose(factors[self.labels], self.case_weights)
+        return np.where(totals > 0, factors, factors.max()) if is_by_class else np.ones(1)
+
+    def weights_if(self, classes: IntArray | int, *, other: bool = False) -> FloatArray:
+        """Each case's weight had it been of these classes; with ``other``, of the heaviest other class."""
+        if not self.is_weighted or len(factors := self._class_weights) == 1:
+            return self.case_weights
+        factors = np.append(factors, factors.max())
+        places = np.minimum(classes, len(factors) - 1)
+        second, first = np.argsort(factors[:-1])[-2:]
+        new = factors[np.where(places == first, second, first)] if other else factors[places]
+        return np.asarray(self.case_weights * new / factors[self.labels])
+
+    def unit_sums(self, values: FloatArray | BoolArray) -> FloatArray:
+        """The weighted sum over each group, or else the weighted value of one case of each row."""
+        if self.groups is None:
+            return np.asarray(self.case_weights * values)
+        return sum_by(self.groups, self.weights * values)
+
+    @property
+    def unit_counts(self) -> FloatArray:
+        """How many units each of ``unit_sums`` stands for."""
+        return self.row_counts if self.n_groups is None else np.ones(self.n_groups)
+
+    def centred(self, values: FloatArray) -> FloatArray:
+        """Less the mean of the row's stratum, since what differs between strata is not left to chance."""
+        if self.prevalence is None:
+            return values
+        totals, sizes = sum_by(self.labels, self.weights * values), sum_by(self.labels, self.weights)
+        return np.asarray(values - totals[self.labels] / sizes[self.labels])
+
+    @property
+    def bessel_correction(self) -> FloatArray | float:
+        """``n / (n - 1)`` for the cases of each row's stratum."""
+        n = self.nobs if self.prevalence is None else sum_by(self.labels, self.counts)[self.labels]
+        return np.asarray(n / np.maximum(n - 1, 1))
+
+    def mean(self, values: FloatArray | BoolArray) -> float:
+        return float(np.average(values, weights=self.unequal_weights))
+
+    def take(self, rows: IntArray | BoolArray) -> "SamplingDesign":
+        """A random part of the sample, which stands for the same population."""
+        counts, weights = (v if v is None else v[rows] for v in (self.counts, self.sampling_weights))
+        groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
+        return SamplingDesign(self.labels[rows], counts, weights, self.prevalence, groups)
+
+    def without_strata(self) -> "SamplingDesign":
+        """With the weights fixed, for a subpopulation, whose class shares are not the whole's."""
+        if self.prevalence is None:
+            return self
+        return replace(self, sampling_weights=self.case_weights, prevalence=None)

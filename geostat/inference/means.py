@@ -1,0 +1,148 @@
+"""Limits for a mean, and for any estimate whose error is a weighted sum of the rows' influence values.
+
+An accurate classifier's figures rest on a handful of errors, and a sample that happens to have few of them
+understates both its loss and its variance. Where that can be so, the limits allow for skewness and for one
+pseudo-observation: one more error than was seen, as Clopper and Pearson's do for a count.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from geostat._types import FloatArray
+from geostat.inference.design import SamplingDesign
+from geostat.inference.effects import design_effect, student_quantile
+from geostat.inference.interval import Interval, clipped, without_limits
+
+# How far one more unlikely outcome would move the estimate: down, and up.
+PseudoObservation = tuple[float, float]
+
+# Cochran's rule allows 0.2. A count of 44 events has this skewness, and Student's limits cover it 94.4%.
+MOST_SKEWNESS = 0.15
+
+
+def pseudo_observation(change: FloatArray, chance: FloatArray, design: SamplingDesign) -> PseudoObservation:
+    """The root-mean-square fall and rise, if each row's less likely outcome makes this ``change``.
+
+    Rows count by the root of that outcome's forecast ``chance``, which lets logits be twice too large.
+    """
+    weights = design.weights * np.sqrt(np.maximum(chance, 0.0))
+    weights = weights if weights.any() else design.weights
+    change = np.where(weights > 0, change, 0.0)
+    down, up = (np.average(side(change, 0.0) ** 2, weights=weights) for side in (np.minimum, np.maximum))
+    return float(down**0.5), float(up**0.5)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The sampling error of an estimate."""
+
+    variance: float
+    third_moment: float
+    iid_variance: float
+    units: float  # Kish's effective number, by their shares of the information.
+    design: SamplingDesign
+
+    @classmethod
+    def of(
+        cls, influence: FloatArray, design: SamplingDesign, information: FloatArray | None = None
+    ) -> "Spread":
+        """Taylor linearisation; with groups, a one-step jackknife, since a large one pulls the estimate."""
+        influence = design.centred(influence)
+        shares = design.unit_sums(np.ones(len(influence)) if information is None else information)
+        shares = shares / (design.unit_counts @ shares)
+        if design.n_groups is None:
+            deviations = design.unit_sums(influence) * np.sqrt(design.bessel_correction)
+        else:
+            left = np.maximum(1 - shares, 1e-12)
+            deviations = design.unit_sums(influence) / left * np.sqrt(1 - 1 / design.n_groups)
+        return cls.of_deviations(influence, deviations, shares, design)
+
+    @classmethod
+    def of_deviations(
+        cls, influence: FloatArray, deviations: FloatArray, shares: FloatArray, design: SamplingDesign
+    ) -> "Spread":
+        counts, squares = design.unit_counts, deviations**2
+        iid = float(design.weights @ (design.case_weights * influence**2))
+        # A few groups can agree by chance, so grouping is never taken to lower the variance.
+        variance = max(float(counts @ squares), iid)
+        return cls(
+            variance, float(counts @ (squares * deviations)), iid, 1 / float(counts @ shares**2), design
+        )
+
+    def clustered(self, step: float) -> float:
+        """The step of one event, times how many such events come together."""
+        design = self.design
+        size = design.effective_size / design.kish_effective_size
+        if design.groups is None or not step**2 > 0:
+            return step
+        effect = design_effect(self.variance, self.iid_variance, size, step, design.intraclass_correlation)
+        return step * float(effect)
+
+    def is_near_normal(self, pseudo: PseudoObservation) -> bool:
+        """Whether the skewness is small, even with the pseudo-observation on either side."""
+        steps = (-self.clustered(pseudo[0]), self.clustered(pseudo[1]), 0.0)
+        return all(
+            abs(self.third_moment + step**3) <= MOST_SKEWNESS * (self.variance + step**2) ** 1.5
+            for step in steps
+        )
+
+    def margins(self, alpha: float, pseudo: PseudoObservation) -> tuple[float, float, str]:
+        """How far the limits lie below and above the estimate, and the method's name."""
+        t, design = float(student_quantile(self.units, alpha)), self.design
+        name = (
+            "cluster jackknife t"
+            if design.n_groups
+            else "linearised t"
+            if design.is_weighted
+            else "Student t"
+        )
+        if self.is_near_normal(pseudo):
+            return t * self.variance**0.5, t * self.variance**0.5, name
+        # The first Edgeworth term of a studentised mean moves both limits by this much. Taking it on one
+        # side only guards against the sample's understating its own skewness.
+        shift = self.third_moment / self.variance * (2 * t**2 + 1) / 6 if self.variance else 0.0
+        below, above = (
+            t * float(np.hypot(self.variance**0.5, step)) + step + max(side * shift, 0.0)
+            for side, step in zip((-1, 1), map(self.clustered, pseudo), strict=True)
+        )
+        return below, above, f"{name}, skew-adjusted"
+
+
+def mean_interval(
+    values: FloatArray, design: SamplingDesign, alpha: float, pseudo: PseudoObservation = (0.0, 0.0)
+) -> Interval:
+    """Student's interval over the units. ``pseudo`` is on the scale of one row's weighted value."""
+    with np.errstate(invalid="ignore"):
+        mean, n = design.mean(values), design.nobs
+    if not np.isfinite(mean) or design.n_units < 2:
+        return without_limits(mean)
+    below, above, method = Spread.of((values - mean) / n, design).margins(
+        alpha, (pseudo[0] / n, pseudo[1] / n)
+    )
+    return Interval(mean, mean - below, mean + above, method)
+
+
+def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alpha: float) -> Interval:
+    """The share of rows that gain (1) less the share that lose (-1), with half a case added to each cell.
+
+    References
+    ----------
+    Agresti and Min (2005), Simple improved confidence intervals for comparing matched proportions.
+    """
+    mean, n = design.mean(change), design.nobs
+    spread, quantile = Spread.of((change - mean) / n, design), float(student_quantile(np.inf, alpha))
+    step = spread.clustered(float(design.case_weights.max()) / n)
+    if design.groups is None and not design.is_weighted:
+        centre = mean * n / (n + 2)
+        variance = ((design.mean(change != 0) * n + 1) / (n + 2) - centre**2) / (n + 2)
+        method = "Agresti-Min"
+    else:
+        centre, variance, quantile = (
+            mean,
+            spread.variance + step**2,
+            float(student_quantile(spread.units, alpha)),
+        )
+        method = "Agresti-Min, design-based"
+    margin = quantile * variance**0.5
+    return clipped(Interval(mean, min(centre - margin, mean), max(centre + margin, mean), method), -1.0, 1.0)

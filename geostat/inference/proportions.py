@@ -1,0 +1,150 @@
+"""Clopper and Pearson's limits and test, and their forms for weights and groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.inference.design import SamplingDesign, sum_by
+from geostat.inference.effects import Numbers, design_effect, korn_graubard_factor
+from geostat.inference.interval import UNDEFINED, Interval
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For each of several proportions, the summed weights and squared weights of its events and others.
+
+    Clopper and Pearson's upper limit is a quantile of ``A / (A + B)``, where each event, and one more,
+    adds an exponential variable to A, and each other case adds one to B. With weights the variables are
+    weighted, the extra one by the largest weight that an event could have, and A and B are each matched to
+    a gamma law, as Fay and Feuer (1997) do for one weighted count. A design ``effect`` scales the variances.
+    """
+
+    events: FloatArray
+    others: FloatArray
+    event_squares: FloatArray
+    other_squares: FloatArray
+    effect: Numbers = 1.0
+
+    @property
+    def total(self) -> FloatArray:
+        return self.events + self.others
+
+    @property
+    def rate(self) -> FloatArray:
+        return self.events / np.maximum(self.total, 1e-300)
+
+    @property
+    def iid_variance(self) -> FloatArray:
+        """Of the weighted sum of ``event - rate``, if the cases were independent."""
+        return (1 - self.rate) ** 2 * self.event_squares + self.rate**2 * self.other_squares
+
+    def pvalues(self, rate: float, event_weight: Numbers) -> FloatArray:
+        """Against a true proportion of at least ``rate``. With equal weights, the binomial tail."""
+        a, b, ratio = self._gamma_laws(event_weight)
+        return np.where(self.others > 0, special.betaincc(a, b, rate / (rate + (1 - rate) * ratio)), 1.0)
+
+    def limits(
+        self, alpha: float, event_weight: Numbers, other_weight: Numbers
+    ) -> tuple[FloatArray, FloatArray]:
+        a, b, ratio = self._gamma_laws(event_weight)
+        u = special.betaincinv(a, b, 1 - alpha / 2)
+        high = np.where(self.others > 0, u * ratio / (u * ratio + 1 - u), 1.0)
+        mirror = Counts(self.others, self.events, self.other_squares, self.event_squares, self.effect)
+        b, a, ratio = mirror._gamma_laws(other_weight)
+        u = special.betaincinv(a, b, alpha / 2)
+        return np.where(self.events > 0, u / (u + (1 - u) * ratio), 0.0), high
+
+    def with_groups(
+        self, cluster_variance: FloatArray, squared_sizes: FloatArray, alpha: float, correlation: float | None
+    ) -> "Counts":
+        """At Korn and Graubard's effective size, which is never below that for groups whose rows all agree.
+
+        A ``correlation`` of None assumes unseen clusters: three whole groups of events, not three events.
+        """
+        squares, total = (
+            np.maximum(v, 1e-100) for v in (self.event_squares + self.other_squares, self.total)
+        )
+        size, weight = np.maximum(squared_sizes / squares, 1.0), squares / total
+        pseudo = (weight * np.sqrt(size), 1.0) if correlation is None else (weight, correlation)
+        effect = design_effect(cluster_variance, self.iid_variance, size, *pseudo)
+        units = total**2 / np.maximum(squared_sizes, 1e-100)
+        # A lone group shows nothing of how groups differ.
+        effect = np.where(
+            units > 1 + 1e-9, np.minimum(effect * korn_graubard_factor(units, alpha), size), size
+        )
+        return Counts(self.events, self.others, self.event_squares, self.other_squares, effect)
+
+    def _gamma_laws(self, event_weight: Numbers) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The shapes of A and B, and the ratio of their scales."""
+        extra = event_weight * np.maximum(self.effect, 1.0)
+        mean, others = self.events + extra, np.maximum(self.others, 1e-100)
+        first = (self.effect * self.event_squares + extra**2) / mean
+        second = np.maximum(self.effect * self.other_squares / others, 1e-100)
+        return mean / first, others / second, first / second
+
+
+def binomial_limits(events: Numbers, n: Numbers, alpha: float) -> tuple[FloatArray, FloatArray]:
+    events, others = np.asarray(events), np.asarray(n - events)
+    return Counts(events, others, events, others).limits(alpha, 1.0, 1.0)
+
+
+def proportion_method(design: SamplingDesign) -> str:
+    name = "Clopper-Pearson" if design.groups is None else "Korn-Graubard"
+    return f"weighted {name}" if design.is_weighted else name
+
+
+def count_events(
+    event: BoolArray,
+    cell: IntArray,
+    rows: BoolArray | slice,
+    design: SamplingDesign,
+    alpha: float,
+    assume_unseen_clusters: bool = False,
+) -> Counts:
+    """The counts in each ``cell`` of the chosen ``rows``, with the design's effect on them."""
+    event, cell, weights = event[rows], cell[rows], design.weights[rows]
+    squares = weights * design.case_weights[rows]
+    counts = Counts(*(sum_by(cell, v * side) for v in (weights, squares) for side in (event, ~event)))
+    if design.groups is None and (design.prevalence is None or design.sampling_weights is not None):
+        return counts
+    n_cells, residual = len(counts.events), weights * (event - counts.rate[cell])
+    kinds = design.labels if design.groups is None else design.groups
+    pairs, member = np.unique(kinds[rows] * n_cells + cell, return_inverse=True)
+    (kind, cell), totals = np.divmod(pairs, n_cells), sum_by(member, residual)
+    if design.groups is None:
+        # Fixing the strata's sizes takes away the variance between them.
+        between = sum_by(cell, totals**2 / sum_by(design.labels, design.counts)[kind])
+        padded = counts.iid_variance + (counts.event_squares + counts.other_squares) ** 2 / counts.total**2
+        return Counts(
+            counts.events, counts.others, counts.event_squares, counts.other_squares, 1 - between / padded
+        )
+    sizes = sum_by(member, weights)
+    leverage = np.minimum(sizes / counts.total[cell], 1 - 1e-12)
+    correlation = None if assume_unseen_clusters else design.intraclass_correlation
+    return counts.with_groups(
+        sum_by(cell, totals**2 / (1 - leverage)), sum_by(cell, sizes**2), alpha, correlation
+    )
+
+
+def proportion_interval(
+    event: BoolArray,
+    among: BoolArray | None,
+    design: SamplingDesign,
+    alpha: float,
+    weights: tuple[FloatArray, FloatArray] | None = None,
+    *,
+    assume_unseen_clusters: bool = False,
+) -> Interval:
+    """The share of events ``among`` some rows. Exact for independent rows of equal weight.
+
+    ``weights`` are those that each case would have as an event, and as a non-event, where the class decides.
+    """
+    if among is not None and not among.any():
+        return UNDEFINED
+    rows, cell = slice(None) if among is None else among, np.zeros(len(event), dtype=np.intp)
+    counts = count_events(event, cell, rows, design, alpha, assume_unseen_clusters)
+    event_weight, other_weight = (float(each.max()) for each in weights or (design.case_weights,) * 2)
+    low, high = counts.limits(alpha, event_weight, other_weight)
+    return Interval(float(counts.rate[0]), float(low[0]), float(high[0]), proportion_method(design))
