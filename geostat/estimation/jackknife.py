@@ -13,7 +13,28 @@ _MOST_STEPS = 40
 _CACHE = 200_000
 
 
-def row_deviations(rows: MemoryRows, fit: Estimate) -> Iterator[tuple[slice, FloatArray]]:
+def row_moments(rows: MemoryRows, fit: Estimate, *, is_centred: bool) -> tuple[FloatArray, FloatArray]:
+    """The summed products of the cases' weighted deviations, and each parameter's summed fourth powers.
+
+    Deviations are taken about their stratum's mean; without strata, only if ``is_centred``.
+    """
+    design, size = rows.design, fit.theta.size
+    assert design is not None
+    strata = design.labels * (design.prevalence is not None)
+    means = np.zeros((size, strata.max() + 1))
+    if is_centred or design.prevalence is not None:
+        shares = design.weights / sum_by(strata, design.weights)[strata]
+        for block, deviations in _row_deviations(rows, fit):
+            means += (deviations * shares[block]) @ (strata[block, None] == np.arange(means.shape[1]))
+    products, fourth = np.zeros((size, size)), np.zeros(size)
+    for block, deviations in _row_deviations(rows, fit):
+        deviations = (deviations - means[:, strata[block]]) * design.case_weights[block]
+        products += (deviations * design.row_counts[block]) @ deviations.T
+        fourth += np.square(np.square(deviations)) @ design.row_counts[block]
+    return products, fourth
+
+
+def _row_deviations(rows: MemoryRows, fit: Estimate) -> Iterator[tuple[slice, FloatArray]]:
     """``(H - H_i)^-1 s_i`` for one case of each row, in blocks, with a line for each parameter.
 
     By Woodbury's identity the residual is divided by one less its leverage, here a matrix over the classes.

@@ -8,15 +8,14 @@ from scipy import special
 
 from geostat._types import FloatArray
 from geostat.estimation.covariance import whitener
-from geostat.estimation.estimator import Estimate, Specification, penalised_loss
-from geostat.estimation.jackknife import group_deviations, row_deviations
-from geostat.estimation.newton import minimize
-from geostat.estimation.objective import Need, Rows, blas_threads
-from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.estimator import Estimate, Specification
+from geostat.estimation.jackknife import group_deviations, row_moments
+from geostat.estimation.objective import Rows, blas_threads
+from geostat.estimation.profile_likelihood import ProfileLikelihood
 from geostat.estimation.rows import MemoryRows
 from geostat.exceptions import InputError
 from geostat.inference.design import FEW_UNITS, SamplingDesign
-from geostat.inference.effects import satterthwaite_df
+from geostat.inference.effects import design_effect, error_correlation, korn_graubard_factor, satterthwaite_df
 
 # Groups times rows times squared parameters. At the first, the refits take some seconds.
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
@@ -71,9 +70,14 @@ class Uncertainty:
         return self._covariance_and_df[0]
 
     @property
+    def wald_df(self) -> FloatArray:
+        """Those of the covariance, which differ from ``df`` where limits are by profile likelihood."""
+        return self._covariance_and_df[1]
+
+    @property
     def df(self) -> FloatArray:
         """Each parameter's degrees of freedom. Infinite ones stand for the normal law."""
-        return self._covariance_and_df[1]
+        return (self._profile_scales if self.uses_profile else self._covariance_and_df)[1]
 
     @property
     def uses_profile(self) -> bool:
@@ -85,8 +89,8 @@ class Uncertainty:
     def limits_of(self, place: int, alpha: float) -> tuple[float, float]:
         quantile, value = float(special.stdtrit(self.df[place], 1 - alpha / 2)), float(self.fit.theta[place])
         if self.uses_profile and self.covariance[place, place] > 0:
-            critical = quantile**2 * self._scale(place)
-            return self._profile_limit(place, critical, -1), self._profile_limit(place, critical, 1)
+            critical, profile = quantile**2 * self._profile_scales[0][place], self._profile
+            return profile.limit(place, critical, -1), profile.limit(place, critical, 1)
         margin = quantile * float(self.covariance[place, place]) ** 0.5
         return value - margin, value + margin
 
@@ -97,19 +101,25 @@ class Uncertainty:
             return np.nan
         if not self.uses_profile:
             return float((self.fit.theta[place] - null) / variance**0.5)
-        deviance = max(self._deviance(place, null, self.fit.theta)[0], 0.0)
-        return float(np.sign(self.fit.theta[place] - null) * np.sqrt(deviance / self._scale(place)))
+        deviance = max(self._profile.deviance(place, null, self.fit.theta)[0], 0.0)
+        return float(
+            np.sign(self.fit.theta[place] - null) * np.sqrt(deviance / self._profile_scales[0][place])
+        )
 
     def method_of(self, place: int) -> str:
         if not self.uses_profile:
             return f"Wald, {self.cov_type}"
-        is_plain = self._scale(place) == 1 and np.isinf(self.df[place])
+        is_plain = self._profile_scales[0][place] == 1 and np.isinf(self.df[place])
         return "profile likelihood" if is_plain else f"profile likelihood, scaled by {self.cov_type}"
 
     @property
     def _design(self) -> SamplingDesign | None:
         """None where there is no jackknife."""
         return self.rows.design if type(self.rows) is MemoryRows else None
+
+    @property
+    def _profile(self) -> ProfileLikelihood:
+        return ProfileLikelihood(self.rows, self.fit, self.spec)
 
     @property
     def _work(self) -> float:
@@ -136,25 +146,16 @@ class Uncertainty:
         return covariance, np.clip(units, 1.0, max(self.kish_effective_size - 1, 1.0))
 
     def _hc3(self) -> tuple[FloatArray, FloatArray]:
-        rows, design, size = self.rows, self._design, self.fit.theta.size
-        assert isinstance(rows, MemoryRows)
+        design, (covariance, fourth) = self._design, self._leave_one_out
         assert design is not None
-        means = np.zeros((size, design.labels.max() + 1))
-        if design.prevalence is not None or self.spec.penalty_scale == "mean":
-            strata = design.labels * (design.prevalence is not None)
-            shares = (strata[:, None] == np.arange(means.shape[1])) * design.weights[:, None]
-            shares /= np.maximum(shares.sum(axis=0), 1e-300)
-            for block, deviations in row_deviations(rows, self.fit):
-                means += deviations @ shares[block]
-            means = means if design.prevalence is not None else means[:, [0] * means.shape[1]]
-        covariance, fourth = np.zeros((size, size)), np.zeros(size)
-        for block, deviations in row_deviations(rows, self.fit):
-            deviations = (deviations - means[:, design.labels[block]]) * design.case_weights[block]
-            covariance += (deviations * design.row_counts[block]) @ deviations.T
-            fourth += np.square(np.square(deviations)) @ design.row_counts[block]
         if not design.is_weighted:
-            return self._at_least_the_models(covariance), np.full(size, np.inf)
+            return self._at_least_the_models(covariance), np.full(len(fourth), np.inf)
         return covariance, satterthwaite_df(covariance.diagonal(), fourth, replace(design, groups=None))
+
+    @cached_property
+    def _leave_one_out(self) -> tuple[FloatArray, FloatArray]:
+        assert isinstance(self.rows, MemoryRows)
+        return row_moments(self.rows, self.fit, is_centred=self.spec.penalty_scale == "mean")
 
     def _at_least_the_models(self, covariance: FloatArray) -> FloatArray:
         """A sample that lacks the rare, unlikely labels shows less variance than the map implies.
@@ -167,35 +168,27 @@ class Uncertainty:
         shortfall = model @ whitening.T @ directions * np.sqrt(np.maximum(1 - effects, 0.0))
         return np.asarray(covariance + shortfall @ shortfall.T)
 
-    def _scale(self, place: int) -> float:
-        """Rao and Scott's: the design's variance over the likelihood's own. Only weights can lower it."""
-        assert self._design is not None
-        scale = float(self.covariance[place, place] / max(self.fit.bread[place, place], 1e-300))
-        return scale if self._design.is_weighted else max(scale, 1.0)
-
-    def _deviance(self, place: int, value: float, start: FloatArray) -> tuple[float, float, FloatArray]:
-        """Twice the rise of the least loss when one of the two parameters is held, its slope, and the map."""
-        fit, theta = self.fit, start.copy()
-        objective = penalised_loss(self.rows, self.spec.curvature(fit.profile), fit.profile)
-        theta[place] = value
-        if fit.free.count == 1:
-            sums = objective(theta, Need.GRADIENT)
-        else:
-            theta[1 - place] += (value - start[place]) * fit.bread[0, 1] / fit.bread[place, place]
-            solution = minimize(objective, theta, FreeDirections(2, np.eye(2)[:, [1 - place]]), fit.profile)
-            theta, sums = solution.theta, solution.sums
-        least = fit.sums.loss + self.spec.curvature(fit.profile) @ (fit.theta - fit.profile.identity) ** 2 / 2
-        return 2 * float(sums.loss - least), 2 * float(sums.gradient[place]), theta
-
-    def _profile_limit(self, place: int, critical: float, side: int) -> float:
-        """The deviance is convex, so Newton's method cannot fail from any point on the right side."""
-        theta = self.fit.theta
-        value = float(theta[place] + side * np.sqrt(critical * self.fit.bread[place, place]))
-        for _ in range(50):
-            deviance, slope, theta = self._deviance(place, value, theta)
-            if not side * slope > 0:
-                return side * np.inf
-            value -= (deviance - critical) / slope
-            if abs(deviance - critical) < 1e-4 * critical:
-                break
-        return value
+    @cached_property
+    def _profile_scales(self) -> tuple[FloatArray, FloatArray]:
+        """Rao and Scott's scale of each deviance, the design's variance over the likelihood's, and its df."""
+        design, (covariance, fourth) = self._design, self._leave_one_out
+        assert design is not None
+        seen, model = covariance.diagonal(), np.maximum(self.fit.bread.diagonal(), 1e-300)
+        is_scaled = design.is_weighted | (seen > model)
+        variance = np.where(is_scaled, seen, model)
+        if self.n_groups is None:
+            return variance / model, np.where(is_scaled, satterthwaite_df(seen, fourth, design), np.inf)
+        assert isinstance(self.rows, MemoryRows)
+        margins = self.rows.x[0] * (1 - 2 * self.rows.labels)
+        correlation = error_correlation(margins, self.rows.labels, design)
+        size, step = (
+            design.effective_size / design.kish_effective_size,
+            np.sqrt(fourth / np.maximum(seen, 1e-300)),
+        )
+        jackknife, df = self._covariance_and_df
+        effect = design_effect(jackknife.diagonal(), variance, size, step, correlation)
+        # Groups are never worth less than one row each, however wild a refit without one of them is.
+        is_capped = effect * korn_graubard_factor(df + 1, 0.05) > size
+        return np.where(is_capped, size, effect) * variance / model, np.where(
+            is_capped, satterthwaite_df(variance, fourth, replace(design, groups=None)), df
+        )

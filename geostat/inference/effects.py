@@ -53,22 +53,33 @@ def measured_design_effect(values: FloatArray, design: SamplingDesign, cell: Int
 
 
 def intraclass_correlation(values: FloatArray, design: SamplingDesign) -> float:
-    """The larger of the correlations within groups of ``values`` and of the labels, over pairs of cases."""
+    """The correlation of the ranks of ``values`` over pairs of cases that share a group."""
     assert design.groups is not None
-    counts, n = design.row_counts, design.nobs
-    pairs = float(np.square(sum_by(design.groups, counts)).sum()) - n
-    if pairs <= 0:
+    counts, n, level = design.row_counts, design.nobs, np.unique(values, return_inverse=True)[1]
+    sizes = sum_by(level, counts)
+    ranks = (np.cumsum(sizes) - sizes / 2)[level] / n - 0.5
+    pairs, spread = _pairs(design.groups, counts), float(counts @ ranks**2)
+    if pairs <= 0 or spread < 1e-12 * n:
         return 1.0
-    centred = values - counts @ values / n
-    spread = float(counts @ centred**2)
-    products = float(np.square(sum_by(design.groups, counts * centred)).sum()) - spread
-    cell = np.unique(design.groups * (design.labels.max() + 1) + design.labels, return_inverse=True)[1]
-    agreement = (float(np.square(sum_by(cell, counts)).sum()) - n) / pairs
-    chance = float(np.square(sum_by(design.labels, counts) / n).sum())
-    if spread < 1e-12 * n or chance > 1 - 1e-12:
-        return 1.0
-    both = (products / pairs * n / spread, (agreement - chance) / (1 - chance))
-    return float(np.clip(max(both), LEAST_CORRELATION, 1.0))
+    products = float(np.square(sum_by(design.groups, counts * ranks)).sum()) - spread
+    return float(np.clip(products / pairs * n / spread, LEAST_CORRELATION, 1.0))
+
+
+def error_correlation(fit: FloatArray, labels: IntArray, design: SamplingDesign) -> float:
+    """How alike a group's errors are taken to be: as its labels are, or as how well they ``fit``, if more.
+
+    For normal variables, no functions of two are more correlated than they are themselves.
+    """
+    assert design.groups is not None
+    counts, cell = design.row_counts, np.unique(design.groups * (labels.max() + 1) + labels, False, True)[1]
+    agreement = _pairs(cell, counts) / max(_pairs(design.groups, counts), 1.0)
+    chance = float(np.square(sum_by(labels, counts) / design.nobs).sum())
+    kappa = (agreement - chance) / (1 - chance) if chance < 1 - 1e-12 else 1.0
+    return max(intraclass_correlation(fit, design), kappa)
+
+
+def _pairs(part: IntArray, counts: FloatArray) -> float:
+    return float(np.square(sum_by(part, counts)).sum() - counts.sum())
 
 
 def student_quantile(units: Numbers, alpha: float) -> FloatArray:

@@ -87,8 +87,13 @@ class Spread:
             for step in steps
         )
 
-    def margins(self, alpha: float, pseudo: PseudoObservation) -> tuple[float, float, str]:
-        """How far the limits lie below and above the estimate, and the method's name."""
+    def margins(
+        self, alpha: float, pseudo: PseudoObservation, skew_share: float = 1.0
+    ) -> tuple[float, float, str]:
+        """How far the limits lie below and above the estimate, and the method's name.
+
+        ``skew_share`` is what a transformation of the estimate leaves of its skewness.
+        """
         t, design = float(student_quantile(self.units, alpha)), self.design
         name = (
             "cluster jackknife t"
@@ -103,7 +108,7 @@ class Spread:
         # side only guards against the sample's understating its own skewness.
         shift = self.third_moment / self.variance * (2 * t**2 + 1) / 6 if self.variance else 0.0
         below, above = (
-            t * float(np.hypot(self.variance**0.5, step)) + step + max(side * shift, 0.0)
+            t * float(np.hypot(self.variance**0.5, step)) + step + max(side * skew_share * shift, 0.0)
             for side, step in zip((-1, 1), map(self.clustered, pseudo), strict=True)
         )
         return below, above, f"{name}, skew-adjusted"

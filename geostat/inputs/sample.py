@@ -10,7 +10,7 @@ import numpy as np
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
-from geostat.inference.effects import intraclass_correlation
+from geostat.inference.effects import error_correlation
 from geostat.inputs.columns import Schema
 from geostat.inputs.labels import encode_labels
 from geostat.inputs.options import check_choice
@@ -162,8 +162,5 @@ def for_inference(sample: Sample) -> Sample:
         raise InputError(f"Intervals and tests need at least two {unit}, and there is only one.")
     if sample.groups is None:
         return sample
-    level = np.unique(sample.probability_of(sample.labels), return_inverse=True)[1]
-    sizes = np.bincount(level, sample.design.counts)
-    ranks = (np.cumsum(sizes) - sizes / 2)[level] / sample.nobs
-    correlation = intraclass_correlation(ranks, sample.design)
+    correlation = error_correlation(sample.probability_of(sample.labels), sample.labels, sample.design)
     return replace(sample, design=replace(sample.design, intraclass_correlation=correlation))

@@ -1,11 +1,13 @@
 """The measures of a whole set of forecasts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from geostat._types import FloatArray, IntArray
+from geostat.inference.effects import intraclass_correlation
 from geostat.inference.interval import Interval, clipped, mover_difference, without_limits
 from geostat.inference.means import mean_interval, paired_proportions_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
@@ -33,6 +35,16 @@ class Forecasts:
 
 def accuracy_interval(sample: Sample, alpha: float) -> Interval:
     return proportion_interval(sample.correct, None, sample.design, alpha, outcome_weights(sample, None))
+
+
+def accuracy_difference(first: Sample, second: Sample, alpha: float) -> Interval:
+    design = second.design
+    if design.groups is not None:
+        # Few predictions change, but the doubtful tenth, which nearly did, shows how those cluster.
+        confidence = np.minimum(first.confidence, second.confidence)
+        is_near = (first.predicted != second.predicted) | (confidence <= np.quantile(confidence, 0.1))
+        design = replace(design, intraclass_correlation=intraclass_correlation(1.0 * is_near, design))
+    return paired_proportions_interval(1.0 * second.correct - first.correct, design, alpha)
 
 
 def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:
@@ -93,9 +105,7 @@ OVERALL: dict[str, Measure[Forecasts]] = by_key(
         "Accuracy",
         "high",
         lambda f, alpha: accuracy_interval(f.sample, alpha),
-        lambda f, g, alpha: paired_proportions_interval(
-            1.0 * g.sample.correct - f.sample.correct, g.sample.design, alpha
-        ),
+        lambda f, g, alpha: accuracy_difference(f.sample, g.sample, alpha),
     ),
     Measure(
         "log_loss",

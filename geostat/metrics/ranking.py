@@ -10,7 +10,7 @@ from geostat.inference.means import Spread
 from geostat.inference.proportions import binomial_limits
 
 # DeLong's limits need this many misranked cases of the rarer outcome; see validation/adjustments.py.
-LEAST_MISRANKED = 5.0
+LEAST_MISRANKED = 10.0
 
 
 def auroc_influence(score: FloatArray, event: BoolArray, weights: FloatArray) -> tuple[float, FloatArray]:
@@ -57,6 +57,6 @@ def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, 
         return Interval(area, float(expit(centre - margin)), float(expit(centre + margin)), name)
     # At an area of 0.8, one more rare case, ranked at random, moves the log-odds by about this much.
     step = 2.0 * max(design.case_weights[side].max() / (design.weights @ side) for side in (event, ~event))
-    below, above, _ = spread.margins(alpha, (step, step))
+    below, above, _ = spread.margins(alpha, (step, step), 0.5 if design.groups is None else 1.0)
     low, high = max(float(expit(centre - below)), low), min(float(expit(centre + above)), high)
     return Interval(area, low, high, f"{name}, small-sample")

@@ -143,7 +143,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         is_fixed = np.reshape(~(result.sd > 1e-7 * uncorrelated.sd), np.shape(result.pvalue))
         if self.use_t and self.cov_type != "cluster" and use_t is not False:
             # Each hypothesis has the harmonic mean of its parameters' degrees of freedom, by their variances.
-            scaled = plain.t_test(hypotheses, cov_p=np.diag(self._variances() / self._df()))
+            scaled = plain.t_test(hypotheses, cov_p=np.diag(self._variances() / self._uncertainty().wald_df))
             df = np.reshape((uncorrelated.sd / np.maximum(scaled.sd, 1e-300)) ** 2, np.shape(result.pvalue))
             result.dist_args, result.df_denom = (df,), df
             result.pvalue = 2 * special.stdtr(df, -np.abs(np.reshape(result.tvalue, df.shape)))
@@ -193,7 +193,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
 
     def get_prediction(self, probs: Data = None) -> Prediction:
         """Calibrated probabilities with standard errors and intervals."""
-        covariance, df = self._covariance(), self._df()[self._variances() > 0]
+        covariance, df = self._covariance(), self._uncertainty().wald_df[self._variances() > 0]
         reference = stats.t(1 / np.mean(1 / df)) if self.use_t and len(df) else stats.norm
         return Prediction.of(self.calibrator, covariance, self._source.scores(probs), reference)
 

@@ -1,0 +1,199 @@
+"""Intervals, tests and certificates on audit samples and case-control samples."""
+
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+from study import arguments, in_parallel, load_probs, write
+
+import geostat as gs
+from geostat.datasets.simulation import draw_labels
+
+RARE = {1: 0.03}
+
+
+@dataclass
+class Population:
+    """With ``audited`` cases, the least confident 30% are labelled, and one in 20 of the rest."""
+
+    labels: NDArray
+    probs: NDArray
+    size: int
+    alpha: float
+    audited: bool
+
+    @property
+    def whole(self) -> dict:
+        return {} if self.audited else {"prevalence": RARE}
+
+    def draw(self, rng: np.random.Generator) -> tuple[NDArray, dict]:
+        if not self.audited:
+            return np.concatenate(
+                [rng.choice(np.flatnonzero(self.labels == j), self.size // 2) for j in (0, 1)]
+            ), self.whole
+        confidence, rows = self.probs.max(axis=1), rng.integers(len(self.labels), size=self.size)
+        weights = np.where(confidence[rows] <= np.quantile(confidence, 0.3), 1.0, 20.0)
+        kept = rng.random(self.size) < 1 / weights
+        return rows[kept], {"sampling_weights": weights[kept]}
+
+
+def intervals(labels: NDArray, probs: NDArray, zone: gs.deferral.NeutralZone, design: dict) -> dict:
+    found = {}
+    for prefix, table in [
+        ("", gs.metrics.evaluate(labels, probs, **design)),
+        ("zone: ", zone.evaluate(labels, probs, **design).to_frame()),
+    ]:
+        found |= {(prefix + name, 0): line[:3].tolist() for name, line in table.dropna().iterrows()}
+    for function in (gs.metrics.class_discrimination, gs.metrics.class_calibration):
+        table = function(labels, probs, **design)
+        for name in table.columns[1::3]:
+            found |= {
+                (name, j): line
+                for j, line in enumerate(table[[name, f"{name}_low", f"{name}_high"]].to_numpy())
+            }
+    results = gs.GeometricCalibrationModel(labels, probs, **design).fit()
+    return found | {
+        ("coefficients", j): line
+        for j, line in enumerate(np.column_stack([results.params, results.conf_int()]))
+    }
+
+
+def coverage(population: Population, seed: int, runs: int) -> dict[str, str]:
+    labels, probs, rng, seen = (
+        population.labels,
+        population.probs,
+        np.random.default_rng([10, seed]),
+        defaultdict(list),
+    )
+    zone = gs.deferral.fit_neutral_zone(labels, probs, method="plugin", deferral_rate=0.3, **population.whole)
+    truth = {key: line[0] for key, line in intervals(labels, probs, zone, population.whole).items()}
+    for _ in range(runs):
+        rows, design = population.draw(rng)
+        for key, line in intervals(labels[rows], probs[rows], zone, design).items():
+            seen[key] += [] if np.isnan(line).any() else [line]
+    cells = defaultdict(list)
+    for key, lines in seen.items():
+        estimate, low, high = np.transpose(lines)
+        spread = max(np.ptp(np.quantile(estimate, [0.025, 0.975])), 1e-9)
+        cells[key[0]].append(
+            (np.mean((low <= truth[key]) & (truth[key] <= high)), np.median(high - low) / spread)
+        )
+    return {
+        name: f"{100 * np.min(v, axis=0)[0]:.1f} ({np.median(v, axis=0)[1]:.1f})" for name, v in cells.items()
+    }
+
+
+def certificates(population: Population, seed: int, runs: int) -> list[str]:
+    labels, probs, alpha, rng = (
+        population.labels,
+        population.probs,
+        population.alpha,
+        np.random.default_rng([11, seed]),
+    )
+    curve = gs.deferral.risk_coverage_curve(labels, probs, **population.whole)
+    # The hardest fixed threshold is the first of the last run whose true error is above alpha.
+    edge, outcomes = curve.threshold[np.flatnonzero(curve.automated_error <= alpha)[-1] + 1], []
+    for _ in range(runs):
+        rows, design = population.draw(rng)
+        weights = design.get("sampling_weights", np.where(labels[rows] == 1, 1, 32))
+        line = []
+        for options in (design, {"freq_weights": weights}):
+            zone = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, **options)
+            true = curve[curve.threshold >= zone.threshold].tail(1)
+            line += [true.automated.sum(), true.automated_error.sum() > alpha]
+        fixed = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, threshold=edge, **design)
+        outcomes.append([*line, fixed.certified])
+    share, false, _, as_counts, at_edge = np.mean(outcomes, axis=0)
+    return [f"{alpha:g}", f"{share:.2f}", f"{false:.1%}", f"{at_edge:.1%}", f"{as_counts:.1%}"]
+
+
+def false_alarms(population: Population, seed: int, runs: int) -> list[str]:
+    """On simulated labels, drawn from the population's own probabilities."""
+    rng, rejected = np.random.default_rng([12, seed]), []
+    probs = population.probs[rng.choice(len(population.probs), 400_000, p=_shares(population))]
+    calibrated = Population(
+        draw_labels(probs, rng.random(len(probs))), probs, population.size, 0.0, population.audited
+    )
+    for _ in range(runs):
+        rows, design = calibrated.draw(rng)
+        design = design if population.audited else {"prevalence": {1: probs[:, 1].mean()}}
+        cases = (calibrated.labels[rows], probs[rows])
+        tests = [gs.diagnostics.cumulative_test(*cases, kind=kind, **design) for kind in ("top", "classwise")]
+        tests += [gs.diagnostics.kernel_test(*cases, resamples=199, **design)]
+        tests += [gs.GeometricCalibrationModel(*cases, **design).fit().test_identity()]
+        rejected.append([test.pvalue <= 0.05 for test in tests])
+    return [f"{rate:.1%}" for rate in np.mean(rejected, axis=0)]
+
+
+def _shares(population: Population) -> NDArray | None:
+    if population.audited:
+        return None
+    return np.array([0.97, 0.03])[population.labels] / np.bincount(population.labels)[population.labels]
+
+
+def populations(folder: Path) -> dict[str, Population]:
+    imdb, hpc, rng = load_probs(folder, "imdb"), load_probs(folder, "hpc_cv"), np.random.default_rng(0)
+    shifted = expit(logit(np.clip(imdb[1][:, 1], 1e-9, 1 - 1e-9)) + logit(0.03))
+    labels = np.arange(200_000) % 2
+    risk = expit(1.2 * (1.5 * rng.standard_normal(len(labels)) + 2.25 * (labels - 0.5) + logit(0.03)) + 0.3)
+    simulated = gs.datasets.simulate(200_000, A=[[0.8, 0], [0, 0.8]], spread=4.0)
+    return {
+        "audit, imdb": Population(*imdb, 5000, 0.05, True),
+        "audit, hpc_cv": Population(*hpc, 5000, 0.2, True),
+        "audit, simulated": Population(
+            simulated.labels.to_numpy(), simulated.probs.to_numpy(), 5000, 0.1, True
+        ),
+        "case-control, imdb": Population(imdb[0], np.column_stack([1 - shifted, shifted]), 1000, 0.01, False),
+        "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 600, 0.02, False),
+    }
+
+
+def main() -> None:
+    options = arguments(__doc__, runs=1000, data=True)
+    warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
+    named = populations(options.data)
+    jobs = [(population, seed, options.runs) for seed, population in enumerate(named.values())]
+    found = in_parallel(coverage, jobs)
+    write(
+        "weights-coverage",
+        ["", *named],
+        [[name, *(column[name] for column in found)] for name in found[0]],
+        f"Per cent coverage of 95% intervals in {options.runs:,} samples, for the worst class or "
+        "coefficient, and in brackets the median width over that of the estimates' middle 95%. An audit "
+        "labels the least confident 30% of 5,000 cases, and one in 20 of the rest at weight 20. A "
+        "case-control sample has 500 (imdb) or 300 rows of each class, and `prevalence` is 3%; imdb's "
+        "probabilities are moved to that prevalence.",
+    )
+    write(
+        "weights-certificates",
+        ["sample", "alpha", "automated", "false", "false at the edge", "false, weights as counts"],
+        [
+            [name, *line]
+            for name, line in zip(
+                named, in_parallel(certificates, [(*job[:2], 2 * job[2]) for job in jobs]), strict=True
+            )
+        ],
+        f"The mean share automated, and how often a certificate was false, in {2 * options.runs:,} such "
+        "samples, where delta allows 5%. 'At the edge' spends all of delta on a threshold whose true error "
+        "is just above alpha.",
+    )
+    write(
+        "weights-tests",
+        ["sample", "cumulative, top", "cumulative, classwise", "kernel", "identity"],
+        [
+            [name, *line]
+            for name, line in zip(
+                named, in_parallel(false_alarms, [(*job[:2], job[2] // 2) for job in jobs]), strict=True
+            )
+        ],
+        f"How often each test rejects at the 5% level in {options.runs // 2} such samples, with simulated "
+        "labels that are drawn from the probabilities.",
+    )
+
+
+if __name__ == "__main__":
+    main()

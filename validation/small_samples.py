@@ -1,0 +1,140 @@
+"""Coverage of the map's intervals with few groups or few rows, and of the comparison on real labels."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from inference import PAPER, affine
+from numpy.typing import NDArray
+from scipy.special import ndtr
+from study import arguments, in_parallel, load_probs, write
+
+import geostat as gs
+from geostat.datasets.simulation import draw_labels
+from geostat.inputs.sample import read_sample
+from geostat.splitting import split_by_group
+
+Model = gs.GeometricCalibrationModel
+Draw = Callable[[np.random.Generator], Model]
+
+
+def simulated(n_groups: int | None, log_sd: float, rng: np.random.Generator) -> Model:
+    """About 1,240 rows as in inference.py, in groups of lognormal sizes."""
+    normals, groups = rng.standard_normal((1241, 4)), None
+    if n_groups is not None:
+        sizes = np.exp(log_sd * rng.standard_normal(n_groups))
+        groups = np.repeat(
+            np.arange(n_groups), np.maximum(np.rint(1240 * sizes / sizes.sum()), 1).astype(int)
+        )
+        normals = 0.8**0.5 * rng.standard_normal((n_groups, 4))[groups]
+        normals += 0.2**0.5 * rng.standard_normal(normals.shape)
+    logits = 2 * normals[:, 1:]
+    labels = draw_labels(affine(PAPER)(logits[:, :-1] - logits[:, -1:]), ndtr(normals[:, 0]))
+    return Model(labels, logits, scale="logit", groups=groups)
+
+
+def resampled(labels: NDArray, probs: NDArray, groups: NDArray, size: int, rng: np.random.Generator) -> Model:
+    """``size`` whole groups, with replacement, and the population's floor."""
+    chosen = [np.flatnonzero(groups == group) for group in rng.choice(np.unique(groups), size)]
+    rows, drawn = np.concatenate(chosen), np.repeat(np.arange(size), list(map(len, chosen)))
+    floor = probs[probs > 0].min() / 2
+    return Model(labels[rows], probs[rows], groups=drawn if len(rows) > size else None, floor=floor)
+
+
+def coverage(name: str, draw: Draw, truth: NDArray, seed: int, runs: int) -> list[str]:
+    rng, covered, widths, chosen = np.random.default_rng([2026, seed]), [], [], []
+    for _ in range(runs):
+        model = draw(rng)
+        default = model.fit()
+        plain = model.fit(cov_type="HC0" if default.cov_type.startswith("HC") else "cluster")
+        low, high = np.transpose([default.conf_int(), plain.conf_int()], (2, 0, 1))
+        covered.append((low <= truth) & (truth <= high))
+        widths.append((high - low)[0] / (high - low)[1])
+        chosen.append(default.cov_type)
+    rates = [f"{rate:.1%}" for rate in np.mean(covered, axis=0).min(axis=1)]
+    return [name, max(set(chosen), key=chosen.count), *rates, f"{np.median(widths):.2f}"]
+
+
+def comparison(labels: NDArray, probs: NDArray, n: int, method: str, runs: int) -> list[float]:
+    """The target is what the five maps of each sample do on the whole population."""
+    rng, hits = np.random.default_rng([2026, n]), []
+    for run in range(runs):
+        rows = rng.integers(len(labels), size=n)
+        y, p = labels[rows], probs[rows]
+        line = gs.compare(y, p, methods=[method], rng=run, progress=False).differences.loc[method]
+        fold, structure = split_by_group(read_sample(y, p), [1] * 5, run), method.replace("geometric", "full")
+        maps = [Model(y[fold != k], p[fold != k]).fit(structure=structure).predict(probs) for k in range(5)]
+        for name in ("log_loss", "brier_score"):
+            score = partial(getattr(gs.metrics, name), labels)
+            miss = np.mean(list(map(score, maps))) - score(probs) - line[name]
+            low, high = line[f"{name}_low"] - line[name], line[f"{name}_high"] - line[name]
+            hits.append([low <= miss <= high, low <= 2**0.5 * miss <= high, high - low, miss])
+    covered, plain, width, miss = np.transpose(np.reshape(hits, (runs, 2, 4)))
+    return [
+        covered.mean(axis=1).min(),
+        plain.mean(axis=1).min(),
+        np.median(width[0]) / np.ptp(np.quantile(miss[0], [0.025, 0.975])),
+    ]
+
+
+def real_designs(folder: Path) -> list[tuple[str, Draw, NDArray]]:
+    designs = []
+    for name, sizes in [("hpc_cv", (150, 300, 1241)), ("imdb", (100, 300)), ("worldcup_ingame", (20, 60))]:
+        labels, probs = load_probs(folder, name)
+        groups = np.load(folder / f"{name}.npz").get("groups", np.arange(len(labels)))
+        truth = Model(labels, probs, floor=probs[probs > 0].min() / 2).fit().params.to_numpy()
+        unit = "matches" if name == "worldcup_ingame" else "rows"
+        designs += [
+            (f"{name}, {size:,} {unit}", partial(resampled, labels, probs, groups, size), truth)
+            for size in sizes
+        ]
+    return designs
+
+
+def main() -> None:
+    options = arguments(__doc__, runs=2000, data=True)
+    warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
+    designs = [
+        (f"simulated, {n} {kind} groups", partial(simulated, n, sd), PAPER.ravel())
+        for kind, sd in [("equal", 0.0), ("unequal", 1.0)]
+        for n in (10, 20, 60)
+    ]
+    designs += [
+        ("simulated, 1,241 rows", partial(simulated, None, 0.0), PAPER.ravel()),
+        *real_designs(options.data),
+    ]
+    write(
+        "small-samples",
+        ["sample", "default", "its coverage", "that of HC0 or cluster", "width over theirs"],
+        in_parallel(coverage, [(*design, seed, options.runs) for seed, design in enumerate(designs)]),
+        f"How often the worst coefficient's 95% interval covers the best map in {options.runs:,} runs, and "
+        "the median ratio of widths. Simulated groups hold about 1,240 rows with a latent correlation of "
+        "0.8; unequal sizes are lognormal with sd 1. Real sets are resampled with replacement. The methods "
+        "were chosen on other sizes and seeds.",
+        left=2,
+    )
+    jobs = [(n, method) for n in (1000, 5000) for method in ("geometric", "scalar", "intercept")]
+    population = load_probs(options.data, "soccer_club")
+    found = in_parallel(comparison, [(*population, *job, options.runs // 4) for job in jobs])
+    write(
+        "compare-coverage",
+        [
+            "method, less uncalibrated",
+            "rows",
+            "coverage",
+            "without the root of 2",
+            "width over the errors' middle 95%",
+        ],
+        [
+            [method, f"{n:,}", f"{a:.1%}", f"{b:.1%}", f"{c:.1f}"]
+            for (n, method), (a, b, c) in zip(jobs, found, strict=True)
+        ],
+        f"`compare` on {options.runs // 4} resamples of soccer_club, which is nearly calibrated: the worse "
+        "of the log loss and the Brier score, and the width for the log loss.",
+    )
+
+
+if __name__ == "__main__":
+    main()
