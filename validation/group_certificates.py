@@ -25,7 +25,8 @@ def simulated(n_groups: int, huge_share: float, huge_error: float, error: float,
                 for e in ESTIMANDS
             ]
         )
-    name = f"{n_groups:,} groups; {huge_share:.1%} have 100 rows at {huge_error:.0%} error, the rest one at {error:.1%}"
+    name = f"{n_groups:,} groups; {huge_share:.1%} have 100 rows at {huge_error:.0%} error, "
+    name += f"the rest one at {error:.2%}"
     rates = np.mean(certified, axis=0)
     return [
         name,

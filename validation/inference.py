@@ -114,8 +114,6 @@ def main() -> None:
             coverage("affine, 300 groups", paper, 1500, 5, runs),
             coverage("the same, ignoring the groups", paper, 1500, 5, runs, cov_type="HC0"),
             coverage("affine, 124 groups", paper, 1240, 10, runs),
-            coverage("affine, 62 groups (warned)", paper, 1240, 20, runs),
-            coverage("affine, 20 groups (warned)", paper, 1240, 62, runs),
             coverage("temperature", affine(0.7 * np.eye(2, 3)), 1241, 1, runs, structure="temperature"),
             coverage(
                 "fixed trace", affine(np.array([[0.8, 0.1, 0.3], [0, 1.2, 0]])), 1241, 1, runs, fix_trace=True

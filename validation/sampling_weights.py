@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,15 +31,21 @@ class Population:
     def whole(self) -> dict:
         return {} if self.audited else {"prevalence": RARE}
 
+    @cached_property
+    def weights(self) -> NDArray:
+        confidence = self.probs.max(axis=1)
+        return np.where(confidence <= np.quantile(confidence, 0.3), 1.0, 20.0)
+
+    @cached_property
+    def by_class(self) -> list[NDArray]:
+        return [np.flatnonzero(self.labels == j) for j in (0, 1)]
+
     def draw(self, rng: np.random.Generator) -> tuple[NDArray, dict]:
         if not self.audited:
-            return np.concatenate(
-                [rng.choice(np.flatnonzero(self.labels == j), self.size // 2) for j in (0, 1)]
-            ), self.whole
-        confidence, rows = self.probs.max(axis=1), rng.integers(len(self.labels), size=self.size)
-        weights = np.where(confidence[rows] <= np.quantile(confidence, 0.3), 1.0, 20.0)
-        kept = rng.random(self.size) < 1 / weights
-        return rows[kept], {"sampling_weights": weights[kept]}
+            return np.concatenate([rng.choice(rows, self.size // 2) for rows in self.by_class]), self.whole
+        rows = rng.integers(len(self.labels), size=self.size)
+        rows = rows[rng.random(self.size) < 1 / self.weights[rows]]
+        return rows, {"sampling_weights": self.weights[rows]}
 
 
 def intervals(labels: NDArray, probs: NDArray, zone: gs.deferral.NeutralZone, design: dict) -> dict:
@@ -66,7 +73,7 @@ def coverage(population: Population, seed: int, runs: int) -> dict[str, str]:
     labels, probs, rng, seen = (
         population.labels,
         population.probs,
-        np.random.default_rng([10, seed]),
+        np.random.default_rng([20, seed]),
         defaultdict(list),
     )
     zone = gs.deferral.fit_neutral_zone(labels, probs, method="plugin", deferral_rate=0.3, **population.whole)
@@ -92,7 +99,7 @@ def certificates(population: Population, seed: int, runs: int) -> list[str]:
         population.labels,
         population.probs,
         population.alpha,
-        np.random.default_rng([11, seed]),
+        np.random.default_rng([21, seed]),
     )
     curve = gs.deferral.risk_coverage_curve(labels, probs, **population.whole)
     # The hardest fixed threshold is the first of the last run whose true error is above alpha.
@@ -103,7 +110,7 @@ def certificates(population: Population, seed: int, runs: int) -> list[str]:
         line = []
         for options in (design, {"freq_weights": weights}):
             zone = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, **options)
-            true = curve[curve.threshold >= zone.threshold].tail(1)
+            true = curve.iloc[: np.searchsorted(-curve.threshold, -zone.threshold, "right")].tail(1)
             line += [true.automated.sum(), true.automated_error.sum() > alpha]
         fixed = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, threshold=edge, **design)
         outcomes.append([*line, fixed.certified])
@@ -113,7 +120,7 @@ def certificates(population: Population, seed: int, runs: int) -> list[str]:
 
 def false_alarms(population: Population, seed: int, runs: int) -> list[str]:
     """On simulated labels, drawn from the population's own probabilities."""
-    rng, rejected = np.random.default_rng([12, seed]), []
+    rng, rejected = np.random.default_rng([22, seed]), []
     probs = population.probs[rng.choice(len(population.probs), 400_000, p=_shares(population))]
     calibrated = Population(
         draw_labels(probs, rng.random(len(probs))), probs, population.size, 0.0, population.audited
@@ -148,7 +155,7 @@ def populations(folder: Path) -> dict[str, Population]:
             simulated.labels.to_numpy(), simulated.probs.to_numpy(), 5000, 0.1, True
         ),
         "case-control, imdb": Population(imdb[0], np.column_stack([1 - shifted, shifted]), 1000, 0.01, False),
-        "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 600, 0.02, False),
+        "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 2000, 0.02, False),
     }
 
 
@@ -165,7 +172,7 @@ def main() -> None:
         f"Per cent coverage of 95% intervals in {options.runs:,} samples, for the worst class or "
         "coefficient, and in brackets the median width over that of the estimates' middle 95%. An audit "
         "labels the least confident 30% of 5,000 cases, and one in 20 of the rest at weight 20. A "
-        "case-control sample has 500 (imdb) or 300 rows of each class, and `prevalence` is 3%; imdb's "
+        "case-control sample has 500 (imdb) or 1,000 rows of each class, and `prevalence` is 3%; imdb's "
         "probabilities are moved to that prevalence.",
     )
     write(

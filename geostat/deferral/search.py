@@ -104,5 +104,7 @@ def _advice(
     share = np.minimum(counts.total / (counts.effect * weight * cases), 1.0)
     divergence = special.rel_entr(rate, alpha) + special.rel_entr(1 - rate, 1 - alpha)
     place = int(starts[np.argmin(-np.log(levels[starts]) / (divergence * share)[starts])])
-    needed = cases_for_power(alpha, float(levels[place]), float(rate[place]), float(share[place]), POWER)
-    return place, needed if needed is None else max(needed, math.floor(cases) + 1)
+    needed = cases_for_power(alpha, float(levels[place]), float(rate[place]), 1.0, POWER)
+    return place, needed if needed is None else max(
+        math.ceil(needed / share[place] - 1e-9), math.floor(cases) + 1
+    )

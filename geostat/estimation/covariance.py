@@ -65,3 +65,14 @@ def whitener(covariance: FloatArray) -> FloatArray:
     values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
     varies = values > 1e-12 * max(values.max(), 1.0)
     return np.asarray((vectors[:, varies] / np.sqrt(values[varies])).T * scale)
+
+
+def at_least(model: FloatArray, covariance: FloatArray) -> FloatArray:
+    """Raise each generalised design effect, an eigenvalue of ``model^-1 covariance``, to at least 1.
+
+    A sample that lacks the rare, unlikely labels shows less variance than the map itself implies.
+    """
+    whitening = whitener(model)
+    effects, directions = np.linalg.eigh(whitening @ covariance @ whitening.T)
+    shortfall = model @ whitening.T @ directions * np.sqrt(np.maximum(1 - effects, 0.0))
+    return np.asarray(covariance + shortfall @ shortfall.T)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from geostat._types import FloatArray
-from geostat.estimation.covariance import whitener
+from geostat.estimation.covariance import at_least, sandwich
 from geostat.estimation.estimator import Estimate, Specification
 from geostat.estimation.jackknife import group_deviations, row_moments
-from geostat.estimation.objective import Rows, blas_threads
+from geostat.estimation.objective import Need, Rows, blas_threads
 from geostat.estimation.profile_likelihood import ProfileLikelihood
 from geostat.estimation.rows import MemoryRows
 from geostat.exceptions import InputError
@@ -68,6 +68,17 @@ class Uncertainty:
     @property
     def covariance(self) -> FloatArray:
         return self._covariance_and_df[0]
+
+    @cached_property
+    def model_covariance(self) -> FloatArray | None:
+        """The covariance if the map is true and cases are independent. None for weights by class."""
+        rows = self.rows
+        if not isinstance(rows, MemoryRows) or rows.design is None or not rows.design.is_weighted:
+            return self.fit.model_covariance
+        if rows.design.is_by_class:
+            return None
+        squared = replace(rows, weights=rows.design.weights * rows.design.case_weights)
+        return sandwich(self.fit.bread, np.asarray(squared.sums(self.fit.theta, Need.HESSIAN).hessian))
 
     @property
     def wald_df(self) -> FloatArray:
@@ -148,25 +159,15 @@ class Uncertainty:
     def _hc3(self) -> tuple[FloatArray, FloatArray]:
         design, (covariance, fourth) = self._design, self._leave_one_out
         assert design is not None
-        if not design.is_weighted:
-            return self._at_least_the_models(covariance), np.full(len(fourth), np.inf)
-        return covariance, satterthwaite_df(covariance.diagonal(), fourth, replace(design, groups=None))
+        df = satterthwaite_df(covariance.diagonal(), fourth, replace(design, groups=None))
+        if self.model_covariance is not None:
+            covariance = at_least(self.model_covariance, covariance)
+        return covariance, df if design.is_weighted else np.full(len(df), np.inf)
 
     @cached_property
     def _leave_one_out(self) -> tuple[FloatArray, FloatArray]:
         assert isinstance(self.rows, MemoryRows)
         return row_moments(self.rows, self.fit, is_centred=self.spec.penalty_scale == "mean")
-
-    def _at_least_the_models(self, covariance: FloatArray) -> FloatArray:
-        """A sample that lacks the rare, unlikely labels shows less variance than the map implies.
-
-        So each generalised design effect, an eigenvalue of ``model^-1 covariance``, is raised to at least 1.
-        """
-        model = self.fit.model_covariance
-        whitening = whitener(model)
-        effects, directions = np.linalg.eigh(whitening @ covariance @ whitening.T)
-        shortfall = model @ whitening.T @ directions * np.sqrt(np.maximum(1 - effects, 0.0))
-        return np.asarray(covariance + shortfall @ shortfall.T)
 
     @cached_property
     def _profile_scales(self) -> tuple[FloatArray, FloatArray]:
@@ -174,8 +175,10 @@ class Uncertainty:
         design, (covariance, fourth) = self._design, self._leave_one_out
         assert design is not None
         seen, model = covariance.diagonal(), np.maximum(self.fit.bread.diagonal(), 1e-300)
-        is_scaled = design.is_weighted | (seen > model)
-        variance = np.where(is_scaled, seen, model)
+        # Without weights, the least variance is the likelihood's own.
+        least = np.zeros(2) if self.model_covariance is None else self.model_covariance.diagonal()
+        least = least if design.is_weighted else model
+        variance, is_scaled = np.maximum(seen, least), seen > least
         if self.n_groups is None:
             return variance / model, np.where(is_scaled, satterthwaite_df(seen, fourth, design), np.inf)
         assert isinstance(self.rows, MemoryRows)

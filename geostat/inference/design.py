@@ -99,11 +99,16 @@ class SamplingDesign:
         is_by_class = self.prevalence is not None or np.allclose(factors[self.labels], self.case_weights)
         return np.where(totals > 0, factors, factors.max()) if is_by_class else np.ones(1)
 
+    @property
+    def is_by_class(self) -> bool:
+        """Whether a case's class decided its weight, as in a case-control study."""
+        return self.is_weighted and len(self._class_weights) > 1
+
     def weights_if(self, classes: IntArray | int, *, other: bool = False) -> FloatArray:
         """Each case's weight had it been of these classes; with ``other``, of the heaviest other class."""
-        if not self.is_weighted or len(factors := self._class_weights) == 1:
+        if not self.is_by_class:
             return self.case_weights
-        factors = np.append(factors, factors.max())
+        factors = np.append(self._class_weights, self._class_weights.max())
         places = np.minimum(classes, len(factors) - 1)
         second, first = np.argsort(factors[:-1])[-2:]
         new = factors[np.where(places == first, second, first)] if other else factors[places]

@@ -21,14 +21,17 @@ PseudoObservation = tuple[float, float]
 MOST_SKEWNESS = 0.15
 
 
-def pseudo_observation(change: FloatArray, chance: FloatArray, design: SamplingDesign) -> PseudoObservation:
+def pseudo_observation(
+    change: FloatArray, chance: FloatArray, weights_if: FloatArray, design: SamplingDesign
+) -> PseudoObservation:
     """The root-mean-square fall and rise, if each row's less likely outcome makes this ``change``.
 
-    Rows count by the root of that outcome's forecast ``chance``, which lets logits be twice too large.
+    Rows count by the root of that outcome's forecast ``chance``, which lets logits be twice too large, and by
+    the weight that the case would then have, since the heavy outcomes are those that go unseen.
     """
-    weights = design.weights * np.sqrt(np.maximum(chance, 0.0))
+    weights = design.weights * weights_if * np.sqrt(np.maximum(chance, 0.0))
     weights = weights if weights.any() else design.weights
-    change = np.where(weights > 0, change, 0.0)
+    change = np.where(weights > 0, change * weights_if, 0.0)
     down, up = (np.average(side(change, 0.0) ** 2, weights=weights) for side in (np.minimum, np.maximum))
     return float(down**0.5), float(up**0.5)
 

@@ -108,11 +108,11 @@ def _observed_expected(one: OneClass, alpha: float) -> Interval:
     if spread.units < 1 + 1e-9:
         return without_limits(ratio)
     (if_event, if_not), is_low = one.outcome_weights, risk < 0.5
-    change = np.where(is_low, if_event, -if_not) / events
-    if design.prevalence is not None:
-        # The design fixes the observed share, so only an unseen high risk can move the ratio.
-        change = -np.maximum(if_event, if_not) * share
-    pseudo = pseudo_observation(change, np.minimum(risk, 1 - risk), design)
+    # With the observed share fixed by the design, only the expected one can move.
+    change = np.where(is_low, 1.0, -1.0) / events if design.prevalence is None else -share
+    pseudo = pseudo_observation(
+        change, np.minimum(risk, 1 - risk), np.where(is_low, if_event, if_not), design
+    )
     below, above, method = spread.margins(alpha, pseudo)
     # Like a small count's, the upper limit is closer to symmetric on the plain scale.
     rise = float(np.exp(above)) if spread.is_near_normal(pseudo) else 1 + above

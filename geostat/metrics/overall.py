@@ -61,10 +61,9 @@ def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | N
         if not np.isfinite(change).any():
             return without_limits(sample.mean(seen))
     # Among other rows, one that gives its runner-up probability 0 is taken at its word.
-    change = np.where(np.isfinite(change), change, 0.0) * sample.design.weights_if(second)
-    return mean_interval(
-        seen, sample.design, alpha, pseudo_observation(change, probs[rows, second], sample.design)
-    )
+    change, design = np.where(np.isfinite(change), change, 0.0), sample.design
+    pseudo = pseudo_observation(change, probs[rows, second], design.weights_if(second), design)
+    return mean_interval(seen, design, alpha, pseudo)
 
 
 def log_loss_interval(sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:

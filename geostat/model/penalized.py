@@ -35,7 +35,7 @@ _GROUPS_PER_RESTRICTION = 50
 _LEAST_EVENTS = 5
 _COVARIANCES = {
     "HC0": "sandwich (HC0)",
-    "HC3": "sandwich with leverages (HC3), at least the nonrobust one",
+    "HC3": "sandwich with leverages (HC3)",
     "jackknife": "jackknife, refitted without each group, and t with Satterthwaite's df",
     "cluster": "cluster sandwich, with t({df:g}) and F references",
     "nonrobust": "nonrobust: assumes that the true map is affine",
@@ -150,8 +150,8 @@ class PenalizedResults(GeometricCalibrationResults):
             tests = [rao_scott_test(effect, working, robust, self._n_groups or round(self.nobs))]
         else:
             tests = [test(name, robust, self._n_groups)]
-        if self._is_thin and not is_weighted:
-            tests.append(test("nonrobust", working, None))
+        if (self._is_thin or is_weighted) and errors.model_covariance is not None:
+            tests.append(test("nonrobust", self._of_contrasts(contrasts, errors.model_covariance), None))
         return max(tests, key=lambda result: (result.pvalue, -result.statistic))
 
     def _of_contrasts(self, contrasts: FloatArray, covariance: FloatArray) -> FloatArray:
@@ -180,9 +180,7 @@ class PenalizedResults(GeometricCalibrationResults):
         errors = self._errors
         covariance = _COVARIANCES[errors.cov_type].format(df=self.df_resid_inference)
         if self._source.census.effective_size is not None:
-            covariance = "design-based " + covariance.replace(
-                "at least the nonrobust one", "and Satterthwaite's t"
-            )
+            covariance = f"design-based {covariance}"
         if spec.cov_type is None and errors.cov_type in ("HC3", "jackknife"):
             covariance += f"; chosen as {'groups' if errors.has_few_groups else 'informative rows'} are few"
         return [
