@@ -39,6 +39,7 @@ nav:
   - Getting started: index.md
   - Calibrate:
       - input.md
+      - sampling.md
       - choosing-a-fit.md
       - summary.md
       - scikit-learn.md
@@ -59,6 +60,7 @@ nav:
       - measured-results.md
       - paper.md
   - Reference:
+      - methods.md
       - api.md
       - architecture.md
 extra_css: [tables.css]

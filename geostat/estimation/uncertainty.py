@@ -20,6 +20,8 @@ from geostat.inference.effects import design_effect, error_correlation, korn_gra
 # Groups times rows times squared parameters. At the first, the refits take some seconds.
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
 _MOST_GROUPS_BY_DEFAULT = 1000
+# A 95% interval still covers 93% if the true variance is this many times the one that it assumes.
+_TOLERATED_EXCESS = 1.15
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,8 @@ class Uncertainty:
         # Without weights, the least variance is the likelihood's own.
         least = np.zeros(2) if self.model_covariance is None else self.model_covariance.diagonal()
         least = least if design.is_weighted else model
-        variance, is_scaled = np.maximum(seen, least), seen > least
+        is_scaled = seen > least * (1.0 if design.is_weighted or self.n_groups else _TOLERATED_EXCESS)
+        variance = np.where(is_scaled, seen, least)
         if self.n_groups is None:
             return variance / model, np.where(is_scaled, satterthwaite_df(seen, fourth, design), np.inf)
         assert isinstance(self.rows, MemoryRows)

@@ -1,0 +1,109 @@
+"""geostat's own adjustments, each held to its formula in docs/methods.md."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit, logit
+
+import geostat as gs
+from geostat.inference.design import SamplingDesign
+from geostat.inference.effects import design_effect, error_correlation
+from geostat.inference.means import paired_proportions_interval
+from geostat.inference.proportions import proportion_interval
+
+
+def test_three_pseudo_events_pull_a_design_effect_towards_their_own():
+    assert design_effect(2.0, 2.0, 11.0, 1.0, 1.0) == pytest.approx((2 + 3 * 11) / (2 + 3))
+    assert design_effect(2.0, 2.0, 11.0, 1.0, 0.1) == pytest.approx((2 + 3 * 2) / (2 + 3))
+
+
+def test_errors_are_taken_to_be_as_alike_as_the_labels_or_the_scores():
+    rng, groups = np.random.default_rng(0), np.arange(20_000) // 10
+    labels, design = rng.integers(2, size=20_000), SamplingDesign(groups, groups=groups)
+    scores = 0.5**0.5 * (rng.standard_normal(2000)[groups] + rng.standard_normal(20_000))
+    assert error_correlation(scores, labels, design) == pytest.approx(6 / np.pi * np.arcsin(0.25), abs=0.03)
+    assert error_correlation(scores, groups % 2, design) == pytest.approx(1)
+    assert error_correlation(rng.random(20_000), labels, design) == 0.05
+
+
+def test_a_weighted_proportion_allows_for_an_error_at_the_largest_weight():
+    weights = np.repeat([1.0, 20.0], [300, 35])
+    found = proportion_interval(
+        np.zeros(335, dtype=bool), None, SamplingDesign(np.arange(335) % 2, sampling_weights=weights), 0.05
+    )
+    # P(20 E > odds x G) = E exp(-odds G / 20), for an exponential E and the gamma G of the right cases.
+    scale = (weights**2).sum() / weights.sum()
+    odds = 20 / scale * (0.025 ** (-scale / weights.sum()) - 1)
+    assert found.high == pytest.approx(odds / (1 + odds))
+
+
+def test_paired_proportions_get_agresti_and_mins_limits():
+    change = np.repeat([1.0, -1.0, 0.0], [16, 9, 61])
+    found = paired_proportions_interval(change, SamplingDesign(np.zeros(86, dtype=int)), 0.05)
+    margin = stats.norm.ppf(0.975) * np.sqrt(26 - 7**2 / 88) / 88
+    assert (found.low, found.high, found.method) == (
+        pytest.approx(7 / 88 - margin),
+        pytest.approx(7 / 88 + margin),
+        "Agresti-Min",
+    )
+
+
+def test_few_misranked_cases_widen_delongs_interval():
+    rng = np.random.default_rng(0)
+    event = np.arange(400) < 25
+    score = rng.standard_normal(400) + 1.5 * event
+    wins = score[event, None] > score[~event]
+    area = wins.mean()
+    parts = [
+        (wins.mean(axis) - area) / np.sqrt(n * (n - 1)) / (area * (1 - area))
+        for axis, n in [(1, 25), (0, 375)]
+    ]
+    variance, third = (sum((part**k).sum() for part in parts) for k in (2, 3))
+    t, step = stats.t.ppf(0.975, 24), 2 / 25
+    below = t * np.sqrt(variance + step**2) + step - third / variance * (2 * t**2 + 1) / 12
+    assert gs.metrics.class_discrimination(event, expit(score)).loc[1, "auroc_low"] == pytest.approx(
+        expit(logit(area) - below)
+    )
+
+
+def test_a_bin_with_no_events_has_the_variance_of_its_forecasts():
+    """No event among 100 risks of 1% happens 37% of the time, so it shows no miscalibration."""
+    assert gs.metrics.calibration_error_interval([0] * 100, [0.01] * 100).low == 0
+
+
+def test_being_confident_and_right_on_few_rows_does_not_show_calibration():
+    """A true error of 2% gives no error in 100 rows 13% of the time."""
+    assert gs.metrics.calibration_error_interval([1] * 100, [0.9999] * 100).high > 0.02
+
+
+def test_one_rare_event_is_no_more_surprising_than_its_own_chance():
+    assert gs.diagnostics.cumulative_test([1] + [0] * 99, [0.001] * 100).pvalue > 1 - 0.999**100
+
+
+def test_the_absence_of_rare_events_does_not_alarm_the_kernel_test():
+    assert gs.diagnostics.kernel_test([0] * 100, np.linspace(0.005, 0.015, 100)).pvalue > 0.05
+
+
+def test_errors_that_move_against_each_other_add_their_margins():
+    """The gaps are 0.1 and -0.1, so more events raise one error just as they lower the other."""
+    labels = np.arange(4000) % 10 < 7
+    results = gs.GeometricCalibrationModel(np.arange(4000) % 10 < 8, [0.6] * 4000).fit(
+        0, 0, structure="intercept"
+    )
+    change = results.evaluate(labels, [0.6] * 4000)
+    before, after, difference = (
+        stage["l2_error"] for stage in (change.before, change.after, change.difference)
+    )
+    assert (difference.low, difference.high) == pytest.approx(
+        (after.low - before.high, after.high - before.low)
+    )
+
+
+def test_differences_across_folds_have_margins_of_root_two():
+    data = gs.datasets.simulate(3000, A=[[0.6, 0], [0, 0.6]])
+    found = gs.compare(data.labels, data.probs, methods=["scalar"]).differences.loc["scalar"]
+    fitted = gs.GeometricCalibrationModel(data.labels, data.probs).fit(structure="scalar")
+    plain = fitted.evaluate(data.labels, data.probs).difference["brier_score"]
+    assert (found.brier_score_high - found.brier_score_low) / (plain.high - plain.low) == pytest.approx(
+        2**0.5, rel=0.02
+    )
