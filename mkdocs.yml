@@ -47,8 +47,9 @@ nav:
   - Measure:
       - metrics.md
       - plots.md
-  - Defer:
+  - Decide:
       - deferral.md
+      - risk-models.md
       - planning.md
   - Document:
       - report.md

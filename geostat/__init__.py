@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from geostat import (
         calibrators,
         datasets,
+        decisions,
         deferral,
         diagnostics,
         exceptions,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     )
     from geostat.comparison import compare
     from geostat.model import GeometricCalibrationModel, GeometricCalibrationResults
+    from geostat.model_comparison import compare_models
     from geostat.report import validate
     from geostat.storage import load, save
     from geostat.workflow import calibrate_and_certify
@@ -37,7 +39,9 @@ __all__ = [
     "calibrate_and_certify",
     "calibrators",
     "compare",
+    "compare_models",
     "datasets",
+    "decisions",
     "deferral",
     "diagnostics",
     "exceptions",
@@ -59,6 +63,7 @@ _HOMES = {
     "GeometricCalibrationResults": "model",
     "calibrate_and_certify": "workflow",
     "compare": "comparison",
+    "compare_models": "model_comparison",
     "load": "storage",
     "save": "storage",
     "validate": "report",

@@ -41,6 +41,7 @@ METHODS = {
     "temperature": "Temperature",
     "intercept": "Geometric, b alone",
     "scalar": "Geometric, aI and b",
+    "update": "Geometric, closed test",
     "platt": "Platt (one-vs-rest)",
     "isotonic": "Isotonic",
     "geometric": "Geometric, fit()",
@@ -48,7 +49,7 @@ METHODS = {
 }
 # Past this, the folds of a full map take minutes, and only show that it overfits.
 _MOST_CLASSES_FOR_FULL = 20
-_ON_REQUEST = ("intercept", "scalar")
+_ON_REQUEST = ("intercept", "scalar", "update")
 _SCORES = {"accuracy": "accuracy", "log_loss": "log loss", "brier_score": "Brier", "ece": "ECE"}
 _DETECTION = {"auroc": "AUROC", "error_capture": "capture"}
 
@@ -152,7 +153,7 @@ def compare(
     methods
         Any of ``"uncalibrated"``, ``"temperature"``, ``"platt"``, ``"isotonic"``, ``"geometric"`` (the
         model's ``fit()``) and ``"regularized"``, which are the default, ``"geometric"`` only up to 20
-        classes; and ``"intercept"`` and ``"scalar"``, which are structures of ``fit()``.
+        classes; and ``"intercept"`` and ``"scalar"``, which are structures of ``fit()``, and ``"update"``.
     baseline
         The method that paired differences are taken against.
     deferral_rate

@@ -1,4 +1,4 @@
-"""Calibrators and neutral zones as versioned JSON."""
+"""Calibrators and decision rules as versioned JSON."""
 
 import hashlib
 import json
@@ -10,13 +10,15 @@ from geostat import calibrators
 from geostat._files import replacing
 from geostat._version import __version__
 from geostat.calibrators.base import fields_of
+from geostat.decisions import CostRule, TriageRule
+from geostat.decisions.triage import Promise
 from geostat.deferral import NeutralZone
 from geostat.deferral.rule import Rule
 from geostat.exceptions import InputError
 
 _FORMAT_VERSION = 2
 # What version 2 added, with the values that version 1 implies. A file that needs none of it is written as 1.
-_SINCE_VERSION_2 = {"estimand": "row", "effective_size": None}
+_SINCE_VERSION_2: dict[str, object] = {"estimand": "row", "effective_size": None, "warnings": []}
 # A full map of 3,000 classes takes about 200 MB.
 _MAX_BYTES = 500_000_000
 _KINDS: dict[str, type] = {
@@ -25,11 +27,15 @@ _KINDS: dict[str, type] = {
     "platt": calibrators.PlattCalibrator,
     "isotonic": calibrators.IsotonicCalibrator,
     "zone": NeutralZone,
+    "triage": TriageRule,
+    "costs": CostRule,
 }
+# Fields that hold a list of records.
+_RECORDS: dict[str, type] = {"rules": Rule, "promises": Promise}
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write a calibrator, a fit's calibrator, or a neutral zone. No training rows are saved.
+    """Write a calibrator, a fit's calibrator, or a zone or other rule. No training rows are saved.
 
     The file is replaced atomically, so a failure leaves any earlier version as it was.
     """
@@ -73,7 +79,7 @@ def dumps(obj: Any) -> str:
     content = _encode(obj)
     document = {
         "format": "geostat",
-        "version": 2 if content.keys() & _SINCE_VERSION_2 else 1,
+        "version": 2 if content.keys() & _SINCE_VERSION_2 or content["kind"] in ("triage", "costs") else 1,
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,
@@ -84,22 +90,22 @@ def dumps(obj: Any) -> str:
 def _encode(obj: Any) -> dict[str, Any]:
     kind = next((name for name, cls in _KINDS.items() if type(obj) is cls), None)
     if kind is None:
-        raise InputError(
-            f"Cannot save a {type(obj).__name__}. Pass a calibrator, fitted results or a neutral zone."
-        )
+        raise InputError(f"Cannot save a {type(obj).__name__}. Pass a calibrator, fitted results or a rule.")
     content = {"kind": kind, **fields_of(obj)}
     content = {key: value for key, value in content.items() if (key, value) not in _SINCE_VERSION_2.items()}
-    if kind == "zone":
-        content["rules"] = [fields_of(rule) for rule in obj.rules]
-        content["calibrator"] = obj.calibrator and _encode(obj.calibrator)
+    content |= {key: list(map(fields_of, content[key])) for key in _RECORDS if key in content}
+    if content.get("calibrator") is not None:
+        content["calibrator"] = _encode(content["calibrator"])
     return content
 
 
 def _decode(content: dict[str, Any]) -> Any:
     arguments = {name: value for name, value in content.items() if name != "kind"}
-    if content["kind"] == "zone":
-        arguments["rules"] = [Rule(**rule) for rule in content["rules"]]
-        arguments["calibrator"] = content["calibrator"] and _decode(content["calibrator"])
+    arguments |= {
+        key: [kind(**each) for each in content[key]] for key, kind in _RECORDS.items() if key in content
+    }
+    if content.get("calibrator") is not None:
+        arguments["calibrator"] = _decode(content["calibrator"])
     return _KINDS[content["kind"]](**arguments)
 
 

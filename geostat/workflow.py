@@ -18,7 +18,7 @@ from geostat.model.source import MemorySource
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, count
 
-FITS = ("regularized", "full", "diagonal", "scalar", "temperature", "intercept")
+FITS = ("regularized", "update", "full", "diagonal", "scalar", "temperature", "intercept")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,8 +65,8 @@ def calibrate_and_certify(
 ) -> CertifiedCalibration:
     """Fit the map on a random ``fit_share`` of the groups, and certify a neutral zone on the rest.
 
-    ``fit`` is ``"regularized"``, or a ``structure`` of the model's ``fit``. The other arguments are those
-    of ``GeometricCalibrationModel`` and ``fit_neutral_zone``.
+    ``fit`` is ``"regularized"``, ``"update"``, or a ``structure`` of the model's ``fit``. The other arguments
+    are those of ``GeometricCalibrationModel`` and ``fit_neutral_zone``.
 
     Examples
     --------
@@ -101,7 +101,9 @@ def fit_sample(
 ) -> GeometricCalibrationResults:
     """The model's fit to rows that are already checked."""
     check_choice("fit", fit, FITS)
-    if fit == "regularized" and cov_type is not None:
-        raise InputError("The regularized fit has no covariance. Leave cov_type= out.")
+    if fit in ("regularized", "update") and cov_type is not None:
+        raise InputError(f"The {fit} fit takes no choice of covariance. Leave cov_type= out.")
     model = SourceModel(MemorySource(sample, scale, floor, None))
+    if fit == "update":
+        return model.fit_update()
     return model.fit_regularized() if fit == "regularized" else model.fit(structure=fit, cov_type=cov_type)

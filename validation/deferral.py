@@ -108,6 +108,7 @@ def rare_failures(n_groups: int, expected: float, runs: int) -> str:
 
 def main() -> None:
     options = arguments(__doc__, runs=1000, data=True)
+    warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     raw = {
         name: Population(*load_probs(options.data, name), alpha) for name, alpha in (SETS | OTHERS).items()
     }

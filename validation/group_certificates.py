@@ -1,5 +1,7 @@
 """False certificates and automation under the two estimands, when rows come in groups."""
 
+import warnings
+
 import numpy as np
 from deferral import SETS, Population
 from study import arguments, in_parallel, load_probs, write
@@ -49,6 +51,7 @@ def real(population: Population, n_groups: int, runs: int) -> list[str]:
 
 def main() -> None:
     options = arguments(__doc__, runs=2000, data=True)
+    warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     designs = [
         (200, 0.005, 0.2, 0.01),
         (200, 0.005, 1.0, 0.0455),

@@ -1,9 +1,10 @@
-"""Make geostat/datasets/rand_visits.csv from the RAND data that statsmodels ships."""
+"""Make the two files in geostat/datasets from the RAND data that statsmodels ships."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from statsmodels.datasets import randhie
 
@@ -26,6 +27,22 @@ def main() -> None:
     frame["health"] = np.select(rated, ["good", "fair", "poor"], "excellent")
     target = Path(__file__).parent.parent / "geostat" / "datasets" / "rand_visits.csv"
     frame.to_csv(target, index=False, float_format="%.5g", lineterminator="\n")
+
+    is_heavy = (data["mdvis"] >= 14).to_numpy()
+    risks = {
+        name: model.fit(covariates[~held_out], is_heavy[~held_out]).predict_proba(covariates[held_out])[:, 1]
+        for name, model in [
+            ("heavy", LogisticRegression(C=np.inf, solver="newton-cholesky")),
+            ("naive_bayes", GaussianNB()),
+        ]
+    }
+    frame = pd.DataFrame(
+        {"label": np.where(is_heavy[held_out], "heavy", "usual"), **risks, "group": frame["group"]}
+    )
+    frame["coinsurance"] = np.rint(np.expm1(covariates["lncoins"][held_out])).astype(int).to_numpy()
+    frame.to_csv(
+        target.with_name("rand_heavy_use.csv"), index=False, float_format="%.4g", lineterminator="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -129,6 +129,12 @@ def false_alarms(population: Population, seed: int, runs: int) -> list[str]:
         rows, design = calibrated.draw(rng)
         design = design if population.audited else {"prevalence": {1: probs[:, 1].mean()}}
         cases = (calibrated.labels[rows], probs[rows])
+        if not population.audited and len(rejected) % 2:
+            # Every other sample comes as weights that also vary for a reason of their own.
+            kept = rng.random(len(rows)) < (chance := rng.choice([1.0, 0.8], len(rows)))
+            shares = np.array([1 - probs[:, 1].mean(), probs[:, 1].mean()])
+            design = {"sampling_weights": (shares[cases[0]] / chance)[kept]}
+            cases = (cases[0][kept], cases[1][kept])
         tests = [gs.diagnostics.cumulative_test(*cases, kind=kind, **design) for kind in ("top", "classwise")]
         tests += [gs.diagnostics.kernel_test(*cases, resamples=199, **design)]
         tests += [gs.GeometricCalibrationModel(*cases, **design).fit().test_identity()]
@@ -155,6 +161,7 @@ def populations(folder: Path) -> dict[str, Population]:
             simulated.labels.to_numpy(), simulated.probs.to_numpy(), 5000, 0.1, True
         ),
         "case-control, imdb": Population(imdb[0], np.column_stack([1 - shifted, shifted]), 1000, 0.01, False),
+        "case-control, small": Population(labels, np.column_stack([1 - risk, risk]), 200, 0.025, False),
         "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 2000, 0.02, False),
     }
 
@@ -172,8 +179,8 @@ def main() -> None:
         f"Per cent coverage of 95% intervals in {options.runs:,} samples, for the worst class or "
         "coefficient, and in brackets the median width over that of the estimates' middle 95%. An audit "
         "labels the least confident 30% of 5,000 cases, and one in 20 of the rest at weight 20. A "
-        "case-control sample has 500 (imdb) or 1,000 rows of each class, and `prevalence` is 3%; imdb's "
-        "probabilities are moved to that prevalence.",
+        "case-control sample has 500 (imdb), 100 (small, simulated) or 1,000 rows of each class, and "
+        "`prevalence` is 3%; imdb's probabilities are moved to that prevalence.",
     )
     write(
         "weights-certificates",
@@ -198,7 +205,8 @@ def main() -> None:
             )
         ],
         f"How often each test rejects at the 5% level in {options.runs // 2} such samples, with simulated "
-        "labels that are drawn from the probabilities.",
+        "labels that are drawn from the probabilities. Half of the case-control samples have weights by "
+        "class and by site.",
     )
 
 

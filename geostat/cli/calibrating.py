@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,7 @@ import geostat as gs
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
+from geostat.tables import Summarised
 
 
 def fit(
@@ -20,7 +21,7 @@ def fit(
         Path | None, Option("--output", "-o", help="Where to save the calibrator, as JSON.")
     ] = None,
     fit: Annotated[
-        str, Option(help="full, diagonal, scalar, temperature, intercept, or regularized.")
+        str, Option(help="full, diagonal, scalar, temperature, intercept, regularized, or update.")
     ] = "full",
     cov_type: Annotated[
         str | None,
@@ -78,7 +79,7 @@ def fit(
 
 
 def apply(
-    calibrator: Annotated[Path, Argument(help="The JSON that fit or validate wrote.", metavar="CALIBRATOR")],
+    calibrator: Annotated[Path, Argument(help="A saved calibrator or rule, as JSON.", metavar="CALIBRATOR")],
     file: o.File,
     output: Annotated[
         Path | None,
@@ -131,10 +132,23 @@ def compare(
     methods: Annotated[
         str | None, Option(help="Some of temperature,intercept,scalar,platt,isotonic,geometric,regularized.")
     ] = None,
-    baseline: Annotated[str, Option(help="The method that differences are taken against.")] = "uncalibrated",
-    folds: Annotated[int, Option(help="Of the cross-validation.")] = 5,
-    deferral_rate: Annotated[float, Option(help="The share deferred, for the error capture.")] = 0.345,
-    seed: Annotated[int, Option(min=0, help="Of the folds.")] = 0,
+    baseline: Annotated[
+        str | None, Option(help="The method that differences are taken against. [default: uncalibrated]")
+    ] = None,
+    folds: Annotated[int | None, Option(help="Of the cross-validation. [default: 5]")] = None,
+    deferral_rate: Annotated[
+        float | None, Option(help="The share deferred, for the error capture. [default: 0.345]")
+    ] = None,
+    seed: Annotated[int | None, Option(min=0, help="Of the folds. [default: 0]")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            help="Compare classifiers, not calibrators. Give it for each: old=a,b or just its column.",
+            metavar="NAME=COLUMNS",
+        ),
+    ] = None,
+    event: o.Event = None,
+    threshold: Annotated[float | None, Option(help="With --model, the risk for the net benefit.")] = None,
     classes: o.Classes = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
@@ -151,7 +165,7 @@ def compare(
     skip_rows: o.SkipRows = 0,
     skip_footer: o.SkipFooter = 0,
 ) -> None:
-    """Cross-validate the calibrators against each other."""
+    """Cross-validate calibrators against each other, or compare classifiers on the same cases."""
     from geostat.files.predictions import Roles, read_predictions
     from geostat.files.reading import Layout, read_sheet
 
@@ -167,22 +181,45 @@ def compare(
         sampling_weights,
         o.shares(prevalence),
     )
-    sample = read_predictions(table, roles)
-    found = gs.compare(
-        sample.labels,
-        sample.probs,
-        methods=o.names(methods),
-        baseline=baseline,
-        folds=folds,
-        deferral_rate=deferral_rate,
-        scale=scale,
-        floor=floor,
-        freq_weights=sample.design.counts,
-        sampling_weights=sample.design.sampling_weights,
-        prevalence=None if sample.design.prevalence is None else dict(enumerate(sample.design.prevalence)),
-        groups=sample.groups,
-        rng=seed,
-    )
+    crossing: dict[str, Any] = {
+        "methods": o.names(methods),
+        "baseline": baseline,
+        "folds": folds,
+        "deferral_rate": deferral_rate,
+        "seed": seed,
+        "floor": floor,
+    }
+    for name, value in (
+        crossing | {"probs": probs} if model else {"event": event, "threshold": threshold}
+    ).items():
+        if value is not None:
+            raise InputError(
+                f"--{name.replace('_', '-')} has no use {'with' if model else 'without'} --model. Leave it "
+                "out."
+            )
+    found: Summarised
+    if model:
+        from geostat.files.predictions import read_models
+        from geostat.model_comparison import compare_samples
+
+        samples = read_models(table, roles, o.models(model))
+        sample, found = next(iter(samples.values())), compare_samples(samples, scale, event, threshold, 0.05)
+    else:
+        sample = read_predictions(table, roles)
+        design, given = (
+            sample.design,
+            {name.replace("seed", "rng"): value for name, value in crossing.items() if value is not None},
+        )
+        found = gs.compare(
+            sample.labels,
+            sample.probs,
+            scale=scale,
+            freq_weights=design.counts,
+            sampling_weights=design.sampling_weights,
+            prevalence=None if design.prevalence is None else dict(enumerate(design.prevalence)),
+            groups=sample.groups,
+            **given,
+        )
     if as_json:
         console.show_json(found)
     else:

@@ -1,5 +1,6 @@
 """geostat plan and prove."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +26,14 @@ def plan(
     power: Annotated[float, Option(help="The chance wanted of certifying.")] = 0.8,
     precision: Annotated[float, Option(help="For the mean reliability score, at 99% confidence.")] = 0.1,
     n_classes: Annotated[int | None, Option(help="The number of classes, which sharpens that bound.")] = None,
+    prevalence: Annotated[
+        float | None, Option(help="The event's rate, to size a risk model's validation.")
+    ] = None,
+    c_statistic: Annotated[float | None, Option(help="With it, the AUROC that you expect.")] = None,
+    min_sensitivity: Annotated[float | None, Option(help="A sensitivity to certify.")] = None,
+    expected_sensitivity: Annotated[
+        float | None, Option(help="The true one of the threshold that you want certified.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Say how many cases a study needs, and write a template for its plan."""
@@ -40,6 +49,7 @@ def plan(
         for name, search in [("certify_fixed_threshold", False), ("certify_by_search", True)]
     }
     sizes["mean_reliability"] = gs.planning.reliability_sample_size(precision, 0.01, n_classes)
+    risk = _risk_sizes(prevalence, c_statistic, min_sensitivity, expected_sensitivity, power, delta)
     if output is not None:
         if output.exists():
             raise InputError(f"{output} exists, and may hold your plan. Give another name.")
@@ -61,11 +71,65 @@ def plan(
     )
     rows = [[title, f"{size:,}"] for title, size in zip(titles, sizes.values(), strict=True)]
     if as_json:
-        console.show_json(sizes)
+        console.show_json(sizes | {key: size for key, _, size in risk})
     else:
-        console.show(Summary("Cases needed", [Table("", (), rows, note)]))
+        lines = [[title, f"{size:,}"] for _, title, size in risk]
+        about = (
+            "Widths are of 95% intervals, for a calibrated model (Riley et al., 2021). Take the largest size."
+            * bool(c_statistic)
+        )
+        tables = [Table("For a risk model", (), lines, about)] * bool(risk)
+        console.show(
+            Summary("Cases needed", [*tables, Table("For a neutral zone" * bool(risk), (), rows, note)])
+        )
     if output is not None:
         console.remark(f"Wrote {output}")
+
+
+def _risk_sizes(
+    prevalence: float | None,
+    c_statistic: float | None,
+    least: float | None,
+    expected: float | None,
+    power: float,
+    delta: float,
+) -> list[tuple[str, str, int]]:
+    from geostat.inputs.options import check_fraction
+    from geostat.planning.validation import validation_sizes
+
+    if (c_statistic is not None and prevalence is None) or (expected is not None and least is None):
+        raise InputError(
+            "--c-statistic needs --prevalence, and --expected-sensitivity needs --min-sensitivity."
+        )
+    found = []
+    if prevalence is not None and c_statistic is not None:
+        titles = (
+            "O:E, to a width of 0.2",
+            "the calibration slope, to a width of 0.2",
+            "the AUROC, to a width of 0.1",
+        )
+        sizes = validation_sizes(prevalence, c_statistic).items()
+        found += [
+            (key, f"Cases to estimate {title}", size)
+            for title, (key, size) in zip(titles, sizes, strict=True)
+        ]
+    if least is not None:
+        events = gs.planning.sensitivity_sample_size(
+            least, expected_sensitivity=1.0 if expected is None else expected, power=power, delta=delta
+        )
+        found.append(("sensitivity_events", f"Events to certify a sensitivity of {least:g}", events))
+        if prevalence is not None:
+            check_fraction("--prevalence", prevalence)
+            found.append(
+                (
+                    "sensitivity_cases",
+                    "Cases that hold so many events, on average",
+                    math.ceil(events / prevalence),
+                )
+            )
+    if prevalence is not None and not found:
+        raise InputError("--prevalence needs --c-statistic or --min-sensitivity. Give one.")
+    return found
 
 
 def prove(

@@ -33,7 +33,7 @@ _FLAGS = {
     r'\bcov_type="(\w+)"': r"--cov-type \1",
     r"\bcov_type=": "--cov-type",
     r'\bestimand="group"': "--estimand group",
-    r"\b(probs|classes|groups|floor|alpha|delta|fit|shares|split|scale|raw)=(?![\w\"'])": r"--\1",
+    r"\b(probs|classes|groups|floor|alpha|delta|fit|shares|split|scale|raw|event)=(?![\w\"'])": r"--\1",
 }
 
 

@@ -34,6 +34,9 @@ Prevalence = Annotated[
         help="If rows were sampled by class, the population's shares: ill=0.02,well=0.98.", metavar="SHARES"
     ),
 ]
+Event = Annotated[
+    str | None, Option(help="The class whose risk matters. By default the second of two.", metavar="CLASS")
+]
 Scale = Annotated[str, Option(help="probability, or logit.")]
 Floor = Annotated[
     float | None, Option(help="Raise smaller probabilities to this. By default only zeros are raised.")
@@ -72,4 +75,16 @@ def shares(text: str | None) -> dict[str, float] | None:
         found = {}
     if len(found) < len(pairs):
         raise InputError(f"--prevalence must name each class once, as in ill=0.02,well=0.98, not {text!r}.")
+    return found
+
+
+def models(texts: list[str]) -> dict[str, str]:
+    """Each model's columns by its name, which is by default the columns' own."""
+    found = {
+        (name or columns).strip(): columns for name, _, columns in (text.rpartition("=") for text in texts)
+    }
+    if len(found) < max(len(texts), 2):
+        raise InputError(
+            "Give --model at least twice, each with its own name: --model old=p_old --model new=p_new."
+        )
     return found

@@ -26,3 +26,22 @@ def load_rand_visits() -> Dataset:
         "Naive Bayes predictions of doctor visits, RAND Health Insurance Experiment (public domain)."
     )
     return Dataset(frame, ("none", "few", "many"), description)
+
+
+def load_rand_heavy_use() -> Dataset:
+    """Held-out risks of a rare event: ``heavy`` use of doctors, against ``usual``.
+
+    Heavy use is 14 or more visits in a year. The rows and groups are those of ``load_rand_visits``. The risks
+    are from a logistic regression on insurance plan and health. The frame also has a second model's risk,
+    ``naive_bayes``, and the plan's ``coinsurance`` in per cent, which can stand in for a site.
+
+    Examples
+    --------
+    >>> load_rand_heavy_use().classes
+    ('usual', 'heavy')
+    """
+    with (files("geostat.datasets") / "rand_heavy_use.csv").open("rb") as stream:
+        frame = pd.read_csv(stream)
+    frame.insert(1, "usual", 1 - frame["heavy"])
+    description = "Risks of heavy use of doctors, RAND Health Insurance Experiment (public domain)."
+    return Dataset(frame, ("usual", "heavy"), description)

@@ -43,6 +43,11 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
         """Whether the input is ``"probability"`` or ``"logit"``."""
         return "probability" if self.calibrator is None else self.calibrator.scale
 
+    @property
+    def decisions(self) -> Sequence[Label]:
+        """What ``decide`` can give, besides None."""
+        return self.classes
+
     def predict(self, probs: Data) -> Data:
         """The probabilities that the rule judges: the calibrator's, if it has one."""
         scores, calibrated = self._read(probs)
@@ -56,7 +61,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
     def decide(self, probs: Data) -> Data:
         """For each case, the class that is decided, or None if it is deferred."""
         scores, calibrated = self._read(probs)
-        decisions = np.array([*self.classes, None], dtype=object)[self._choose(calibrated)]
+        decisions = np.array([*self.decisions, None], dtype=object)[self._choose(calibrated)]
         if scores.index is None:
             return decisions
         return pd.Series(decisions, index=scores.index, name="decision", dtype=object)
@@ -78,7 +83,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
 
     @abstractmethod
     def _choose(self, calibrated: FloatArray) -> IntArray:
-        """The column of each row's decision, or ``DEFERRED``."""
+        """The place of each row's decision in ``decisions``, or ``DEFERRED``."""
 
     @abstractmethod
     def _evaluate(self, calibrated: Sample, alpha: float) -> Result: ...
@@ -89,7 +94,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
 
 
 def choose(rule: DecisionRule[Result], calibrated: FloatArray) -> IntArray:
-    """``decide``, as column numbers, for probabilities that are already checked and calibrated."""
+    """``decide``, as places in ``decisions``, for probabilities that are already checked and calibrated."""
     return rule._choose(calibrated)
 
 

@@ -14,7 +14,7 @@ import math
 import numpy as np
 from scipy import special
 
-from geostat._types import FloatArray
+from geostat._types import BoolArray, FloatArray
 from geostat.simplex import confidence_to_reliability
 
 # Calibrated probabilities make a test most powerful where 1 - confidence is halfway between alpha and
@@ -26,11 +26,17 @@ _STARTS = {-20.0: 0.01, -12.0: 0.01, -6.0: 0.04, -3.0: 0.05, -1.2: 0.1, 0.0: 0.7
 _STEP, _FARTHEST = 0.02, 16.0
 
 
+def doubt_grid(main: float) -> FloatArray:
+    """Rising values of 1 - confidence, with the main start at ``main``."""
+    offsets = np.arange(round(min(_STARTS) / _STEP), round(_FARTHEST / _STEP) + 1) * _STEP
+    return np.asarray(special.expit(special.logit(main) + offsets))
+
+
 def grid(alpha: float, sensitivity: float) -> FloatArray:
     """Thresholds on R, from strict to lenient. The last, 0, automates everything."""
-    offsets = np.arange(round(min(_STARTS) / _STEP), round(_FARTHEST / _STEP) + 1) * _STEP
-    confidence = special.expit(-special.logit(_MAIN_DOUBT * alpha) - offsets)
-    return np.append(confidence_to_reliability(confidence, sensitivity=sensitivity), 0.0)
+    return np.append(
+        confidence_to_reliability(1 - doubt_grid(_MAIN_DOUBT * alpha), sensitivity=sensitivity), 0.0
+    )
 
 
 def shares(alpha: float, delta: float, n: float) -> FloatArray:
@@ -50,15 +56,17 @@ def main_share(alpha: float, delta: float, n: float) -> float:
     return float(shares(alpha, delta, n)[round(-min(_STARTS) / _STEP)])
 
 
+def rejections(pvalues: FloatArray, levels: FloatArray) -> BoolArray:
+    level, rejected = 0.0, []
+    for pvalue, brought in zip(pvalues.tolist(), levels.tolist(), strict=True):
+        level = level + brought if pvalue <= level + brought else 0.0
+        rejected.append(level > 0)
+    return np.array(rejected)
+
+
 def most_lenient_certified(pvalues: FloatArray, levels: FloatArray) -> int | None:
-    level, found = 0.0, None
-    for place, (pvalue, brought) in enumerate(zip(pvalues.tolist(), levels.tolist(), strict=True)):
-        level += brought
-        if level > 0 and pvalue <= level:
-            found = place
-        else:
-            level = 0.0
-    return found
+    certified = np.flatnonzero(rejections(pvalues, levels))
+    return int(certified[-1]) if len(certified) else None
 
 
 def flawless_cases_needed(alpha: float, delta: float) -> int:

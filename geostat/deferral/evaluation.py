@@ -1,12 +1,13 @@
 """What a deferral rule does on labelled rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, FloatArray, IntArray
+from geostat._types import BoolArray, FloatArray, IntArray, Label
 from geostat.deferral.base import DEFERRED
 from geostat.deferral.curve import curve_of
 from geostat.inference.interval import Interval, mover_ratio
@@ -123,9 +124,7 @@ class ZoneEvaluation(Summarised):
         rows = [[each.title, show(getattr(self, key))] for key, each in ZONE.items()]
         methods = describe_methods((each.title, getattr(self, key).method) for key, each in ZONE.items())
         tables = [Table("", ["", f"estimate [{100 * (1 - self.alpha):g}% interval]"], rows, methods)]
-        if len(self.confusion) <= _MOST_CLASSES_SHOWN:
-            lines = [[str(name), *map(count, line)] for name, *line in self.confusion.itertuples()]
-            tables.append(Table("Decisions", ["true class", *map(str, self.confusion.columns)], lines))
+        tables += confusion_summary(self.confusion)
         return Summary(f"Neutral zone on {self._rows}", tables)
 
 
@@ -143,17 +142,26 @@ def evaluate_decisions(decisions: Decisions, alpha: float) -> ZoneEvaluation:
     )
 
 
-def confusion_table(sample: Sample, choices: IntArray) -> pd.DataFrame:
-    c, last = len(sample.classes), "deferred"
-    while last in sample.classes:
+def confusion_table(
+    sample: Sample, choices: IntArray, decisions: Sequence[Label] | None = None
+) -> pd.DataFrame:
+    names, last = decisions or sample.classes, "deferred"
+    while last in names:
         last = f"({last})"
-    cells = sample.labels * (c + 1) + np.where(choices == DEFERRED, c, choices)
-    counts = np.bincount(cells, sample.weights, c * (c + 1)).reshape(c, c + 1)
+    shape = len(sample.classes), len(names) + 1
+    counts = np.bincount(sample.labels * shape[1] + choices % shape[1], sample.weights, shape[0] * shape[1])
     return pd.DataFrame(
-        counts if sample.design.is_weighted else counts.astype(np.int64),
+        (counts if sample.design.is_weighted else counts.astype(np.int64)).reshape(shape),
         index=pd.Index(sample.classes, name="true"),
-        columns=pd.Index([*sample.classes, last], name="decision"),
+        columns=pd.Index([*names, last], name="decision"),
     )
+
+
+def confusion_summary(confusion: pd.DataFrame) -> list[Table]:
+    """The table, if there is room for it."""
+    lines = [[str(name), *map(count, line)] for name, *line in confusion.itertuples()]
+    table = Table("Decisions", ["true class", *map(str, confusion.columns)], lines)
+    return [table] * (len(confusion) <= _MOST_CLASSES_SHOWN)
 
 
 def _per_class(decisions: Decisions, alpha: float) -> pd.DataFrame:

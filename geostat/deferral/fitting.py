@@ -1,22 +1,29 @@
 """Choose the threshold of a neutral zone."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from geostat._types import Data, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with, rows_fitted_on
+from geostat.deferral.base import DEFERRED, choose
+from geostat.deferral.rule import Rule
 from geostat.deferral.search import Target, certified_rule, plugin_rule
+from geostat.deferral.summary import rate
 from geostat.deferral.zone import ESTIMANDS, METHODS, NeutralZone, check_sensitivity
 from geostat.exceptions import InputError, warn
+from geostat.inference.design import sum_by
 from geostat.inputs.columns import list_names
 from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample
 from geostat.simplex import reliability_score
+from geostat.tables import percent
 
-Alpha = float | Mapping[Any, float]
+Alpha = float | Mapping[Any, float | None]
 
 
 def fit_neutral_zone(
@@ -46,7 +53,7 @@ def fit_neutral_zone(
     ----------
     alpha
         The error rate allowed among automated cases, 0.05 by default, or a mapping that gives one for each
-        predicted class.
+        predicted class. There, None means that the class is never automated.
     delta
         The chance allowed that the promise is broken, over all classes together.
     method
@@ -102,12 +109,18 @@ def zone_for(
     scores = reliability_score(sample.probs, sensitivity=sensitivity)
     rules = []
     for j, own in enumerate(alphas):
-        target = Target(own, delta / len(alphas), None if len(alphas) == 1 else j, estimand)
+        if own is None:
+            cases = float(sample.weights @ (sample.predicted == j))
+            rules.append(Rule(threshold=None, alpha=None, cases=cases, automated=0.0, errors=0.0))
+            continue
+        target = Target(
+            own, delta / (len(alphas) - alphas.count(None)), None if len(alphas) == 1 else j, estimand
+        )
         if method == "plugin":
             rules.append(plugin_rule(sample, scores, target, deferral_rate))
         else:
             rules.append(certified_rule(sample, scores, target, sensitivity, threshold))
-    return NeutralZone(
+    zone = NeutralZone(
         classes=sample.classes,
         columns=sample.scores.schema.columns,
         rules=rules,
@@ -119,6 +132,39 @@ def zone_for(
         effective_size=sample.design.effective_size if sample.design.is_weighted else None,
         calibrator=calibrator,
     )
+    zone = replace(zone, warnings=flattery(zone, sample))
+    for message in zone.warnings:
+        warn(message)
+    return zone
+
+
+def flattery(zone: NeutralZone, calibrated: Sample) -> list[str]:
+    """The ways in which a low error among automated cases hides that a class is being missed."""
+    choices, totals = (
+        choose(zone, calibrated.probs),
+        sum_by(calibrated.labels, calibrated.weights, len(zone.classes)),
+    )
+    if (choices == DEFERRED).all() or np.count_nonzero(totals) < 2:
+        return []
+    commonest, found = int(totals.argmax()), []
+    alpha, blind = zone.rules[commonest % len(zone.rules)].alpha, 1 - totals[commonest] / totals.sum()
+    if alpha is not None and alpha >= blind:
+        found.append(
+            f"Always deciding {zone.classes[commonest]!r} is wrong for only {percent(blind)} of cases, so an "
+            f"error of {rate(alpha)} can be met without the classifier."
+        )
+    wrong = sum_by(
+        calibrated.labels,
+        calibrated.weights * ((choices != DEFERRED) & (choices != calibrated.labels)),
+        len(totals),
+    )
+    if missed := [
+        name for name, errors, total in zip(zone.classes, wrong, totals, strict=True) if errors > total / 2
+    ]:
+        found.append(f"Most cases of {list_names(missed)} are automated as another class.")
+    return [
+        f"{' '.join(found)} To limit the cases of a class that are missed, use gs.decisions.fit_triage."
+    ] * bool(found)
 
 
 def check_estimand(estimand: str, sample: Sample) -> None:
@@ -132,7 +178,7 @@ def check_estimand(estimand: str, sample: Sample) -> None:
         )
 
 
-def read_alphas(alpha: Alpha, sample: Sample) -> list[float]:
+def read_alphas(alpha: Alpha, sample: Sample) -> list[float | None]:
     """One alpha, or one for each class in the order of the columns."""
     if not isinstance(alpha, Mapping | pd.Series):
         check_fraction("alpha", alpha)
@@ -141,9 +187,15 @@ def read_alphas(alpha: Alpha, sample: Sample) -> list[float]:
     absent: list[Label] = [name for j, name in enumerate(sample.classes) if j not in given]
     if absent:
         raise InputError(f"alpha has no value for class {list_names(absent)}. Give one for every class.")
-    for j, value in given.items():
-        check_fraction(f"alpha[{sample.classes[j]!r}]", value)
-    return [float(given[j]) for j in range(len(given))]
+    alphas = [
+        None if isinstance(alpha, pd.Series) and pd.isna(given[j]) else given[j] for j in range(len(given))
+    ]
+    for name, value in zip(sample.classes, alphas, strict=True):
+        if value is not None:
+            check_fraction(f"alpha[{name!r}]", value)
+    if alphas.count(None) == len(alphas):
+        raise InputError("Every class's alpha is None, so nothing could be automated. Give one a value.")
+    return [value and float(value) for value in alphas]
 
 
 def _check_target(

@@ -29,18 +29,20 @@ class Target:
     column: int | None
     estimand: str
 
+    def weights(self, sample: Sample) -> FloatArray:
+        """What each row counts for."""
+        if self.estimand == "row" or sample.groups is None:
+            return sample.weights
+        return np.asarray(sample.weights / sum_by(sample.groups, sample.weights)[sample.groups])
+
     def rows(self, sample: Sample) -> BoolArray:
         return np.full(len(sample.labels), True) if self.column is None else sample.predicted == self.column
 
 
 def plugin_rule(sample: Sample, scores: FloatArray, target: Target, deferral_rate: float | None) -> Rule:
-    rows, weights = target.rows(sample), sample.weights
+    rows, weights = target.rows(sample), target.weights(sample)
     scores, wrong, cases = scores[rows], ~sample.correct[rows], float(weights @ rows)
-    levels, automated, errors = counted = running_counts(scores, wrong, weights[rows])
-    if target.estimand == "group":
-        assert sample.groups is not None
-        once = weights / sum_by(sample.groups, weights)[sample.groups]
-        levels, automated, errors = running_counts(scores, wrong, once[rows])
+    levels, automated, errors = running_counts(scores, wrong, weights[rows])
     if deferral_rate is None:
         places = np.flatnonzero(errors <= target.alpha * automated * (1 + 1e-12))[-1:]
     else:
@@ -49,8 +51,8 @@ def plugin_rule(sample: Sample, scores: FloatArray, target: Target, deferral_rat
         threshold=float(levels[places[0]]) if len(places) else None,
         alpha=target.alpha if deferral_rate is None else None,
         cases=cases,
-        automated=float(counted[1][places].sum()),
-        errors=float(counted[2][places].sum()),
+        automated=float(automated[places].sum()),
+        errors=float(errors[places].sum()),
     )
 
 
@@ -72,21 +74,23 @@ def certified_rule(
     pvalues = (
         tally.group_pvalues(alpha) if target.estimand == "group" else counts.pvalues(alpha, error_weight)
     )
-    found, cases = certify.most_lenient_certified(pvalues, levels), float(sample.weights @ rows)
+    weights = target.weights(sample)
+    found, cases = certify.most_lenient_certified(pvalues, levels), float(weights @ rows)
     place, needed = found, None
     if place is None:
-        place, needed = _advice(counts, error_weight, cases, target, is_search=fixed is None)
+        place, needed = advice(counts, error_weight, cases, target, is_search=fixed is None)
+    automated = weights * (tally.scores >= thresholds[place])
     return Rule(
         threshold=None if found is None else float(thresholds[found]),
         alpha=alpha,
         cases=cases,
-        automated=float(counts.total[place]),
-        errors=float(counts.events[place]),
+        automated=float(automated.sum()),
+        errors=float(automated @ tally.wrong),
         cases_needed=needed,
     )
 
 
-def _advice(
+def advice(
     counts: Counts, weight: float, cases: float, target: Target, *, is_search: bool
 ) -> tuple[int, int | None]:
     """The most promising threshold, and the cases that certify it with ``POWER``, at its rates.

@@ -8,6 +8,7 @@ import numpy as np
 from geostat.deferral.certify import flawless_cases_needed
 from geostat.deferral.rule import Rule
 from geostat.deferral.search import POWER
+from geostat.inference.betting import flawless_values_needed
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.proportions import binomial_limits
 from geostat.tables import Summary, Table, count, number, percent
@@ -22,15 +23,21 @@ def zone_summary(zone: Any, confidences: Sequence[float]) -> Summary:
     header = ["predicted", "alpha", "R at least", "confidence", "cases", "automated", "errors"]
     note = f"R = exp(-{zone.sensitivity:g} x Fisher-Rao distance to the nearest vertex). "
     note += "The counts are from the rows that tested or chose the threshold; use evaluate() on others."
+    if zone.estimand == "group":
+        note += " Each group counts as one case, shared among its rows."
     if zone.effective_size is not None:
         note += f" They are weighted to the population, and the effective size is {zone.effective_size:,.0f}."
     failures = [
         _failure(rule, zone, "" if len(names) == 1 else f" for class {name!r}")
         for name, rule in zip(zone.classes, zone.rules, strict=False)
-        if rule.threshold is None
+        if rule.threshold is None and rule.alpha is not None
     ]
     title = "Neutral zone, certified" if zone.certified else "Neutral zone, not certified"
-    return Summary(title, [Table("", header, rows, note)], [*failures, *_promise(zone)])
+    return Summary(
+        title,
+        [Table("", header, rows, note)],
+        [*(f"Warning: {text}" for text in zone.warnings), *failures, *_promise(zone)],
+    )
 
 
 def rate(value: float) -> str:
@@ -61,7 +68,8 @@ def _failure(rule: Rule, zone: Any, where: str) -> str:
             f"No threshold{where} has an error of at most {rate(rule.alpha)}, so such cases are all deferred."
         )
     text = f"No threshold can be certified{where}, so {'such' if where else 'all'} cases are deferred. "
-    least = flawless_cases_needed(rule.alpha, zone.delta / len(zone.rules))
+    fewest = flawless_values_needed if zone.estimand == "group" else flawless_cases_needed
+    least = fewest(rule.alpha, zone.delta / sum(each.alpha is not None for each in zone.rules))
     unit = "cases" if zone.n_groups is None else "groups"
     text += f"Certifying {rate(rule.alpha)} takes at least {least:,} automated {unit}, all of them right. "
     if rule.cases_needed is not None:
@@ -74,7 +82,7 @@ def _failure(rule: Rule, zone: Any, where: str) -> str:
     if rule.cases < least:
         return text + f"There are only {count(rule.cases)} cases."
     if zone.estimand == "group":
-        return text + "Counting each group once takes more than that, and more again for each error."
+        return text + "Each error calls for more."
     return text + "No threshold's error here is clearly below alpha, so more rows may not be enough."
 
 
@@ -90,7 +98,7 @@ def _promise(zone: Any) -> list[str]:
     )
     promise = (
         f"With probability at least {rate(1 - zone.delta)} over the draw of these rows, the true error among "
-        f"{bound} (Learn-then-Test). "
+        f"{bound}{', with each group counted once' * (zone.estimand == 'group')} (Learn-then-Test). "
     )
     promise += basis_of_promise(zone.n_groups, zone.effective_size is not None, zone.estimand)
     unit = "rows" if zone.n_groups is None else "groups"
@@ -132,8 +140,12 @@ def basis_of_promise(n_groups: int | None, is_weighted: bool, estimand: str = "r
 def _no_promise(zone: Any) -> str:
     text = "The plug-in threshold has no guarantee"
     rule = zone.rules[0]
-    text += "." if rule.alpha is None else ": its true error is above alpha in up to half of all samples."
-    if len(zone.rules) == 1 and rule.automated and zone.effective_size is None:
+    text += (
+        "."
+        if all(each.alpha is None for each in zone.rules)
+        else ": its true error is above alpha in up to half of all samples."
+    )
+    if len(zone.rules) == 1 and rule.automated and zone.effective_size is None and zone.estimand == "row":
         limit = binomial_limits(np.array(rule.errors), np.array(rule.automated), 2 * zone.delta)[1]
         text += (
             " Even if it had been fixed beforehand and the rows were independent, the "

@@ -46,6 +46,23 @@ class Tally:
         variance = ee - 2 * counts.rate * ne + counts.rate**2 * nn
         return counts.with_groups(variance, nn, min(delta, 0.25), correlation=None)
 
+    def share_of_wrong(self, delta: float) -> Counts:
+        """Among the ``wrong`` rows alone, those that are automated as events."""
+        design, first = self.design, self._first
+        weights = design.weights * self.wrong
+        events, squares = (self._running(first, v) for v in (weights, weights * design.case_weights))
+        others, other_squares = (
+            np.cumsum(sum_by(first, v, len(events) + 1)[::-1])[-2::-1]
+            for v in (weights, weights * design.case_weights)
+        )
+        counts = Counts(events, others, squares, other_squares)
+        if design.groups is None:
+            return counts
+        sizes, (errors, before) = sum_by(design.groups, weights), self._in_groups(weights)
+        ne = self._running(first, weights * sizes[design.groups])
+        ee, nn = self._running(first[self._order], errors**2 - before**2), np.full(len(events), sizes @ sizes)
+        return counts.with_groups(ee - 2 * counts.rate * ne + counts.rate**2 * nn, nn, min(delta, 0.25), None)
+
     def group_pvalues(self, alpha: float) -> FloatArray:
         """Each group counts once, by its mean of ``automated x (wrong - alpha)``, which is bounded."""
         groups, counts = self.design.groups, self.design.row_counts

@@ -27,7 +27,8 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     """Defers a case when its reliability score is below the threshold. Made by ``fit_neutral_zone``.
 
     With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
-    ``effective_size`` is that of the rows that it was chosen on, if they had sampling weights.
+    ``effective_size`` is that of the rows that it was chosen on, if they had sampling weights, and
+    ``warnings`` are those that its fit gave.
     """
 
     rules: Sequence[Rule]
@@ -37,10 +38,12 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     n_groups: int | None = None
     estimand: str = "row"
     effective_size: float | None = None
+    warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "rules", tuple(self.rules))
+        object.__setattr__(self, "warnings", tuple(map(str, self.warnings)))
         check_choice("method", self.method, METHODS)
         check_choice("estimand", self.estimand, ESTIMANDS)
         check_fraction("delta", self.delta)
@@ -60,7 +63,7 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
 
     @property
     def alpha(self) -> Any:
-        """The error allowed, or None if the zone was fitted to a deferral rate."""
+        """The error allowed. None for a class that is never automated, or with a deferral rate."""
         return self._per_rule([rule.alpha for rule in self.rules])
 
     @property

@@ -52,6 +52,27 @@ def _design_meat(rows: MemoryRows, theta: FloatArray, n_groups: int | None) -> F
     return singles.cluster_products(theta, means)
 
 
+def expected_meat(rows: MemoryRows, theta: FloatArray) -> FloatArray:
+    """The variance of the weighted scores if labels were drawn from the map, with their classes' weights."""
+    design = rows.design
+    assert design is not None
+    if design.class_weights is None:
+        return np.asarray(
+            replace(rows, weights=design.weights * design.case_weights).sums(theta, Need.HESSIAN).hessian
+        )
+    factors, total = design.class_weights[design.labels], np.zeros((theta.size, theta.size))
+    for k, chance in enumerate(rows.fitted(theta, slice(None))[1]):
+        own = rows.labels == k
+        factor = np.average(factors[own], weights=design.weights[own]) if own.any() else factors.max()
+        expected, as_k = design.weights * chance, replace(rows, labels=np.full(len(own), k))
+        squared = expected * design.case_weights / factors * factor
+        sums = replace(as_k, weights=squared).sums(theta, Need.SCORE_PRODUCTS)
+        total += np.asarray(sums.score_products)
+        if design.prevalence is not None:
+            total -= np.outer(sums.gradient, sums.gradient) / max(squared.sum(), 1e-300)
+    return total
+
+
 def sandwich(outer: FloatArray, inner: FloatArray) -> FloatArray:
     covariance = outer @ inner @ outer
     covariance = (covariance + covariance.T) / 2

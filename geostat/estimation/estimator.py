@@ -11,6 +11,7 @@ from geostat.estimation.constraints import minimize_with_bound
 from geostat.estimation.newton import Factor, Objective, Solution, Status, minimize, reach
 from geostat.estimation.objective import Need, Profile, Rows, Sums
 from geostat.estimation.parameters import (
+    IDENTITY,
     STRUCTURES,
     FreeDirections,
     free_directions,
@@ -40,7 +41,8 @@ class Specification:
         check_positive("lambda1", self.lambda1, allow_zero=True)
         check_positive("lambda2", self.lambda2, allow_zero=True)
         check_choice("penalty_scale", self.penalty_scale, ("sum", "mean"))
-        check_choice("structure", self.structure, STRUCTURES)
+        if self.structure != IDENTITY:
+            check_choice("structure", self.structure, STRUCTURES)
         if self.cov_type is not None:
             check_choice("cov_type", self.cov_type, covariance.COV_TYPES)
         if self.fix_trace not in (True, False):

@@ -7,6 +7,8 @@ import numpy as np
 from geostat._types import BoolArray, FloatArray
 
 STRUCTURES = ("full", "diagonal", "scalar", "temperature", "intercept")
+# Only the closed test fits this one.
+IDENTITY = "identity"
 
 
 def identity_parameters(c: int) -> FloatArray:
@@ -66,6 +68,6 @@ def free_directions(identity: FloatArray, in_b: BoolArray, structure: str, fix_t
         directions.append(diagonal.sum(axis=0, keepdims=True))
     if structure == "full":
         directions.append(unit[~on_diagonal & ~in_b])
-    if structure != "temperature":
+    if structure not in ("temperature", IDENTITY):
         directions.append(unit[in_b])
     return FreeDirections(size, np.concatenate(directions).T)

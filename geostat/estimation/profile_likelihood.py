@@ -41,5 +41,5 @@ class ProfileLikelihood:
                 return side * np.inf
             value -= (deviance - critical) / slope
             if abs(deviance - critical) < 1e-4 * critical:
-                break
-        return value
+                return value
+        return side * np.inf

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from geostat._types import FloatArray
-from geostat.estimation.covariance import at_least, sandwich
+from geostat.estimation.covariance import at_least, expected_meat, sandwich
 from geostat.estimation.estimator import Estimate, Specification
 from geostat.estimation.jackknife import group_deviations, row_moments
-from geostat.estimation.objective import Need, Rows, blas_threads
+from geostat.estimation.objective import Rows, blas_threads
 from geostat.estimation.profile_likelihood import ProfileLikelihood
 from geostat.estimation.rows import MemoryRows
 from geostat.exceptions import InputError
@@ -72,15 +72,15 @@ class Uncertainty:
         return self._covariance_and_df[0]
 
     @cached_property
-    def model_covariance(self) -> FloatArray | None:
-        """The covariance if the map is true and cases are independent. None for weights by class."""
-        rows = self.rows
-        if not isinstance(rows, MemoryRows) or rows.design is None or not rows.design.is_weighted:
-            return self.fit.model_covariance
-        if rows.design.is_by_class:
-            return None
-        squared = replace(rows, weights=rows.design.weights * rows.design.case_weights)
-        return sandwich(self.fit.bread, np.asarray(squared.sums(self.fit.theta, Need.HESSIAN).hessian))
+    def model_covariance(self) -> FloatArray:
+        """The covariance under the weights, if the map is true and the cases are independent."""
+        if (
+            isinstance(self.rows, MemoryRows)
+            and self.rows.design is not None
+            and self.rows.design.is_weighted
+        ):
+            return sandwich(self.fit.bread, expected_meat(self.rows, self.fit.theta))
+        return self.fit.model_covariance
 
     @property
     def wald_df(self) -> FloatArray:
@@ -97,7 +97,13 @@ class Uncertainty:
         """Whether limits follow the likelihood, whose shape Wald's miss when two classes are well apart."""
         is_default = self.spec.cov_type is None and self.spec.penalty_scale == "sum"
         is_small = self.cov_type in ("HC3", "jackknife")
-        return is_default and is_small and self.fit.theta.size == 2 and not self.fit.is_collinear
+        return (
+            is_default
+            and is_small
+            and self.fit.theta.size == 2
+            and self.fit.free.count > 0
+            and not self.fit.is_collinear
+        )
 
     def limits_of(self, place: int, alpha: float) -> tuple[float, float]:
         quantile, value = float(special.stdtrit(self.df[place], 1 - alpha / 2)), float(self.fit.theta[place])
@@ -118,6 +124,12 @@ class Uncertainty:
         return float(
             np.sign(self.fit.theta[place] - null) * np.sqrt(deviance / self._profile_scales[0][place])
         )
+
+    def variance_of(self, place: int) -> float:
+        """The variance that the limits rest on."""
+        if self.uses_profile:
+            return float(self._profile_scales[0][place] * self.fit.bread[place, place])
+        return float(self.covariance[place, place])
 
     def method_of(self, place: int) -> str:
         if not self.uses_profile:
@@ -145,7 +157,7 @@ class Uncertainty:
     @cached_property
     def _covariance_and_df(self) -> tuple[FloatArray, FloatArray]:
         fit = self.fit
-        if self.cov_type in ("HC3", "jackknife"):
+        if self.cov_type in ("HC3", "jackknife") and fit.free.count:
             with blas_threads(len(fit.profile.gram)):
                 return self._hc3() if self.cov_type == "HC3" else self._jackknife()
         df = np.full(fit.theta.size, np.inf if self.n_groups is None else self.n_groups - 1.0)
@@ -162,8 +174,7 @@ class Uncertainty:
         design, (covariance, fourth) = self._design, self._leave_one_out
         assert design is not None
         df = satterthwaite_df(covariance.diagonal(), fourth, replace(design, groups=None))
-        if self.model_covariance is not None:
-            covariance = at_least(self.model_covariance, covariance)
+        covariance = at_least(self.model_covariance, covariance)
         return covariance, df if design.is_weighted else np.full(len(df), np.inf)
 
     @cached_property
@@ -178,8 +189,7 @@ class Uncertainty:
         assert design is not None
         seen, model = covariance.diagonal(), np.maximum(self.fit.bread.diagonal(), 1e-300)
         # Without weights, the least variance is the likelihood's own.
-        least = np.zeros(2) if self.model_covariance is None else self.model_covariance.diagonal()
-        least = least if design.is_weighted else model
+        least = self.model_covariance.diagonal() if design.is_weighted else model
         is_scaled = seen > least * (1.0 if design.is_weighted or self.n_groups else _TOLERATED_EXCESS)
         variance = np.where(is_scaled, seen, least)
         if self.n_groups is None:

@@ -34,7 +34,7 @@ def apply_to_sheet(
     }
     reliability = reliability_score(calibrated, sensitivity=getattr(saved, "sensitivity", 1.0))
     choices = choose(saved, calibrated) if isinstance(saved, DecisionRule) else calibrated.argmax(axis=1)
-    decisions = np.append(classes, np.array(None))[choices]
+    decisions = np.array([*getattr(saved, "decisions", classes), None], dtype=object)[choices]
     added |= {"reliability": reliability, "decision": pd.Series(decisions, given.index, dtype=object)}
     new = pd.DataFrame(added, index=given.index).reindex(sheet.cells.index)
     counts = {"rows": len(new), "incomplete": len(new) - len(given)}

@@ -1,8 +1,8 @@
 """From a sheet to a checked sample."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -84,6 +84,23 @@ def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) ->
             groups=None if roles.groups is None else identifiers(sheet, others[0], drop).to_numpy(),
             missing=roles.missing,
         )
+
+
+def read_models(sheet: Sheet, roles: Roles, columns: Mapping[str, Names]) -> dict[str, Sample]:
+    """Several classifiers' outputs for the same rows, with the first one's classes."""
+    samples: dict[str, Sample] = {}
+    for name, own in columns.items():
+        sample = read_predictions(sheet, replace(roles, probs=own))
+        first = next(iter(samples.values()), sample)
+        if set(sample.classes) != set(first.classes) or not sample.scores.index.equals(first.scores.index):
+            raise InputError(
+                f"The model {name!r} has other classes, or other missing rows, than the first. Give each the "
+                "same, and remove rows that any lacks."
+            )
+        samples[name] = first.with_probs(
+            sample.probs[:, [sample.classes.index(each) for each in first.classes]]
+        )
+    return samples
 
 
 def read_probabilities(sheet: Sheet, known: Schema, given: Names | None, allow_missing: bool) -> Data:

@@ -20,3 +20,13 @@ def betting_pvalues(log_capital: Callable[[float], FloatArray]) -> FloatArray:
     """``log_capital`` gives, for a stake, the sum of ``log(1 - stake x value)`` under each hypothesis."""
     mixture = logsumexp([log_capital(stake) for stake in STAKES], axis=0) - np.log(len(STAKES))
     return np.asarray(np.exp(-np.maximum(mixture, 0.0)))
+
+
+def flawless_values_needed(alpha: float, delta: float) -> int:
+    """The fewest groups with no error that can show a rate of at most alpha."""
+    sizes = np.arange(1, 3 * np.log(len(STAKES) / delta) / alpha)
+    return int(
+        sizes[
+            np.argmax(betting_pvalues(lambda stake: sizes * np.log1p(stake * alpha / (1 - alpha))) <= delta)
+        ]
+    )

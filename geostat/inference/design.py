@@ -30,6 +30,7 @@ class SamplingDesign:
     sampling_weights: FloatArray | None = None
     prevalence: FloatArray | None = None
     groups: IntArray | None = None  # From 0, with no gap.
+    class_factors: FloatArray | None = None  # The part of each sampling weight that its class decided.
     # How alike a group's rows are taken to be, where too few events were seen to tell.
     intraclass_correlation: float = 1.0
 
@@ -37,6 +38,11 @@ class SamplingDesign:
     def is_weighted(self) -> bool:
         """Whether cases had unequal chances of inclusion."""
         return self.sampling_weights is not None or self.prevalence is not None
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the cases are a simple random sample."""
+        return not self.is_weighted and self.groups is None
 
     @property
     def nobs(self) -> float:
@@ -89,29 +95,20 @@ class SamplingDesign:
         return self.nobs**2 / float(np.square(sum_by(self.groups, self.unequal_weights)).sum())
 
     @cached_property
-    def _class_weights(self) -> FloatArray:
-        """The factor of a case's weight that its class decides."""
-        totals = sum_by(self.labels, self.weights)
-        given = self.row_counts
-        if self.prevalence is not None and self.sampling_weights is not None:
-            given = given * self.sampling_weights
-        factors = totals / np.maximum(sum_by(self.labels, given), 1e-300)
-        is_by_class = self.prevalence is not None or np.allclose(factors[self.labels], self.case_weights)
-        return np.where(totals > 0, factors, factors.max()) if is_by_class else np.ones(1)
-
-    @property
-    def is_by_class(self) -> bool:
-        """Whether a case's class decided its weight, as in a case-control study."""
-        return self.is_weighted and len(self._class_weights) > 1
+    def class_weights(self) -> FloatArray | None:
+        """The factor of a case's weight that its class decides, or None if the class plays no part."""
+        if self.prevalence is None:
+            return self.class_factors
+        given = self.row_counts * (1.0 if self.sampling_weights is None else self.sampling_weights)
+        factors = self.prevalence / sum_by(self.labels, given / given.max())
+        return np.asarray(factors * (1.0 if self.class_factors is None else self.class_factors))
 
     def weights_if(self, classes: IntArray | int, *, other: bool = False) -> FloatArray:
         """Each case's weight had it been of these classes; with ``other``, of the heaviest other class."""
-        if not self.is_by_class:
+        if (factors := self.class_weights) is None:
             return self.case_weights
-        factors = np.append(self._class_weights, self._class_weights.max())
-        places = np.minimum(classes, len(factors) - 1)
-        second, first = np.argsort(factors[:-1])[-2:]
-        new = factors[np.where(places == first, second, first)] if other else factors[places]
+        second, first = np.argsort(factors)[-2:]
+        new = factors[np.where(classes == first, second, first) if other else classes]
         return np.asarray(self.case_weights * new / factors[self.labels])
 
     def unit_sums(self, values: FloatArray | BoolArray) -> FloatArray:
@@ -138,17 +135,36 @@ class SamplingDesign:
         n = self.nobs if self.prevalence is None else sum_by(self.labels, self.counts)[self.labels]
         return np.asarray(n / np.maximum(n - 1, 1))
 
+    @cached_property
+    def stratum_units(self) -> FloatArray:
+        """The cases, or the groups, that hold each class."""
+        c = 0 if self.prevalence is None else len(self.prevalence)
+        if self.groups is None or not c:
+            return sum_by(self.labels, self.counts, c)
+        return sum_by(np.unique(self.groups * c + self.labels) % c, None, c)
+
     def mean(self, values: FloatArray | BoolArray) -> float:
         return float(np.average(values, weights=self.unequal_weights))
+
+    def correlation(self, first: FloatArray | BoolArray, second: FloatArray | BoolArray) -> float:
+        """That of the sampling errors of two weighted means."""
+        u, v = (
+            self.unit_sums(self.centred(np.asarray(values - self.mean(values), float)))
+            for values in (first, second)
+        )
+        uv, uu, vv = (float(self.unit_counts @ product) for product in (u * v, u * u, v * v))
+        return float(np.clip(uv / max(uu * vv, 1e-300) ** 0.5, -1, 1))
 
     def take(self, rows: IntArray | BoolArray) -> "SamplingDesign":
         """A random part of the sample, which stands for the same population."""
         counts, weights = (v if v is None else v[rows] for v in (self.counts, self.sampling_weights))
         groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
-        return SamplingDesign(self.labels[rows], counts, weights, self.prevalence, groups)
+        return SamplingDesign(self.labels[rows], counts, weights, self.prevalence, groups, self.class_factors)
 
     def without_strata(self) -> "SamplingDesign":
         """With the weights fixed, for a subpopulation, whose class shares are not the whole's."""
         if self.prevalence is None:
             return self
-        return replace(self, sampling_weights=self.case_weights, prevalence=None)
+        return replace(
+            self, sampling_weights=self.case_weights, prevalence=None, class_factors=self.class_weights
+        )

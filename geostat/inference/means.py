@@ -5,12 +5,12 @@ understates both its loss and its variance. Where that can be so, the limits all
 pseudo-observation: one more error than was seen, as Clopper and Pearson's do for a count.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geostat._types import FloatArray
-from geostat.inference.design import SamplingDesign
+from geostat.inference.design import SamplingDesign, sum_by
 from geostat.inference.effects import design_effect, student_quantile
 from geostat.inference.interval import Interval, clipped, without_limits
 
@@ -30,7 +30,7 @@ def pseudo_observation(
     the weight that the case would then have, since the heavy outcomes are those that go unseen.
     """
     weights = design.weights * weights_if * np.sqrt(np.maximum(chance, 0.0))
-    weights = weights if weights.any() else design.weights
+    weights = weights if weights.any() else np.broadcast_to(design.weights, weights.shape)
     change = np.where(weights > 0, change * weights_if, 0.0)
     down, up = (np.average(side(change, 0.0) ** 2, weights=weights) for side in (np.minimum, np.maximum))
     return float(down**0.5), float(up**0.5)
@@ -59,7 +59,13 @@ class Spread:
         else:
             left = np.maximum(1 - shares, 1e-12)
             deviations = design.unit_sums(influence) / left * np.sqrt(1 - 1 / design.n_groups)
-        return cls.of_deviations(influence, deviations, shares, design)
+        spread = cls.of_deviations(influence, deviations, shares, design)
+        if design.prevalence is None:
+            return spread
+        # Satterthwaite's, over strata: the variance may rest on the few cases of one class.
+        parts = sum_by(design.labels, design.weights * design.case_weights * influence**2)
+        df = parts.sum() ** 2 / max(float(parts**2 @ (1 / (design.stratum_units - 1))), 1e-300)
+        return replace(spread, units=min(spread.units, max(float(df), 1.0) + 1))
 
     @classmethod
     def of_deviations(

@@ -99,7 +99,7 @@ class Sample:
         """A random part, which stands for the same population."""
         index = None if self.scores.index is None else self.scores.index[rows]
         design = self.design.take(rows)
-        check_strata(design, self.classes, "One part of the split has no row")
+        check_strata(design, self.classes, "One part of the split")
         return Sample(replace(self.scores, values=self.probs[rows], index=index), design)
 
     def subpopulation(self, rows: BoolArray) -> "Sample":

@@ -1,13 +1,14 @@
 """From counts, sampling weights, class shares and groups to a sampling design."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
 from geostat.exceptions import InputError
-from geostat.inference.design import SamplingDesign
+from geostat.inference.design import SamplingDesign, sum_by
 from geostat.inputs.columns import Schema, list_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.scores import Scores
@@ -30,7 +31,9 @@ def read_design(
     shares = None if prevalence is None else read_prevalence(prevalence, schema)
     groups = pd.factorize(vectors["groups"])[0] if "groups" in vectors else None
     design = SamplingDesign(labels, counts, weights, shares, groups)
-    check_strata(design, schema.classes, "There is no row")
+    check_strata(design, schema.classes, "The sample")
+    if weights is not None:
+        design = replace(design, class_factors=_class_factors(design, weights, scores.values))
     return design, caution
 
 
@@ -58,12 +61,38 @@ def read_prevalence(prevalence: Prevalence, schema: Schema) -> FloatArray:
 
 
 def check_strata(design: SamplingDesign, classes: Sequence[Label], place: str) -> None:
-    if (
-        design.prevalence is not None
-        and not (seen := np.bincount(design.labels, minlength=len(classes))).all()
-    ):
-        absent = list_names([name for name, n in zip(classes, seen, strict=True) if not n])
-        raise InputError(f"{place} of class {absent}, so nothing stands for its prevalence. Add such rows.")
+    if design.prevalence is not None and design.stratum_units.min() < 2:
+        lonely = list_names([name for name, n in zip(classes, design.stratum_units, strict=True) if n < 2])
+        raise InputError(
+            f"{place} has fewer than two {'rows' if design.groups is None else 'groups'} of class {lonely}, "
+            "which cannot stand for its prevalence. Add such rows."
+        )
+
+
+def _class_factors(design: SamplingDesign, weights: FloatArray, scores: FloatArray) -> FloatArray | None:
+    """How much a case's class multiplies its weight, or None if there is no clear sign that it does.
+
+    That says what an unseen case would weigh. An audit's weights follow the confidence, which follows the
+    class, so the log weights are regressed on the class and on twentieths of the confidence together.
+    """
+    logs, counts, c = np.log(weights / weights.max()), design.row_counts, scores.shape[1]
+    sizes = sum_by(design.labels, counts, c)
+    effects = sum_by(design.labels, counts * logs, c) / np.maximum(sizes, 1)
+    if not np.allclose(effects[design.labels], logs, rtol=0, atol=1e-9):
+        confidence = scores.max(axis=1) - scores.mean(axis=1)
+        edges = np.quantile(confidence, np.arange(1, 20) / 20, weights=counts, method="inverted_cdf")
+        band = np.searchsorted(edges, confidence)
+        table = sum_by(design.labels * 20 + band, counts, 20 * c).reshape(c, 20)
+        per_band = 1 / np.maximum(table.sum(axis=0), 1)
+        within = logs - (sum_by(band, counts * logs, 20) * per_band)[band]
+        totals = sum_by(design.labels, counts * within, c)
+        effects = np.linalg.solve(np.diag(sizes + 1e-6) - (table * per_band) @ table.T, totals)
+        # An F statistic of 10 or more, for a tenth or more of the weight.
+        is_clear = effects @ totals * (design.nobs + 10 * c) > 10 * c * (counts @ within**2)
+        if not is_clear or np.ptp(effects) < 0.1:
+            return None
+    effects = np.where(sizes > 0, effects, effects[sizes > 0].max())
+    return np.asarray(np.exp(effects - effects.max())) if np.ptp(effects) > 1e-9 else None
 
 
 def are_whole(counts: FloatArray) -> bool:

@@ -7,11 +7,14 @@ from geostat.metrics.decomposition import score_decomposition
 from geostat.metrics.evaluation import Evaluation, evaluate
 from geostat.metrics.per_class import class_breakdown, class_calibration, class_discrimination
 from geostat.metrics.properness import check_properness
+from geostat.metrics.risk import risk_measures
 from geostat.metrics.scores import brier_score, expected_score, log_loss, row_scores
+from geostat.metrics.sites import SiteMeasures, site_measures
 
 __all__ = [
     "Evaluation",
     "Interval",
+    "SiteMeasures",
     "brier_score",
     "calibration_error",
     "calibration_error_if_calibrated",
@@ -24,6 +27,8 @@ __all__ = [
     "evaluate",
     "expected_score",
     "log_loss",
+    "risk_measures",
     "row_scores",
     "score_decomposition",
+    "site_measures",
 ]

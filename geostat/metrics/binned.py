@@ -79,7 +79,8 @@ def calibration_error_if_calibrated(
     """The l1 ECE, ``"top"`` or ``"classwise"``, that a perfectly calibrated model would average here.
 
     Each equal-width bin's events are taken as binomial, which is exact if its forecasts are equal and
-    slightly too high if not. The labels are used only to measure how much a group's rows vary together.
+    too high if not, or if a ``prevalence`` fixes the classes' sizes. The labels are used only to measure how
+    much a group's rows vary together.
 
     Examples
     --------

@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import BoolArray, FloatArray, Label
 from geostat.estimation.estimator import Specification, estimate
+from geostat.estimation.objective import blas_threads
 from geostat.estimation.rows import binary_rows
 from geostat.estimation.uncertainty import Uncertainty
-from geostat.exceptions import EstimationError
+from geostat.exceptions import EstimationError, InputError
 from geostat.inference.interval import UNDEFINED, Interval, transformed, without_limits
-from geostat.inference.means import Spread, pseudo_observation
+from geostat.inference.means import Spread, mean_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
+from geostat.inputs.columns import list_names
 from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest
 from geostat.inputs.zeros import floor_of_true_zeros
-from geostat.metrics.binning import outcome_weights
+from geostat.metrics.binning import outcome_weights, variance_if_calibrated
+from geostat.metrics.loess import CalibrationCurve
 from geostat.metrics.measures import Measure, by_key, measure_all
-from geostat.metrics.ranking import auroc_interval
+from geostat.metrics.ranking import auroc_difference, auroc_interval
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,70 @@ class OneClass:
     def outcome_weights(self) -> tuple[FloatArray, FloatArray]:
         return outcome_weights(self.sample, self.column)
 
+    @property
+    def name(self) -> Label:
+        return self.sample.classes[self.column]
+
+    @property
+    def events(self) -> float:
+        """Those that were seen, whatever their sampling weights."""
+        return float(self.sample.design.row_counts @ self.event)
+
+    @cached_property
+    def curve(self) -> CalibrationCurve:
+        null_variance = variance_if_calibrated(self.sample, self.column)
+        return CalibrationCurve.fit(self.risk, self.event - self.risk, null_variance, self.sample.design)
+
+    @property
+    def unlikely_outcome(self) -> tuple[FloatArray, FloatArray]:
+        """Its chance in each row, and the weight that the case would then have."""
+        return np.minimum(self.risk, 1 - self.risk), np.where(self.risk < 0.5, *self.outcome_weights)
+
+    def mean_interval(
+        self, if_event: FloatArray, if_not: FloatArray, alpha: float, *, is_sparse: bool = False
+    ) -> Interval:
+        """For the mean of a value that depends on the outcome. If it ``is_sparse``, it is 0 in most rows."""
+        design, (chance, weights) = self.sample.design, self.unlikely_outcome
+        change = np.where(self.risk < 0.5, if_event - if_not, if_not - if_event)
+        pseudo = pseudo_observation(change, chance, weights, design)
+        if is_sparse:
+            steps = np.concatenate(
+                [v * w for v, w in zip((if_event, if_not), self.outcome_weights, strict=True)]
+            )
+            pseudo = max(-float(steps.min()), 0.0), max(float(steps.max()), 0.0)
+        return mean_interval(np.where(self.event, if_event, if_not), design, alpha, pseudo)
+
+
+def read_event(sample: Sample, event: Label | None, floor: float | None = None) -> OneClass:
+    """The class that the user named, which must occur, and must not be the only one."""
+    if event is None and len(sample.classes) > 2:
+        raise InputError(
+            f"There are {len(sample.classes)} classes, so pass event= with one of "
+            f"{list_names(sample.classes)}."
+        )
+    one = one_class(sample, 1 if event is None else sample.scores.schema.position(event, "event"), floor)
+    if one.event.all() or not one.event.any():
+        raise InputError(
+            f"{'Every' if one.event.any() else 'No'} row has the event {one.name!r}, but judging its risk "
+            "needs both events and non-events. Check event= and the labels, or add rows."
+        )
+    return one
+
+
+def one_class(sample: Sample, column: int, floor: float | None = None) -> OneClass:
+    floored = _transform(sample, floor).floored(sample.probs)
+    log_odds = np.log(floored[:, column]) - np.log(floored @ (np.arange(floored.shape[1]) != column))
+    return OneClass(for_inference(sample), column, log_odds)
+
 
 def split_classes(sample: Sample, floor: float | None = None) -> list[OneClass]:
-    sample, c = for_inference(sample), len(sample.classes)
-    transform = LogTransform.for_data("probability", floor, c, lower_limits(sample.probs))
-    if floor is None:
-        transform = floor_of_true_zeros(sample, transform) or transform
-    log_odds = one_against_rest(transform(sample.probs))
-    return [OneClass(sample, j, log_odds[:, j]) for j in range(c)]
+    sample, log_odds = for_inference(sample), one_against_rest(_transform(sample, floor)(sample.probs))
+    return [OneClass(sample, j, own) for j, own in enumerate(log_odds.T)]
+
+
+def _transform(sample: Sample, floor: float | None) -> LogTransform:
+    transform = LogTransform.for_data("probability", floor, len(sample.classes), lower_limits(sample.probs))
+    return (floor_of_true_zeros(sample, transform) if floor is None else None) or transform
 
 
 def measure_classes(
@@ -83,17 +142,22 @@ def _auroc(one: OneClass, alpha: float) -> Interval:
     return auroc_interval(one.risk, one.event, one.sample.design, alpha)
 
 
-def _coefficient(one: OneClass, structure: str, place: int, alpha: float) -> Interval:
-    design = one.sample.design
-    rows, spec = binary_rows(one.log_odds, one.event, design), Specification(0.0, 0.0, structure=structure)
-    try:
+def fit_coefficient(one: OneClass, key: str) -> tuple[Uncertainty, int]:
+    """The regression behind the ``"slope"`` or the ``"intercept"``, and that one's place in it."""
+    design, rows = one.sample.design, binary_rows(one.log_odds, one.event, one.sample.design)
+    spec = Specification(0.0, 0.0, structure="full" if key == "slope" else "intercept")
+    with blas_threads(2):
         fit = estimate(rows, rows.profile(), spec, design.n_groups)
+    return Uncertainty(rows, fit, spec, design.n_groups, design.kish_effective_size), int(key != "slope")
+
+
+def _coefficient(key: str, one: OneClass, alpha: float) -> Interval:
+    try:
+        uncertainty, place = fit_coefficient(one, key)
     except EstimationError:
         return UNDEFINED
-    uncertainty = Uncertainty(rows, fit, spec, design.n_groups, design.kish_effective_size)
-    return Interval(
-        float(fit.theta[place]), *uncertainty.limits_of(place, alpha), uncertainty.method_of(place)
-    )
+    low, high = uncertainty.limits_of(place, alpha)
+    return Interval(float(uncertainty.fit.theta[place]), low, high, uncertainty.method_of(place))
 
 
 def _observed_expected(one: OneClass, alpha: float) -> Interval:
@@ -107,12 +171,9 @@ def _observed_expected(one: OneClass, alpha: float) -> Interval:
     spread = Spread.of(event / events - share, design, share)  # On the logarithm of the ratio.
     if spread.units < 1 + 1e-9:
         return without_limits(ratio)
-    (if_event, if_not), is_low = one.outcome_weights, risk < 0.5
     # With the observed share fixed by the design, only the expected one can move.
-    change = np.where(is_low, 1.0, -1.0) / events if design.prevalence is None else -share
-    pseudo = pseudo_observation(
-        change, np.minimum(risk, 1 - risk), np.where(is_low, if_event, if_not), design
-    )
+    change = np.where(risk < 0.5, 1.0, -1.0) / events if design.prevalence is None else -share
+    pseudo = pseudo_observation(change, *one.unlikely_outcome, design)
     below, above, method = spread.margins(alpha, pseudo)
     # Like a small count's, the upper limit is closer to symmetric on the plain scale.
     rise = float(np.exp(above)) if spread.is_near_normal(pseudo) else 1 + above
@@ -123,12 +184,16 @@ DISCRIMINATION: dict[str, Measure[OneClass]] = by_key(
     Measure("precision", "Precision", "high", _precision),
     Measure("recall", "Recall", "high", _recall),
     Measure("f1", "F1", "high", _f1),
-    Measure("auroc", "AUROC", "high", _auroc),
+    Measure(
+        "auroc",
+        "AUROC",
+        "high",
+        _auroc,
+        lambda a, b, alpha: auroc_difference(a.risk, b.risk, b.event, b.sample.design, alpha),
+    ),
 )
 CALIBRATION: dict[str, Measure[OneClass]] = by_key(
-    Measure(
-        "intercept", "Calibration intercept", 0.0, lambda one, alpha: _coefficient(one, "intercept", 1, alpha)
-    ),
-    Measure("slope", "Calibration slope", 1.0, lambda one, alpha: _coefficient(one, "full", 0, alpha)),
+    Measure("intercept", "Calibration intercept", 0.0, partial(_coefficient, "intercept")),
+    Measure("slope", "Calibration slope", 1.0, partial(_coefficient, "slope")),
     Measure("observed_expected", "Observed / expected (O:E)", 1.0, _observed_expected),
 )

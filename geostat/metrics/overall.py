@@ -42,7 +42,8 @@ def accuracy_difference(first: Sample, second: Sample, alpha: float) -> Interval
     if design.groups is not None:
         # Few predictions change, but the doubtful tenth, which nearly did, shows how those cluster.
         confidence = np.minimum(first.confidence, second.confidence)
-        is_near = (first.predicted != second.predicted) | (confidence <= np.quantile(confidence, 0.1))
+        tenth = np.quantile(confidence, 0.1, weights=design.row_counts, method="inverted_cdf")
+        is_near = (first.predicted != second.predicted) | (confidence <= tenth)
         design = replace(design, intraclass_correlation=intraclass_correlation(1.0 * is_near, design))
     return paired_proportions_interval(1.0 * second.correct - first.correct, design, alpha)
 
@@ -79,13 +80,8 @@ def error_difference(
     interval: Callable[[Gaps, float], Interval], first: Gaps, second: Gaps, sample: Sample, alpha: float
 ) -> Interval:
     """An error near 0 is far from normal, so a positive correlation of the two estimates is not credited."""
-    design = sample.design
-    u, v = (design.unit_sums(gaps.influence - sample.mean(gaps.influence)) for gaps in (first, second))
-    products = [float(design.unit_counts @ (a * b)) for a, b in [(u, v), (u, u), (v, v)]]
-    correlation = products[0] / max(products[1] * products[2], 1e-300) ** 0.5
-    return mover_difference(
-        interval(first, alpha), interval(second, alpha), float(np.clip(correlation, -1, 0))
-    )
+    correlation = sample.design.correlation(first.influence, second.influence)
+    return mover_difference(interval(first, alpha), interval(second, alpha), min(correlation, 0.0))
 
 
 def _error_change(

@@ -5,7 +5,7 @@ from scipy.special import expit, logit, ndtri
 
 from geostat._types import BoolArray, FloatArray
 from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.interval import UNDEFINED, Interval
+from geostat.inference.interval import UNDEFINED, Interval, without_limits
 from geostat.inference.means import Spread
 from geostat.inference.proportions import binomial_limits
 
@@ -60,3 +60,21 @@ def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, 
     below, above, _ = spread.margins(alpha, (step, step), 0.5 if design.groups is None else 1.0)
     low, high = max(float(expit(centre - below)), low), min(float(expit(centre + above)), high)
     return Interval(area, low, high, f"{name}, small-sample")
+
+
+def auroc_difference(
+    first: FloatArray, second: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float
+) -> Interval:
+    """The second score's area less the first's, by DeLong's paired variance."""
+    (before, u), (after, v) = (auroc_influence(score, event, design.weights) for score in (first, second))
+    spread, name = delong_spread(v - u, event, design), "DeLong" if design.groups is None else "Obuchowski"
+    if spread.units < 1 + 1e-9:
+        return without_limits(after - before)
+    name = f"{'weighted ' * design.is_weighted}{name}, paired"
+    if design.groups is None and spread.units * min(before, after, 1 - before, 1 - after) >= LEAST_MISRANKED:
+        below = above = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
+    else:
+        # One more rare case, which the two scores rank as differently as they do a typical one.
+        step = spread.iid_variance**0.5 / spread.units**0.5
+        (below, above, _), name = spread.margins(alpha, (step, step), 0.5), f"{name}, small-sample"
+    return Interval(after - before, after - before - below, after - before + above, name)

@@ -12,6 +12,7 @@ from geostat.estimation.estimator import Specification, check_dense_limit, estim
 from geostat.estimation.objective import Need, Sums, blas_threads
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import InputError, warn
+from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import read_sample
 from geostat.model.findings import check_fit_is_possible
 from geostat.model.formula import find_column, parse_formula
@@ -19,6 +20,7 @@ from geostat.model.penalized import PenalizedResults
 from geostat.model.regularized import RegularizedResults, fit_regularized
 from geostat.model.results import GeometricCalibrationResults
 from geostat.model.source import MemorySource, Source
+from geostat.model.updating import closed_test
 
 LOOKS_LIKE_PROBABILITIES = (
     'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
@@ -192,13 +194,42 @@ class GeometricCalibrationModel(LikelihoodModel):
             rows are too few for those to hold their level. ``results.cov_type`` says which was used.
         """
         spec = Specification(lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type)
-        source = self._source
-        with blas_threads(len(self.classes)):
-            check_fit_is_possible(source, spec)
-            n_groups = source.census.n_groups if cov_type in (None, "cluster", "jackknife") else None
-            fitted = estimate(source.rows, source.profile, spec, n_groups)
-        uncertainty = Uncertainty(source.rows, fitted, spec, n_groups, source.census.kish_effective_size)
-        return PenalizedResults(self, source, uncertainty)
+        return PenalizedResults(self, self._source, self._estimate(spec))
+
+    def fit_update(self, alpha: float = 0.05) -> GeometricCalibrationResults:
+        """Update no more than the rows call for: not at all, or b, or a common slope and b, or the full map.
+
+        Each is tested against the widest, in turn, and the first that is not rejected is kept. The widest is
+        ``"scalar"`` for two classes, for over 50, and with no more groups than the full map has parameters.
+
+        Parameters
+        ----------
+        alpha
+            The chance allowed of updating more than is needed.
+
+        Returns
+        -------
+        GeometricCalibrationResults
+            ``structure`` is ``"identity"``, ``"intercept"``, ``"scalar"`` or ``"full"``. Its intervals ignore
+            the choice.
+
+        References
+        ----------
+        Vergouwe et al. (2017), A closed testing procedure to select an appropriate method for updating
+        prediction models.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> data = gs.datasets.simulate(3000, A=[[1, 0], [0, 1]], b=[0.8, 0])
+        >>> gs.GeometricCalibrationModel(data.labels, data.probs).fit_update().structure
+        'intercept'
+        """
+        check_fraction("alpha", alpha)
+        chosen, tests = closed_test(
+            self._source, lambda name: self._estimate(Specification(0.01, 0.01, structure=name)), alpha
+        )
+        return PenalizedResults(self, self._source, chosen, tests)
 
     def fit_regularized(self, *, progress: bool = True) -> RegularizedResults:
         """Fit the full map, shrunk towards temperature scaling as far as the data call for.
@@ -242,6 +273,14 @@ class GeometricCalibrationModel(LikelihoodModel):
         """The probabilities that the map with these parameters gives ``exog``, or the model's rows."""
         calibrator = self._source.calibrator_at(self._flat(params))
         return self._source.predict(calibrator, exog)
+
+    def _estimate(self, spec: Specification) -> Uncertainty:
+        source = self._source
+        with blas_threads(len(self.classes)):
+            check_fit_is_possible(source, spec)
+            n_groups = source.census.n_groups if spec.cov_type in (None, "cluster", "jackknife") else None
+            fitted = estimate(source.rows, source.profile, spec, n_groups)
+        return Uncertainty(source.rows, fitted, spec, n_groups, source.census.kish_effective_size)
 
     def _sums(self, params: Data, need: Need) -> Sums:
         return self._source.sums(self._flat(params), need)

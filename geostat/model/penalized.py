@@ -1,5 +1,6 @@
 """The results of ``fit``: a fixed penalty, and Wald inference."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,13 @@ from geostat.exceptions import InferenceError
 from geostat.inputs.options import check_fraction
 from geostat.model import summary
 from geostat.model.findings import findings_of_fit, is_overfitted
+from geostat.model.joint import is_thin, joint_test, of_contrasts
 from geostat.model.results import GeometricCalibrationResults
 from geostat.model.source import Source
 from geostat.model.wald import (
-    NO_VARIATION,
     RAO_SCOTT,
     WaldTest,
-    check_enough_groups,
     quadratic_form,
-    rao_scott_test,
 )
 from geostat.tables import Summary, Table, number, p_value
 
@@ -29,9 +28,8 @@ _STRUCTURES = {
     "scalar": "A = aI, and b",
     "temperature": "A = aI, b = 0",
     "intercept": "A = I, and b",
+    "identity": "no update: A = I, b = 0",
 }
-# With fewer groups for each restriction, Hotelling's test rejects too often; see validation/inference.py.
-_GROUPS_PER_RESTRICTION = 50
 _LEAST_EVENTS = 5
 _COVARIANCES = {
     "HC0": "sandwich (HC0)",
@@ -43,13 +41,21 @@ _COVARIANCES = {
 
 
 class PenalizedResults(GeometricCalibrationResults):
-    def __init__(self, model: Any, source: Source, uncertainty: Uncertainty) -> None:
+    def __init__(
+        self,
+        model: Any,
+        source: Source,
+        uncertainty: Uncertainty,
+        choice: Mapping[str, WaldTest] | None = None,
+    ) -> None:
+        """``choice`` holds the closed test that picked the structure, if one did."""
         fit, theta = uncertainty.fit, uncertainty.fit.in_full(uncertainty.fit.theta)
         super().__init__(
             model, source, theta, source.calibrator_at(theta), findings_of_fit(source, uncertainty)
         )
         self._spec, self._fit, self._errors = uncertainty.spec, fit, uncertainty
         self._n_groups = uncertainty.n_groups
+        self.structure, self._choice = uncertainty.spec.structure, choice
         self.cov_type = uncertainty.cov_type
         self.effective_parameters = fit.effective_parameters
         self.df_model = fit.free.count
@@ -68,7 +74,7 @@ class PenalizedResults(GeometricCalibrationResults):
     def test_identity(self) -> WaldTest:
         if self._fit.free.count == 0:
             raise InferenceError("The constraints fix the map at the identity, so there is nothing to test.")
-        return self._joint_test(np.eye(self._fit.free.count))
+        return joint_test(self._uncertainty(), self._source.census, np.eye(self._fit.free.count))
 
     def test_temperature(self) -> WaldTest:
         spec, free = self._spec, self._fit.free
@@ -79,7 +85,7 @@ class PenalizedResults(GeometricCalibrationResults):
                 'A penalty on the mean loss bends a true temperature away from aI. Use penalty_scale="sum".'
             )
         contrasts = null_space(free.restrict(self._identity)[None, :]).T
-        test = self._joint_test(contrasts)
+        test = joint_test(self._uncertainty(), self._source.census, contrasts)
         # A tenth of the statistic's standard deviation takes a size of 5% to about 6.5%.
         if self._pull_from_temperature(contrasts) > 0.1 * np.sqrt(2 * len(contrasts)):
             raise InferenceError(
@@ -97,8 +103,8 @@ class PenalizedResults(GeometricCalibrationResults):
             Table(
                 "", (), [*self._method_rows(), *summary.data_rows(self, self._source.census)], text_columns=2
             ),
-            self._coefficients(alpha),
-            self._tests(),
+            *([self._coefficients(alpha)] if self.df_model or self._choice is None else []),
+            self._tests() if self._choice is None else self._closed_test(self._choice),
             summary.in_sample_table(self._source, self._after, corrected, understated=is_overfitted(fit)),
         ]
         return Summary(summary.TITLE, tables, [*summary.warning_notes(self), *self._notes()])
@@ -115,48 +121,6 @@ class PenalizedResults(GeometricCalibrationResults):
     def _identity(self) -> FloatArray:
         return self._fit.profile.identity
 
-    @property
-    def _is_thin(self) -> bool:
-        """Whether the sandwich is too noisy to carry a joint test alone; see validation/inference.py."""
-        return self._fit.events_per_parameter < 4 * len(self.calibrator.classes)
-
-    def _joint_test(self, contrasts: FloatArray) -> WaldTest:
-        fit = self._fit
-        effect = contrasts @ fit.free.restrict(fit.theta - self._identity)
-
-        def test(name: str, covariance: FloatArray, n_groups: int | None) -> WaldTest:
-            chi2, df = quadratic_form(effect, covariance)
-            if df == 0:
-                raise InferenceError(NO_VARIATION)
-            return WaldTest.of(chi2, df, n_groups, name)
-
-        errors, census = self._uncertainty(), self._source.census
-        is_weighted = census.effective_size is not None
-        if fit.is_collinear:
-            raise InferenceError("A is not identified, so it cannot be tested. Fit a smaller structure.")
-        check_enough_groups(len(contrasts), self._n_groups)
-        if len(contrasts) == 1 and errors.cov_type in ("HC3", "jackknife"):
-            place = int(np.abs(fit.free.expand(contrasts[0])).argmax())
-            return WaldTest.of_coefficient(errors.statistic_of(place), errors.df[place], errors.cov_type)
-        name, covariance = errors.cov_type, fit.sandwich
-        if self._spec.cov_type is None and not is_weighted:
-            # The guards below hold the level by themselves, and a jackknife on top would leave little power.
-            name = "HC0" if self._n_groups is None else "cluster"
-        else:
-            covariance = errors.covariance
-        robust, working = (self._of_contrasts(contrasts, v) for v in (covariance, fit.model_covariance))
-        is_noisy = census.kish_effective_size < _GROUPS_PER_RESTRICTION * len(contrasts) and self._n_groups
-        if len(contrasts) > 1 and (is_noisy or is_weighted):
-            tests = [rao_scott_test(effect, working, robust, self._n_groups or round(self.nobs))]
-        else:
-            tests = [test(name, robust, self._n_groups)]
-        if (self._is_thin or is_weighted) and errors.model_covariance is not None:
-            tests.append(test("nonrobust", self._of_contrasts(contrasts, errors.model_covariance), None))
-        return max(tests, key=lambda result: (result.pvalue, -result.statistic))
-
-    def _of_contrasts(self, contrasts: FloatArray, covariance: FloatArray) -> FloatArray:
-        return contrasts @ self._fit.free.restrict(covariance) @ contrasts.T
-
     def _pull_from_temperature(self, contrasts: FloatArray) -> float:
         """What the penalty adds to the mean of the test's statistic, if a temperature is the truth.
 
@@ -166,7 +130,7 @@ class PenalizedResults(GeometricCalibrationResults):
         shrunk = fit.bread @ (np.asarray(fit.sums.hessian) @ identity)
         departure = shrunk * float(identity @ (fit.theta - identity)) / max(float(identity @ shrunk), 1e-200)
         bias = contrasts @ fit.free.restrict(departure)
-        return quadratic_form(bias, self._of_contrasts(contrasts, fit.model_covariance))[0]
+        return quadratic_form(bias, of_contrasts(fit, contrasts, fit.model_covariance))[0]
 
     def _method_rows(self) -> list[tuple[str, str]]:
         spec = self._spec
@@ -200,6 +164,22 @@ class PenalizedResults(GeometricCalibrationResults):
         methods = dict.fromkeys(self._errors.method_of(int(place)) for place in np.flatnonzero(shown))
         return summary.coefficient_table(self, is_shown, alpha, " or ".join(methods))
 
+    def _closed_test(self, tests: Mapping[str, WaldTest]) -> Table:
+        rows = [
+            [
+                f"H0: {_STRUCTURES[name]}",
+                f"{test.distribution} = {number(test.statistic, 2)}",
+                p_value(test.pvalue),
+            ]
+            for name, test in tests.items()
+        ]
+        note = (
+            "Each is tested against the widest map, and the first that is not rejected is kept. That does "
+            "not show that it is right. The chosen fit's intervals and tests ignore this choice, so they are "
+            "too optimistic."
+        )
+        return Table("Closed test", ["", "statistic", "p-value"], rows, note)
+
     def _tests(self) -> Table:
         rows, reasons, methods = [], [], set()
         for question, run in [
@@ -222,7 +202,7 @@ class PenalizedResults(GeometricCalibrationResults):
             self._source.census.effective_size is not None,
             bool(methods - {"HC3", "jackknife"}),
         )
-        if self._is_thin and self.cov_type != "nonrobust" and is_joint and not is_weighted:
+        if is_thin(self._fit) and self.cov_type != "nonrobust" and is_joint and not is_weighted:
             note += (
                 " Uncertain rows are few for this many parameters, so each test gives the larger p-value "
                 "of the sandwich and the nonrobust covariance."
@@ -230,7 +210,7 @@ class PenalizedResults(GeometricCalibrationResults):
         return Table("Tests", ["", "statistic", "p-value"], rows, " ".join([note, *dict.fromkeys(reasons)]))
 
     def _notes(self) -> list[str]:
-        if self._fit.bound_is_active:
+        if self._fit.bound_is_active or not self.df_model:
             return []
         spec = self._spec
         if spec.penalty_scale == "mean" and (spec.lambda1 or spec.lambda2):

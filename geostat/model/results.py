@@ -45,6 +45,8 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         The number of rows used, with their counts. Sampling weights do not change it.
     cov_type
         The covariance that was asked for or chosen, or None if there is none.
+    structure
+        The one that was asked for, or that ``fit_update`` chose.
     effective_parameters
         The number of free parameters, less what the penalty takes away.
     converged
@@ -52,6 +54,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     """
 
     converged = True
+    structure = "full"
     cov_type: str | None = None
     effective_parameters: float
 
@@ -134,7 +137,10 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         return pd.DataFrame(self._limits(alpha), index=self.params.index)
 
     def t_test(self, r_matrix: Data, *, use_t: bool | None = None) -> Any:
-        """Test each linear hypothesis, given as in statsmodels: ``"A[cat,cat] = 1"``, R, or ``(R, q)``."""
+        """Test each linear hypothesis, given as in statsmodels: ``"A[cat,cat] = 1"``, R, or ``(R, q)``.
+
+        It is Wald's test, even where ``conf_int`` and ``pvalues`` are by profile likelihood.
+        """
         plain, hypotheses = self._plain, self._by_name(r_matrix)
         with np.errstate(invalid="ignore"):
             result = plain.t_test(hypotheses, use_t=use_t)

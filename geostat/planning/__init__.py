@@ -8,6 +8,7 @@ from geostat.planning.concentration import (
     sub_gaussian_variance,
 )
 from geostat.planning.pilot import identity_test_power, identity_test_sample_size, interval_sample_size
+from geostat.planning.validation import sensitivity_sample_size, validation_sample_size
 
 __all__ = [
     "certification_power",
@@ -18,5 +19,7 @@ __all__ = [
     "reliability_range",
     "reliability_sample_size",
     "reliability_tail_bound",
+    "sensitivity_sample_size",
     "sub_gaussian_variance",
+    "validation_sample_size",
 ]

@@ -3,18 +3,24 @@
 from geostat.plots.cumulative import cumulative_differences
 from geostat.plots.deferral import confusion_matrix, error_detection, reliability_histogram, risk_coverage
 from geostat.plots.displacement import simplex_map
+from geostat.plots.forest import site_forest
 from geostat.plots.parameters import coefficients
 from geostat.plots.reliability import reliability_diagram
+from geostat.plots.risk import calibration_curve, decision_curve, roc_curve
 from geostat.plots.zone import simplex_zone
 
 __all__ = [
+    "calibration_curve",
     "coefficients",
     "confusion_matrix",
     "cumulative_differences",
+    "decision_curve",
     "error_detection",
     "reliability_diagram",
     "reliability_histogram",
     "risk_coverage",
+    "roc_curve",
     "simplex_map",
     "simplex_zone",
+    "site_forest",
 ]

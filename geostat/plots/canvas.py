@@ -13,6 +13,7 @@ from geostat.tables import printable
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -64,3 +65,15 @@ def add_legend(ax: "Axes", entries: Sequence[tuple["Artist", str]], **options: A
     legend = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), **options)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=label, **PLAIN)
+
+
+def as_percent(axis: "Axis", top: float) -> None:
+    """Round ticks from 0 to ``top``, in per cent."""
+    from matplotlib.ticker import MaxNLocator
+
+    ticks = [
+        tick
+        for tick in MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
+        if 0 <= tick <= top * 1.001
+    ]
+    axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks], **PLAIN)

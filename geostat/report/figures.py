@@ -58,7 +58,9 @@ def figures_of(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str
 
 def plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so an undefined figure is null, and an infinite one is "inf"."""
-    if isinstance(value, pd.DataFrame):
+    if isinstance(value, pd.DataFrame) and value.index.nlevels > 1:
+        value = {key: value.xs(key) for key in value.index.unique(0)}
+    elif isinstance(value, pd.DataFrame):
         value = value.to_dict("index")
     elif isinstance(value, pd.Series):
         value = value.to_dict()
@@ -83,6 +85,7 @@ def fit_figures(results: Any, tail: float) -> dict[str, Any]:
         "A": results.calibrator.A,
         "b": results.calibrator.b,
         "reference": results.calibrator.reference,
+        "structure": results.structure,
         "covariance": results.cov_type,
         "effective_parameters": results.effective_parameters,
         "smallest_eigenvalue": results.smallest_eigenvalue,

@@ -10,6 +10,9 @@ from geostat.deferral.tally import Tally
 from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
 
+# Many of these zones decide nearly everything as one class, on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")
+
 
 def binary(rng, n, error_given_doubt):
     """Forecasts of class 1 whose doubt is uniform on (0, 0.5)."""

@@ -11,6 +11,9 @@ from geostat.deferral.tally import Tally
 from geostat.inference.betting import STAKES
 from geostat.inference.design import SamplingDesign
 
+# Many of these zones decide nearly everything as one class, on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")
+
 
 def test_the_betting_p_value_follows_its_formula_at_every_threshold():
     rng = np.random.default_rng(0)
@@ -52,6 +55,14 @@ def test_each_estimand_states_what_it_assumes():
     assert "no rare groups much larger than those seen" in by_row
     assert "counts once" in by_group
     assert "asymptotic" not in by_group
+
+
+def test_the_summary_shows_the_error_that_was_certified():
+    counts, groups = [1] * 400 + [2000, 2000], [*range(401), 400]
+    zone = fit_neutral_zone(
+        [1] * 401 + [0], [0.99] * 402, freq_weights=counts, groups=groups, estimand="group"
+    )
+    assert zone.summary().tables[0].rows[0][-3:] == ["401", "401 (100.0%)", "0.5 (0.1%)"]
 
 
 def test_a_plug_in_threshold_counts_each_group_once_too():

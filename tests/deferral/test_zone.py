@@ -7,6 +7,9 @@ from sklearn.metrics import roc_auc_score
 import geostat as gs
 from geostat.deferral import fit_neutral_zone
 
+# Many of these zones decide nearly everything as one class, on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")
+
 # From the most to the least confident, the third, seventh and last two are wrong.
 PROBS = [0.99, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6]
 LABELS = [1, 1, 0, 1, 1, 1, 0, 1, 0, 0]

@@ -14,10 +14,11 @@ import geostat as gs
 from geostat import metrics
 from geostat.cli import main
 from geostat.exceptions import CalibrationWarning, InputError
+from geostat.inputs.sample import read_sample
 from geostat.integrations.dask import DaskCalibrationModel
 
 Model = gs.GeometricCalibrationModel
-SURVEY = json.loads((Path(__file__).parents[1] / "fixtures" / "r" / "survey.json").read_text())
+SURVEY = json.loads((Path(__file__).parents[1] / "fixtures" / "peers" / "survey.json").read_text())
 VISITS = gs.datasets.load_rand_visits().frame[:3000]
 EVENT, RISK = (VISITS.label == "many").to_numpy(), 0.01 + 0.98 * VISITS.many.to_numpy()
 WEIGHTS = 1 + 4 * (np.arange(1, 3001) % 3 == 0) + 2 * (VISITS.health == "good").to_numpy()
@@ -182,7 +183,10 @@ def test_a_diagram_draws_the_populations_frequencies():
         ({"prevalence": {"a": 0.5, "b": 0.5}}, "add up to 1"),
         ({"prevalence": {"a": 50, "b": 30, "c": 20}}, "prevalence of 'a' must be above 0 and below 1"),
         ({"prevalence": {"d": 0.5}}, "not one of the classes"),
-        ({"prevalence": {"a": 0.5, "b": 0.3}, "sampling_weights": DATA.labels != "c"}, "no row of class 'c'"),
+        (
+            {"prevalence": {"a": 0.5, "b": 0.3}, "sampling_weights": DATA.labels != "c"},
+            "fewer than two rows of class 'c'",
+        ),
         ({"sampling_weights": -W}, "Row 0 has the weight"),
         ({"sampling_weights": W[:5]}, "5 sampling_weights for 1,500 rows"),
     ],
@@ -235,3 +239,27 @@ def test_each_part_of_a_study_stands_for_the_population():
         by_class @ [0.7, 0.2, 0.1]
     )
     assert "effective size" in " ".join(str(report).split())
+
+
+def test_weights_by_class_and_site_are_told_from_an_audits():
+    rng = np.random.default_rng(0)
+    risk = expit(rng.normal(-2, 1.2, 6000))
+    event, site = rng.random(6000) < risk, rng.choice([1, 0.8], 6000)
+    by_class = read_sample(event, risk, sampling_weights=np.where(event, 1, 10) * site).design
+    assert by_class.class_weights[0] / by_class.class_weights[1] == pytest.approx(10, rel=0.03)
+    assert (
+        read_sample(event, risk, sampling_weights=np.where(risk > 0.23, 1, 20)).design.class_weights is None
+    )
+
+
+def test_a_small_case_control_study_has_at_least_the_variance_that_its_map_implies():
+    """No control here has a high risk, though the map says that some do, and each would weigh much."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        event = np.arange(100) < 50
+        risk = expit(2 * rng.normal(2 * event - 1, 1) + logit(0.02))
+        low, high = metrics.class_calibration(event, risk, prevalence={1: 0.02}).loc[
+            1, ["slope_low", "slope_high"]
+        ]
+        covered.append(low <= 1 <= high)
+    assert np.mean(covered) > 0.93

@@ -76,18 +76,19 @@ def test_hc3_is_never_below_the_models_covariance_and_otherwise_rs():
     visits = gs.datasets.load_rand_visits().frame[:120]
     model = Model(visits.label == "many", 0.01 + 0.98 * visits.many.to_numpy(), reference=0)
     found, plain = (model.fit(0, 0, cov_type=name).cov_params().to_numpy() for name in ("HC3", "nonrobust"))
-    peer = np.array(json.loads((Path(__file__).parents[1] / "fixtures/r/survey.json").read_text())["hc3"])[
-        ::-1, ::-1
-    ]
+    peer = np.array(
+        json.loads((Path(__file__).parents[1] / "fixtures/peers/survey.json").read_text())["hc3"]
+    )[::-1, ::-1]
     effects, directions = linalg.eigh(peer, plain)
     assert effects.min() < 0.999
     assert effects.max() > 1.01
     assert_allclose(directions.T @ found @ directions, np.diag(np.maximum(effects, 1)), atol=1e-6)
 
 
-def test_hc3_takes_one_newton_step_without_each_row():
+def test_hc3_takes_one_newton_step_without_each_row(monkeypatch):
+    monkeypatch.setattr("geostat.estimation.uncertainty.at_least", lambda model, covariance: covariance)
     labels, probs, _ = rows(300, classes=4)
-    weights = 1.0 + (labels == 0)  # By class, so that the model sets no least covariance.
+    weights = 1.0 + (labels == 0)
     results = Model(labels, probs, sampling_weights=weights).fit(0, 0, cov_type="HC3")
     x, q = np.column_stack([np.log(probs[:, :3] / probs[:, 3:]), np.ones(300)]), results.predict()[:, :3]
     each = [

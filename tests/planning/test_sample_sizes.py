@@ -79,3 +79,20 @@ def test_a_pilot_that_its_penalty_has_shrunk_is_refused():
     pilot = gs.GeometricCalibrationModel(data.labels, data.probs).fit(10.0, 10.0)
     with pytest.raises(InputError, match="smaller penalty"):
         planning.interval_sample_size(pilot, 0.1)
+
+
+def test_validation_sizes_are_those_of_pmvalsampsize():
+    size = gs.planning.validation_sample_size
+    assert size(0.018, 0.8, observed_expected_width=1.0, slope_width=None, auroc_width=None) == 905
+    assert size(0.018, 0.8, observed_expected_width=None, slope_width=None) == 4252
+
+
+def test_the_slopes_size_gives_its_interval_the_planned_width():
+    n, rng = (
+        gs.planning.validation_sample_size(0.3, 0.75, observed_expected_width=None, slope_width=0.05),
+        np.random.default_rng(0),
+    )
+    event, distance = rng.random(n) < 0.3, 2**0.5 * stats.norm.ppf(0.75)
+    risk = stats.logistic.cdf(stats.logistic.ppf(0.3) + distance * rng.normal(distance * (event - 0.5)))
+    line = gs.metrics.risk_measures(event, risk).loc["slope"]
+    assert line.high - line.low == pytest.approx(0.05, rel=0.03)

@@ -1,0 +1,199 @@
+"""The Bayes decision under a table of costs, with Chow's option to defer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import Data, FloatArray, IntArray
+from geostat.calibrators.base import as_calibrator, frozen_array, schema_of
+from geostat.decisions.evaluation import RuleEvaluation
+from geostat.deferral.base import DEFERRED, DecisionRule
+from geostat.deferral.evaluation import Decisions, confusion_table
+from geostat.exceptions import InputError
+from geostat.inference.interval import Interval, clipped
+from geostat.inference.means import mean_interval, pseudo_observation
+from geostat.inputs.columns import Schema, as_label, list_names, make_schema
+from geostat.inputs.options import check_positive
+from geostat.inputs.sample import Sample
+from geostat.metrics.measures import describe_rows
+from geostat.tables import Summary, Table, percent
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CostRule(DecisionRule[RuleEvaluation]):
+    """Takes the decision of least expected cost. Made by ``cost_rule``."""
+
+    costs: Sequence[Sequence[float]]
+    deferral_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        costs = frozen_array(self.costs, "costs", (len(self.classes),) * 2)
+        object.__setattr__(self, "costs", tuple(map(tuple, costs.tolist())))
+        if self.deferral_cost is not None:
+            check_positive("deferral_cost", self.deferral_cost, allow_zero=True)
+
+    def summary(self) -> Summary:
+        """The costs, and for two classes, the rule as thresholds on the second's risk."""
+        rows = [
+            [str(name), *(f"{cost:g}" for cost in line)]
+            for name, line in zip(self.classes, self.costs, strict=True)
+        ]
+        note = "" if self.deferral_cost is None else f"Deferring a case costs {self.deferral_cost:g}."
+        table = Table("Cost of each decision", ["true class", *map(str, self.classes)], rows, note)
+        caveat = "It has no guarantee, and is the best rule only if the probabilities are calibrated."
+        return Summary("Cost rule", [table], [*self._in_risks(), caveat])
+
+    @property
+    def _actions(self) -> FloatArray:
+        """The costs, with a last column for deferring, which an index of ``DEFERRED`` picks."""
+        deferral = np.inf if self.deferral_cost is None else self.deferral_cost
+        return np.column_stack([self.costs, np.full(len(self.classes), deferral)])
+
+    def _choose(self, calibrated: FloatArray) -> IntArray:
+        # Rounded, so that a risk exactly at a threshold is a tie. Ties go to the later class, and not to a
+        # person.
+        scale = np.abs(self.costs).max() or 1.0
+        expected = np.einsum("ij,jk->ik", calibrated, np.array(self.costs) / scale).round(14)
+        best = expected.shape[1] - 1 - expected[:, ::-1].argmin(axis=1)
+        return np.where(expected.min(axis=1) > (self._actions[0, -1] / scale).round(14), DEFERRED, best)
+
+    def _evaluate(self, calibrated: Sample, alpha: float) -> RuleEvaluation:
+        actions, choices = self._actions, self._choose(calibrated.probs)
+        totals = np.bincount(calibrated.labels, calibrated.weights, len(actions))
+        blind = int(np.argmin(totals[totals > 0] @ actions[totals > 0]))
+        own, baseline = (
+            actions[:, choices],
+            np.broadcast_to(actions[:, [blind]], (len(actions), len(choices))),
+        )
+        least = float(actions.min())
+        measures = {
+            "expected_cost": clipped(_mean_cost(own, calibrated, alpha), least, np.inf),
+            "baseline_cost": clipped(_mean_cost(baseline, calibrated, alpha), least, np.inf),
+            "cost_difference": _mean_cost(own - baseline, calibrated, alpha),
+            "deferral_rate": Decisions(calibrated, choices).deferral_rate(alpha),
+        }
+        action = "deferring" if blind == len(actions) else f"deciding {self.classes[blind]}"
+        titles = [
+            "Cost for each case",
+            f"Cost of the best blind rule (always {action})",
+            "Difference",
+            "Share deferred",
+        ]
+        heading = f"Cost rule on {describe_rows(calibrated.design)}"
+        return RuleEvaluation(
+            measures,
+            confusion_table(calibrated, choices),
+            alpha,
+            dict(zip(measures, titles, strict=True)),
+            heading,
+        )
+
+    def _in_risks(self) -> list[str]:
+        if len(self.classes) != 2:
+            return []
+        (a, b), (c, d) = self.costs
+        if not (a < b and d < c):
+            return []
+        low = high = (b - a) / (b - a + c - d)
+        if self.deferral_cost is not None and a + low * (c - a) > self.deferral_cost:
+            low = (self.deferral_cost - a) / (c - a) if c > a else 0.0
+            high = (b - self.deferral_cost) / (b - d) if b > d else 1.0
+        first, second = self.classes
+        between = ", and deferred between" * (low < high)
+        return [
+            f"A case is decided as {first} if its risk of {second} is below {percent(max(low, 0.0))}, as "
+            f"{second} from {percent(min(high, 1.0))}{between}."
+        ]
+
+
+def cost_rule(
+    costs: Data,
+    deferral_cost: float | None = None,
+    calibrator: Any = None,
+    *,
+    classes: Iterable[Any] | None = None,
+) -> CostRule:
+    """The rule that takes the decision of least expected cost, and defers where that costs less still.
+
+    Parameters
+    ----------
+    costs
+        A square table, with a row for each true class and a column for each decision. A data frame is
+        matched to the classes by its index and columns.
+    deferral_cost
+        The cost of sending a case to a person. With None, no case is deferred.
+    calibrator
+        A calibrator or fitted results. The rule's methods then take the classifier's own outputs.
+    classes
+        The classes, if neither the table nor a calibrator names them.
+
+    Returns
+    -------
+    CostRule
+
+    References
+    ----------
+    Chow (1970), On optimum recognition error and reject tradeoff.
+
+    Examples
+    --------
+    >>> rule = cost_rule([[0, 1], [9, 0]], deferral_cost=0.5, classes=["well", "ill"])
+    >>> rule.decide([0.05, 0.3, 0.6]).tolist()
+    ['well', None, 'ill']
+    """
+    fitted = as_calibrator(calibrator)
+    try:
+        table = np.array(costs, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            "costs must be a table of numbers, with a row for each true class and a column for each decision."
+        ) from None
+    if fitted is not None and classes is not None:
+        raise InputError("The calibrator already names the classes. Leave classes= out.")
+    c = len(fitted.classes) if fitted else len(table) if table.ndim else 0
+    if table.shape != (c, c) or c < 2:
+        raise InputError(
+            f"costs has the shape {table.shape}, but needs a row for each "
+            f"{f'of the {c} true classes' if fitted else 'true class'} and a column for each decision, in "
+            "the same order. Give a cost of deferring as deferral_cost."
+        )
+    is_named = isinstance(costs, pd.DataFrame) and not isinstance(costs.index, pd.RangeIndex)
+    schema = (
+        schema_of(fitted)
+        if fitted
+        else make_schema(None, list(costs.index) if is_named and classes is None else classes, c)
+    )
+    if isinstance(costs, pd.DataFrame):
+        table = table[np.ix_(_order(costs.index, schema), _order(costs.columns, schema))]
+    return CostRule(
+        classes=schema.classes,
+        columns=schema.columns,
+        calibrator=fitted,
+        costs=table.tolist(),
+        deferral_cost=deferral_cost,
+    )
+
+
+def _order(axis: pd.Index, schema: Schema) -> list[int]:
+    if isinstance(axis, pd.RangeIndex) and set(axis) != set(schema.classes):
+        return list(range(len(axis)))
+    names = [str(as_label(name)) for name in axis]
+    if sorted(names) != sorted(map(str, schema.classes)):
+        raise InputError(
+            f"costs is labelled {list_names(names)}, but the classes are {list_names(schema.classes)}. Label "
+            "both its rows and its columns with the classes."
+        )
+    return [names.index(str(name)) for name in schema.classes]
+
+
+def _mean_cost(costs: FloatArray, sample: Sample, alpha: float) -> Interval:
+    """``costs`` has a line for each class that a row might be of. Any unlikely one may go unseen."""
+    design, rows, classes = sample.design, np.arange(len(sample.labels)), np.arange(len(costs))
+    chances = np.where(classes[:, None] == sample.predicted, 0.0, sample.probs.T)
+    weights = np.array([design.weights_if(int(j)) for j in classes])
+    pseudo = pseudo_observation(costs - costs[sample.predicted, rows], chances, weights, design)
+    return mean_interval(costs[sample.labels, rows], design, alpha, pseudo)

@@ -1,0 +1,210 @@
+"""The smooth calibration curve, and its distance from the diagonal (Austin and Steyerberg, 2019).
+
+The curve is loess of degree 2 and span 0.75, computed as R does: local fits at the risks' octiles, joined
+by cubics. It is linear in the outcomes, so a few coefficients and their covariance describe it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+from scipy.special import ndtri
+
+from geostat._types import FloatArray, IntArray
+from geostat.estimation.covariance import at_least
+from geostat.inference.design import SamplingDesign, sum_by
+from geostat.inference.effects import student_quantile
+from geostat.inference.interval import Interval
+from geostat.inference.means import Spread
+
+SPAN = 0.75
+# With fewer distinct risks than this, each is its own point of the curve.
+_FEWEST_LEVELS = 10
+# Limits come from this many fixed draws of the curve's error, each seen at this many quantiles of the risk.
+_DRAWS, _POINTS = 400, 100
+# The mean, the median and the 90th percentile of the distance.
+DISTANCES = {"ici": None, "e50": 0.5, "e90": 0.9}
+
+
+@dataclass(frozen=True)
+class CalibrationCurve:
+    """Observed less predicted risk: its values at ``knots``, followed, if it is smooth, by its slopes."""
+
+    levels: FloatArray  # The distinct risks, rising.
+    sizes: FloatArray  # The weight at each.
+    knots: FloatArray
+    coefficients: FloatArray
+    covariance: FloatArray
+    level: IntArray  # That of each row.
+    design: SamplingDesign
+
+    @classmethod
+    def fit(
+        cls, risk: FloatArray, residual: FloatArray, null_variance: FloatArray, design: SamplingDesign
+    ) -> "CalibrationCurve":
+        """``null_variance`` is each row's part in the variance of the weighted residuals, if calibrated."""
+        levels, level = np.unique(risk, return_inverse=True)
+        sizes = sum_by(level, design.weights)
+        knots, smoother = _smoother(levels, sizes)
+        coefficients = smoother @ sum_by(level, design.weights * residual)
+        errors = residual - _spline(knots, coefficients, levels)[level]
+        covariance = _design_covariance(smoother, level, errors, design)
+        # Where events are rare, a stretch without any shows no variance, though its risks say that it has
+        # some.
+        least = (smoother * sum_by(level, null_variance)) @ smoother.T
+        covariance = at_least(least, covariance) if least.any() else covariance
+        return cls(levels, sizes, knots, coefficients, covariance, level, design)
+
+    @property
+    def is_smooth(self) -> bool:
+        return len(self.coefficients) > len(self.knots)
+
+    def gap(self, risk: FloatArray) -> FloatArray:
+        return _spline(self.knots, self.coefficients, risk)
+
+    def margin(self, risk: FloatArray, alpha: float) -> FloatArray:
+        """Half the width of a pointwise band."""
+        basis = _spline(self.knots, np.eye(len(self.coefficients)), risk)
+        variance = np.maximum(np.vecdot(basis @ self.covariance, basis), 0.0)
+        return np.asarray(student_quantile(self.design.kish_effective_size, alpha) * np.sqrt(variance))
+
+    def quantiles(self, shares: FloatArray) -> FloatArray:
+        return _weighted_quantiles(self.levels, self.sizes, shares)
+
+    def distance(self, quantile: float | None, alpha: float) -> Interval:
+        """The distances under which the one that was seen would not be surprising.
+
+        Noise adds to a distance, so the lower limit shrinks the curve until noise explains what was seen.
+        The upper limit takes no credit for that, and allows for the most that noise could have taken away.
+        """
+        values, sizes = self._distances
+        estimate = float(
+            values @ sizes / sizes.sum()
+            if quantile is None
+            else _weighted_quantiles(values, sizes, np.array([quantile]))[0]
+        )
+        gaps, noise = self._draws
+        noise = noise * student_quantile(self.design.kish_effective_size, alpha) / ndtri(1 - alpha / 2)
+
+        def size(curves: FloatArray) -> FloatArray:
+            distances = np.abs(curves)
+            if quantile is None:
+                return np.asarray(distances.mean(axis=-1))
+            return np.sort(distances)[..., round(quantile * _POINTS)]
+
+        shrinkages = np.linspace(0, 1, 11)
+        highest = np.quantile(size(shrinkages[:, None, None] * gaps + noise), 1 - alpha / 2, axis=1)
+        low = estimate * float(np.interp(size(gaps), np.maximum.accumulate(highest), shrinkages))
+        far = 4 * np.abs(noise).max() + np.abs(gaps)
+        shapes = (gaps, far * np.sign(gaps), far, far * np.arange(_POINTS), far * np.arange(_POINTS)[::-1])
+        reach = max(float(np.quantile(size(shape) - size(shape + noise), 1 - alpha / 2)) for shape in shapes)
+        fall, rise = self._margins_of_the_risks(estimate, quantile, alpha)
+        low, high = estimate - np.hypot(estimate - low, fall), estimate + np.hypot(reach, rise)
+        return Interval(estimate, max(float(low), 0.0), min(float(high), 1.0), "loess, by test inversion")
+
+    def _margins_of_the_risks(
+        self, estimate: float, quantile: float | None, alpha: float
+    ) -> tuple[float, float]:
+        """Which risks were drawn is chance too. For a quantile these are Woodruff's margins."""
+        distances = self._gaps[self.level]
+        values = distances if quantile is None else (distances <= estimate).astype(np.float64)
+        margin = (
+            Spread.of((values - self.design.mean(values)) / self.design.nobs, self.design).variance ** 0.5
+        )
+        margin *= float(student_quantile(self.design.kish_effective_size, alpha))
+        if quantile is None:
+            return margin, margin
+        low, high = _weighted_quantiles(
+            *self._distances, np.clip([quantile - margin, quantile + margin], 0, 1)
+        )
+        return estimate - low, high - estimate
+
+    @cached_property
+    def _gaps(self) -> FloatArray:
+        return np.abs(self.gap(self.levels))
+
+    @cached_property
+    def _distances(self) -> tuple[FloatArray, FloatArray]:
+        order = np.argsort(self._gaps, kind="stable")
+        return self._gaps[order], self.sizes[order]
+
+    @cached_property
+    def _draws(self) -> tuple[FloatArray, FloatArray]:
+        basis = _spline(
+            self.knots, np.eye(len(self.coefficients)), self.quantiles((np.arange(_POINTS) + 0.5) / _POINTS)
+        )
+        values, vectors = np.linalg.eigh(basis @ self.covariance @ basis.T)
+        root = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
+        normals = np.random.default_rng(0).standard_normal((_DRAWS // 2, _POINTS))
+        return basis @ self.coefficients, np.vstack([normals, -normals]) @ root
+
+
+def _weighted_quantiles(rising: FloatArray, sizes: FloatArray, shares: FloatArray) -> FloatArray:
+    """NumPy's default quantiles of the values repeated ``sizes`` times."""
+    ends = np.cumsum(sizes)
+    rank = shares * (ends[-1] - 1)
+    below, above = (
+        rising[np.minimum(np.searchsorted(ends, np.floor(rank) + k - 1e-9), len(ends) - 1)] for k in (1, 2)
+    )
+    return np.asarray(below + (rank - np.floor(rank)) * (above - below))
+
+
+def _spline(knots: FloatArray, coefficients: FloatArray, risk: FloatArray) -> FloatArray:
+    if len(coefficients) == len(knots):
+        return np.asarray(coefficients[np.abs(risk[:, None] - knots).argmin(axis=1)])
+    return np.asarray(CubicHermiteSpline(knots, *np.split(coefficients, 2))(risk))
+
+
+def _smoother(levels: FloatArray, sizes: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The knots, and the matrix that takes each level's summed residual to the coefficients."""
+    if len(levels) < _FEWEST_LEVELS:
+        return levels, np.diag(1 / sizes)
+    ends, knots = np.cumsum(sizes), _knots(levels, sizes)
+    smoother = np.zeros((2, len(knots), len(levels)))
+    for place, knot in enumerate(knots):
+        radius = _radius(levels, ends, knot)
+        near = slice(*np.searchsorted(levels, [knot - radius, knot + radius]))
+        u = (levels[near] - knot) / radius
+        closeness = 1 - np.abs(u) * u * u
+        powers = np.vstack([np.ones(len(u)), u, u * u])
+        weighted = powers * (closeness * closeness * closeness)
+        local = np.linalg.pinv((weighted * sizes[near]) @ powers.T, 1e-13, hermitian=True)[:2]
+        smoother[:, place, near] = (local / np.array([[1.0], [radius]])) @ weighted
+    return knots, smoother.reshape(-1, len(levels))
+
+
+def _knots(levels: FloatArray, sizes: FloatArray) -> FloatArray:
+    """Halfway between the middle two cases, and so again twice over; and just outside each end."""
+    total, cuts = float(np.rint(sizes.sum())), np.zeros(1)
+    for _ in range(3):
+        cuts = np.union1d(cuts, np.ceil((cuts + np.append(cuts[1:], total)) / 2))
+    inner = _weighted_quantiles(levels, sizes, (cuts[1:] - 0.5) / (total - 1))
+    margin = 0.005 * (levels[-1] - levels[0])
+    knots = np.concatenate([[levels[0] - margin], np.unique(inner), [levels[-1] + margin]])
+    # A cubic between knots that nearly coincide would be all rounding error.
+    return np.asarray(knots[np.diff(knots, prepend=-np.inf) > 1e-9 * margin])
+
+
+def _radius(levels: FloatArray, ends: FloatArray, knot: float) -> float:
+    """The distance from the knot within which the span's share of the cases lie."""
+    needed, low, high = np.floor(SPAN * ends[-1] + 1e-5) - 1e-6, 0.0, 2 * float(levels[-1] - levels[0])
+    for _ in range(45):
+        radius = (low + high) / 2
+        first, last = np.searchsorted(levels, [knot - radius, knot + radius]) - 1
+        within = (ends[last] if last >= 0 else 0.0) - (ends[first] if first >= 0 else 0.0)
+        low, high = (low, radius) if within >= needed else (radius, high)
+    return high
+
+
+def _design_covariance(
+    smoother: FloatArray, level: IntArray, errors: FloatArray, design: SamplingDesign
+) -> FloatArray:
+    if design.groups is None and design.prevalence is None:
+        return np.asarray(
+            (smoother * sum_by(level, design.weights * design.case_weights * errors**2)) @ smoother.T
+        )
+    deviations = np.array([design.unit_sums(design.centred(line[level] * errors)) for line in smoother])
+    # As the jackknife would, for units of a typical size.
+    inflation = 1 / max(1 - 1 / design.kish_effective_size, 1e-12) ** 2
+    return np.asarray(inflation * (deviations * design.unit_counts) @ deviations.T)

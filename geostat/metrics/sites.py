@@ -1,0 +1,235 @@
+"""A risk model site by site, and pooled by random effects."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat.exceptions import EstimationError, InputError
+from geostat.inference.interval import UNDEFINED, Interval, without_limits
+from geostat.inference.means import Spread
+from geostat.inference.pooling import pool
+from geostat.inputs.columns import as_label
+from geostat.inputs.options import check_fraction
+from geostat.inputs.sample import Sample, for_inference, read_sample
+from geostat.inputs.scores import read_scores
+from geostat.inputs.vectors import read_vectors
+from geostat.metrics.measures import measure_frame, show
+from geostat.metrics.one_class import OneClass, fit_coefficient, read_event
+from geostat.metrics.ranking import auroc_influence, delong_spread
+from geostat.metrics.risk import RISK
+from geostat.tables import Summarised, Summary, Table, count, number
+
+MOST_SITES = 1000
+# With fewer events at a typical site, Hartung and Knapp's plain limits run short.
+_SMALL_SITE = 25
+# From the scale that each measure is pooled on, back to its own.
+POOLED: dict[str, Callable[[Any], Any]] = {
+    "auroc": expit,
+    "observed_expected": np.exp,
+    "intercept": np.positive,
+    "slope": np.positive,
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SiteMeasures(Summarised):
+    """What ``site_measures`` returns.
+
+    Attributes
+    ----------
+    sites
+        Indexed by site and measure: ``cases``, ``events``, ``auroc``, ``observed_expected``, ``intercept``
+        and ``slope``. ``pooled_value`` and ``pooled_se`` are what was pooled, on the logit for the AUROC and
+        the log for O:E.
+    pooled
+        Indexed by measure: the mean over sites with its limits, the variance ``tau2`` between sites on the
+        pooling scale, the limits ``prediction_low`` and ``prediction_high`` for a new site, and ``n_sites``.
+    """
+
+    sites: pd.DataFrame
+    pooled: pd.DataFrame
+    event: Label
+    alpha: float
+
+    def summary(self) -> Summary:
+        def cell(line: pd.Series, low: str = "low", high: str = "high") -> str:
+            return show(Interval(line["estimate"], line[low], line[high]), 2)
+
+        rows = [
+            [
+                str(site),
+                *(count(lines.loc[(site, key), "estimate"]) for key in ("cases", "events")),
+                *(cell(lines.loc[(site, key)]) for key in POOLED),
+            ]
+            for site, lines in self.sites.groupby(level="site", sort=False)
+        ]
+        pooled = [line for _, line in self.pooled.iterrows()]
+        rows.append(["Pooled", "", "", *map(cell, pooled)])
+        rows.append(
+            [
+                "A new site",
+                "",
+                "",
+                *(f"{number(p.prediction_low, 2)} to {number(p.prediction_high, 2)}" for p in pooled),
+            ]
+        )
+        rows.append(["Sites pooled", "", "", *(count(line.n_sites) for line in pooled)])
+        note = (
+            f"{100 * (1 - self.alpha):g}% intervals. Pooled by random effects (REML, with Hartung and "
+            "Knapp's limits). A site with no events has no AUROC, intercept or slope, and counts half an "
+            "event in the pooled O:E."
+        )
+        return Summary(
+            f"The risk of {self.event}, by site",
+            [Table("", ["", "cases", "events", "AUROC", "O:E", "intercept", "slope"], rows, note)],
+        )
+
+
+def site_measures(
+    labels: Data,
+    probs: Data,
+    sites: Data,
+    event: Label | None = None,
+    *,
+    alpha: float = 0.05,
+    floor: float | None = None,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+) -> SiteMeasures:
+    """Each site's events, AUROC, O:E, intercept and slope, and their random-effects means.
+
+    Parameters
+    ----------
+    sites
+        The site of each row. There may be up to 1,000.
+    event
+        As in ``risk_measures``.
+    groups
+        Patients within sites. Groups that are the sites themselves change nothing.
+
+    Returns
+    -------
+    SiteMeasures
+
+    References
+    ----------
+    Debray et al. (2017), A guide to systematic review and meta-analysis of prediction model performance.
+
+    Examples
+    --------
+    >>> labels, risks = [0, 1, 0, 1, 0, 0] * 20, [0.2, 0.6, 0.7, 0.4, 0.1, 0.3] * 20
+    >>> found = site_measures(labels, risks, ["x"] * 60 + ["y"] * 60)
+    >>> float(found.sites.loc[("x", "events"), "estimate"]), round(float(found.pooled.estimate["auroc"]), 3)
+    (20.0, 0.75)
+    """
+    check_fraction("alpha", alpha)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    vector = read_vectors(
+        {"labels": labels, "sites": sites}, read_scores(probs, classes=sample.scores.schema)
+    )["sites"]
+    vector = vector if sample.kept is None else vector[sample.kept]
+    if pd.isna(vector).any():
+        raise InputError(
+            f"{sample.scores.name_row(int(np.argmax(pd.isna(vector))))} has no site. Fill or remove such "
+            "rows."
+        )
+    try:
+        codes, names = pd.factorize(vector, sort=True)
+    except TypeError:
+        codes, names = pd.factorize(vector)
+    return measure_sites(read_event(sample, event, floor), codes, list(map(as_label, names)), alpha)
+
+
+def measure_sites(whole: OneClass, codes: IntArray, names: list[Label], alpha: float) -> SiteMeasures:
+    if len(names) > MOST_SITES:
+        raise InputError(
+            f"There are {len(names):,} sites, and the limit is {MOST_SITES:,}. Pass patients as groups=."
+        )
+    sites = split_sites(whole, codes)
+    intervals: dict[tuple[Label, str], Interval] = {}
+    for name, one in zip(names, sites, strict=True):
+        intervals |= {
+            (name, "cases"): without_limits(one.sample.nobs),
+            (name, "events"): without_limits(one.events),
+        }
+        intervals |= {
+            (name, key): RISK[key].compute(one, alpha) if one.sample.design.n_units > 1 else UNDEFINED
+            for key in POOLED
+        }
+    table, (pooled, effects) = measure_frame(intervals, ["site", "measure"]), pool_sites(sites, alpha)
+    lines = {(name, key): line for key in POOLED for name, line in zip(names, effects[key], strict=True)}
+    table[["pooled_value", "pooled_se"]] = [lines.get(place, (np.nan, np.nan)) for place in intervals]
+    return SiteMeasures(table, pooled, whole.name, alpha)
+
+
+def split_sites(whole: OneClass, codes: IntArray) -> list[OneClass]:
+    rows = (codes == code for code in range(codes.max() + 1))
+    return [
+        OneClass(within_site(whole.sample.subpopulation(own)), whole.column, whole.log_odds[own])
+        for own in rows
+    ]
+
+
+def pool_sites(sites: list[OneClass], alpha: float) -> tuple[pd.DataFrame, dict[str, FloatArray]]:
+    """The pooled table; and for each measure, each site's pooled value and its standard error."""
+    effects = {key: np.array([_effect(one, key) for one in sites]) for key in POOLED}
+    are_small = np.median([min(one.events, one.sample.nobs - one.events) for one in sites]) < _SMALL_SITE
+    lines = {}
+    for key, back in POOLED.items():
+        values, errors = effects[key][~np.isnan(effects[key][:, 0])].T
+        found = pool(values, errors**2, alpha, is_modified=bool(are_small))
+        lines[key] = [
+            *back([found.mean, *found.limits]),
+            found.method,
+            found.tau2,
+            *back(found.prediction),
+            len(values),
+        ]
+    columns = ["estimate", "low", "high", "method", "tau2", "prediction_low", "prediction_high", "n_sites"]
+    return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("measure"), effects
+
+
+def within_site(sample: Sample) -> Sample:
+    """A claim about one site is about its own cases, which are independent if it is their only group."""
+    sample = sample.without_groups() if sample.n_groups == 1 else sample
+    return for_inference(sample) if sample.design.n_units > 1 else sample
+
+
+def _effect(one: OneClass, key: str) -> tuple[float, float]:
+    """The value to pool, and its usual standard error; or with weights or groups, the design's."""
+    design = one.sample.design
+    if design.n_units < 2:
+        return np.nan, np.nan
+    if key == "observed_expected":
+        observed = float(design.weights @ one.event) or float(one.outcome_weights[0].mean()) / 2
+        expected = float(design.weights @ one.risk)
+        if expected == 0:
+            return np.nan, np.nan
+        value, variance = np.log(observed / expected), 1 / observed - 1 / design.nobs
+        if not design.is_simple:
+            unseen = 0.0 if one.events else 2.0
+            variance = Spread.of(one.event / observed - one.risk / expected, design).variance + unseen
+    elif key == "auroc":
+        area, influence = auroc_influence(one.risk, one.event, design.weights)
+        if not 0 < area < 1:
+            return np.nan, np.nan
+        value, variance = (
+            logit(area),
+            delong_spread(influence / (area * (1 - area)), one.event, design).variance,
+        )
+    else:
+        try:
+            uncertainty, place = fit_coefficient(one, key)
+        except EstimationError:
+            return np.nan, np.nan
+        value, variance = uncertainty.fit.theta[place], uncertainty.fit.bread[place, place]
+        variance = variance if design.is_simple else uncertainty.variance_of(place)
+    return (float(value), float(variance) ** 0.5) if variance > 1e-20 else (np.nan, np.nan)

@@ -1,0 +1,298 @@
+"""The plots of a risk model: its calibration, ROC and decision curves."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat.calibrators.base import as_calibrator, as_forecast, read_with
+from geostat.decisions.thresholds import Cut, read_thresholds
+from geostat.deferral.curve import running_counts
+from geostat.inputs.options import check_count, check_fraction
+from geostat.metrics.binned import cell_table
+from geostat.metrics.binning import interval_cells
+from geostat.metrics.measures import show
+from geostat.metrics.one_class import OneClass, read_event
+from geostat.metrics.risk import RISK
+from geostat.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 1000
+_LINES = ("-", "--", "-.", ":")
+Risks = Mapping[str, OneClass]
+
+
+def calibration_curve(
+    labels: Data,
+    probs: Data,
+    event: Label | None = None,
+    *,
+    calibrator: Any = None,
+    bins: int = 10,
+    alpha: float = 0.05,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Observed against predicted risk: the loess curve with its pointwise band, and groups of equal size.
+
+    Below are the risks of the events, upwards, and of the non-events, downwards. The axes end near the 99th
+    percentile of the risks.
+
+    Parameters
+    ----------
+    event
+        As in ``metrics.risk_measures``.
+    calibrator
+        A calibrator or fitted results. The plot is then of the calibrated risks, with the curve from before.
+    bins
+        The number of groups, at most 100.
+
+    Returns
+    -------
+    Axes
+    """
+    check_count("bins", bins, most=100)
+    check_fraction("alpha", alpha)
+    risks = _read(
+        labels, probs, event, calibrator, classes, freq_weights, sampling_weights, prevalence, groups
+    )
+    return draw_calibration(risks, bins, alpha, ax=ax)
+
+
+def roc_curve(
+    labels: Data,
+    probs: Data,
+    event: Label | None = None,
+    *,
+    thresholds: float | Iterable[float] | None = None,
+    alpha: float = 0.05,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Sensitivity against 1 - specificity, with the AUROC and its interval.
+
+    Parameters
+    ----------
+    probs
+        One model's probabilities, or a mapping of names to several.
+    thresholds
+        Risks to mark on the last model's curve.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fraction("alpha", alpha)
+    risks = _read(labels, probs, event, None, classes, freq_weights, sampling_weights, prevalence, groups)
+    return draw_roc(risks, [] if thresholds is None else read_thresholds(thresholds), alpha, ax=ax)
+
+
+def decision_curve(
+    labels: Data,
+    probs: Data,
+    event: Label | None = None,
+    *,
+    calibrator: Any = None,
+    thresholds: Iterable[float] | None = None,
+    alpha: float = 0.05,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Net benefit against the threshold, beside acting on all cases and on none (Vickers and Elkin, 2006).
+
+    Parameters
+    ----------
+    probs
+        One model's probabilities, or a mapping of names to several. The last has a pointwise band.
+    calibrator
+        A calibrator or fitted results, to draw one model before and after it.
+    thresholds
+        By default, up to the risk whose odds are eight times the event's.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fraction("alpha", alpha)
+    risks = _read(
+        labels, probs, event, calibrator, classes, freq_weights, sampling_weights, prevalence, groups
+    )
+    return draw_decision(risks, None if thresholds is None else read_thresholds(thresholds), alpha, ax=ax)
+
+
+def draw_calibration(risks: Risks, bins: int, alpha: float, *, ax: "Axes | None") -> "Axes":
+    *others, (name, one) = risks.items()
+    table = cell_table(interval_cells(one.sample, one.column, bins, "mass"), one.sample, "l1", alpha)
+    reach = max(each.curve.quantiles(np.array([0.99]))[0] for each in risks.values())
+    top = min(1.15 * max(reach, table["observed"].max(), 1e-6), 1.0)
+    ax = canvas.make_axes(ax)
+    ax.plot([0, top], [0, top], color=canvas.GREY, linewidth=0.7)
+    entries: list[tuple[Artist, str]] = []
+    for label, each in [*others, (name, one)]:
+        first, last = np.minimum(each.curve.quantiles(np.array([0.002, 0.998])), top)
+        x = np.linspace(first, last, 101)
+        x = x if each.curve.is_smooth else each.curve.levels
+        y, is_last = x + each.curve.gap(x), each is one
+        style: dict[str, Any] = {
+            "color": canvas.BLUE if is_last else canvas.VERMILION,
+            "linestyle": "-" if is_last else "--",
+        }
+        entries.append(
+            (
+                ax.plot(x, np.clip(y, 0, 1), linewidth=1.2, gid=f"{label}-curve", **style)[0],
+                label or "smooth curve",
+            )
+        )
+        if is_last:
+            low, high = np.clip(y + np.outer([-1, 1], each.curve.margin(x, alpha)), 0, 1)
+            ax.fill_between(x, low, high, color=canvas.BLUE, alpha=0.15, linewidth=0, gid="band")
+    ax.vlines(table["forecast"], table["low"], table["high"], color=canvas.INK, linewidth=0.6)
+    points = ax.plot(
+        table["forecast"], table["observed"], "o", color=canvas.INK, markersize=2.8, gid="groups"
+    )[0]
+    _draw_risks(ax, one, top)
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.24 * top, 1.02 * top))
+    canvas.as_percent(ax.xaxis, top)
+    canvas.as_percent(ax.yaxis, top)
+    ax.spines["left"].set_bounds(0, top)
+    canvas.label_axes(
+        ax,
+        f"Predicted risk of {canvas.short_name(one.name)}",
+        f"Observed, with {100 * (1 - alpha):g}% limits",
+    )
+    canvas.add_legend(ax, [*entries, (points, f"{len(table)} groups of cases")], loc="upper left")
+    return ax
+
+
+def _draw_risks(ax: "Axes", one: OneClass, top: float) -> None:
+    edges, base = np.linspace(0, top, 51), -0.13 * top
+    for rows, sign, name, colour in [
+        (one.event, 1, "events", canvas.VERMILION),
+        (~one.event, -1, "others", canvas.GREY),
+    ]:
+        counts = np.histogram(np.minimum(one.risk[rows], top), edges, weights=one.sample.weights[rows])[0]
+        ax.stairs(
+            base + sign * 0.09 * top * counts / counts.max(),
+            edges,
+            baseline=base,
+            fill=True,
+            color=colour,
+            gid=name,
+        )
+        ax.annotate(
+            name,
+            (0, base + sign * 0.05 * top),
+            (-3, 0),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            fontsize=canvas.SMALL_SIZE - 1,
+            color=colour,
+        )
+
+
+def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | None") -> "Axes":
+    ax = canvas.make_axes(ax)
+    ax.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=0.7)
+    entries: list[tuple[Artist, str]] = []
+    for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True):
+        _, called, events = running_counts(one.risk, one.event, one.sample.weights)
+        shown = np.unique(np.linspace(0, len(called) - 1, _MOST_POINTS).round().astype(np.intp))
+        x, y = (np.append(0, (v / v[-1])[shown]) for v in (called - events, events))
+        area = show(RISK["auroc"].compute(one, alpha), 2)
+        entries.append((ax.plot(x, y, **style)[0], f"{canvas.short_name(name, 14) or 'AUROC'} {area}"))
+    for mark in marks:
+        cut = Cut(one, mark)
+        spot = (1 - cut.specificity(alpha).estimate, cut.sensitivity(alpha).estimate)
+        ax.plot(*spot, "o", color=canvas.INK, markersize=3)
+        ax.annotate(
+            f"risk {100 * mark:.3g}%",
+            spot,
+            (-4, 4) if spot[0] > 0.2 else (5, -8),
+            textcoords="offset points",
+            fontsize=canvas.SMALL_SIZE,
+            ha="right" if spot[0] > 0.2 else "left",
+        )
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    canvas.label_axes(ax, "1 - specificity", "Sensitivity")
+    canvas.add_legend(ax, entries, loc="lower right")
+    return ax
+
+
+def draw_decision(
+    risks: Risks, thresholds: Iterable[float] | None, alpha: float, *, ax: "Axes | None"
+) -> "Axes":
+    last = list(risks.values())[-1]
+    rate = last.sample.mean(last.event)
+    x = np.sort(list(thresholds)) if thresholds else np.linspace(0, 8 * rate / (1 + 7 * rate), 81)[1:]
+    ax = canvas.make_axes(ax)
+    entries: list[tuple[Artist, str]] = [
+        (
+            ax.plot(x, _net_benefit(one, x), gid=name or "model", **style)[0],
+            canvas.short_name(name) or "the model",
+        )
+        for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True)
+    ]
+    few = np.unique(np.append(x[:: -(-len(x) // 27)], x[-1]))
+    limits = [Cut(last, float(threshold)).net_benefit(alpha) for threshold in few]
+    ax.fill_between(
+        few, [i.low for i in limits], [i.high for i in limits], color=canvas.BLUE, alpha=0.15, linewidth=0
+    )
+    entries.append(
+        (
+            ax.plot(x, rate - (1 - rate) * x / (1 - x), color=canvas.GREY, linewidth=0.9, gid="all")[0],
+            "act on all",
+        )
+    )
+    entries.append((ax.axhline(0, color=canvas.INK, linewidth=0.7), "act on none"))
+    ax.set(xlim=(0, x[-1]), ylim=(-0.25 * rate, 1.25 * rate))
+    canvas.as_percent(ax.xaxis, float(x[-1]))
+    canvas.label_axes(ax, "Threshold risk", "Net benefit")
+    canvas.add_legend(ax, entries, loc="upper right")
+    return ax
+
+
+def _net_benefit(one: OneClass, thresholds: FloatArray) -> FloatArray:
+    levels, called, events = running_counts(one.risk, one.event, one.sample.weights)
+    place = np.searchsorted(-levels, -thresholds, side="right")
+    true, false = (np.append(0, v)[place] for v in (events, called - events))
+    return np.asarray((true - false * thresholds / (1 - thresholds)) / one.sample.nobs)
+
+
+def _styles(n: int) -> list[dict[str, Any]]:
+    """The last is solid and blue."""
+    return [
+        {"color": canvas.PALETTE[k % 6], "linestyle": _LINES[k % 4], "linewidth": 1.2}
+        for k in reversed(range(n))
+    ]
+
+
+def _read(labels: Data, probs: Data, event: Label | None, calibrator: Any, *design: Any) -> Risks:
+    fitted, risks = as_calibrator(calibrator), {}
+    for name, own in (probs if isinstance(probs, Mapping) else {"": probs}).items():
+        sample = read_with(fitted, labels, own, *design)
+        if fitted is None:
+            risks[str(name)] = read_event(sample, event)
+        else:
+            for stage, applied in [("before", None), ("after", fitted)]:
+                risks[f"{name} {stage}".strip()] = read_event(
+                    as_forecast(sample, fitted.scale, applied), event
+                )
+    return risks
