@@ -33,6 +33,7 @@ def main() -> None:
         name: model.fit(covariates[~held_out], is_heavy[~held_out]).predict_proba(covariates[held_out])[:, 1]
         for name, model in [
             ("heavy", LogisticRegression(C=np.inf, solver="newton-cholesky")),
+            ("balanced", LogisticRegression(C=np.inf, solver="newton-cholesky", class_weight="balanced")),
             ("naive_bayes", GaussianNB()),
         ]
     }

@@ -32,8 +32,9 @@ def load_rand_heavy_use() -> Dataset:
     """Held-out risks of a rare event: ``heavy`` use of doctors, against ``usual``.
 
     Heavy use is 14 or more visits in a year. The rows and groups are those of ``load_rand_visits``. The risks
-    are from a logistic regression on insurance plan and health. The frame also has a second model's risk,
-    ``naive_bayes``, and the plan's ``coinsurance`` in per cent, which can stand in for a site.
+    are from a logistic regression on insurance plan and health. The frame also has two other models' risks:
+    ``balanced``, the same regression with the classes weighted equally, and ``naive_bayes``. The plan's
+    ``coinsurance``, in per cent, can stand in for a site.
 
     Examples
     --------

@@ -94,6 +94,10 @@ class SamplingDesign:
             return self.effective_size
         return self.nobs**2 / float(np.square(sum_by(self.groups, self.unequal_weights)).sum())
 
+    @property
+    def has_few_groups(self) -> bool:
+        return self.groups is not None and self.kish_effective_size < FEW_UNITS
+
     @cached_property
     def class_weights(self) -> FloatArray | None:
         """The factor of a case's weight that its class decides, or None if the class plays no part."""

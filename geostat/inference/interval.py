@@ -59,6 +59,16 @@ def mover_difference(first: Interval, second: Interval, correlation: float = 0.0
     return Interval(change, change - below, change + above, "MOVER")
 
 
+def distance_difference(
+    first: Interval, second: Interval, correlation: float, *, has_few_groups: bool
+) -> Interval:
+    """For calibration errors. One near 0 is far from normal, so a positive correlation is not credited.
+
+    Few groups cannot show the correlation, so the worst is taken, which joins the intervals' far ends.
+    """
+    return mover_difference(first, second, -1.0 if has_few_groups else min(correlation, 0.0))
+
+
 def mover_ratio(top: Interval, bottom: Interval) -> Interval:
     """The same on the log scale, which is conservative for two rates that rise together."""
     if not bottom.estimate > 0 or np.isnan(top.estimate):

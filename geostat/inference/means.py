@@ -89,7 +89,9 @@ class Spread:
         return step * float(effect)
 
     def is_near_normal(self, pseudo: PseudoObservation) -> bool:
-        """Whether the skewness is small, even with the pseudo-observation on either side."""
+        """Whether the skewness is small, with a pseudo-observation on either side. Few groups cannot tell."""
+        if self.design.has_few_groups:
+            return False
         steps = (-self.clustered(pseudo[0]), self.clustered(pseudo[1]), 0.0)
         return all(
             abs(self.third_moment + step**3) <= MOST_SKEWNESS * (self.variance + step**2) ** 1.5

@@ -8,7 +8,12 @@ import numpy as np
 
 from geostat._types import FloatArray, IntArray
 from geostat.inference.effects import intraclass_correlation
-from geostat.inference.interval import Interval, clipped, mover_difference, without_limits
+from geostat.inference.interval import (
+    Interval,
+    clipped,
+    distance_difference,
+    without_limits,
+)
 from geostat.inference.means import mean_interval, paired_proportions_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.sample import Sample, for_inference
@@ -76,18 +81,14 @@ def log_loss_interval(sample: Sample, alpha: float, baseline: Sample | None = No
     return Interval(found.estimate, low, found.high if sample.probs.all() else np.inf, found.method)
 
 
-def error_difference(
-    interval: Callable[[Gaps, float], Interval], first: Gaps, second: Gaps, sample: Sample, alpha: float
-) -> Interval:
-    """An error near 0 is far from normal, so a positive correlation of the two estimates is not credited."""
-    correlation = sample.design.correlation(first.influence, second.influence)
-    return mover_difference(interval(first, alpha), interval(second, alpha), min(correlation, 0.0))
-
-
 def _error_change(
     interval: Callable[[Gaps, float], Interval], a: Forecasts, b: Forecasts, alpha: float
 ) -> Interval:
-    return error_difference(interval, a.gaps, b.gaps, b.sample, alpha)
+    design = b.sample.design
+    correlation = design.correlation(a.gaps.influence, b.gaps.influence)
+    return distance_difference(
+        interval(a.gaps, alpha), interval(b.gaps, alpha), correlation, has_few_groups=design.has_few_groups
+    )
 
 
 def _noise(forecasts: Forecasts) -> float:

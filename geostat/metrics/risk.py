@@ -11,7 +11,12 @@ from scipy.special import expit, logit
 
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.inference.design import sum_by
-from geostat.inference.interval import Interval, clipped, mover_difference, without_limits
+from geostat.inference.interval import (
+    Interval,
+    clipped,
+    distance_difference,
+    without_limits,
+)
 from geostat.inference.means import Spread, pseudo_observation
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import read_sample
@@ -120,8 +125,11 @@ def _distance_difference(first: OneClass, second: OneClass, alpha: float) -> Int
     correlation = design.correlation(
         *(np.sign(one.curve.gap(one.risk)) * (one.event - one.risk) for one in pair)
     )
-    return mover_difference(
-        _distance(None, first, alpha), _distance(None, second, alpha), min(correlation, 0.0)
+    return distance_difference(
+        _distance(None, first, alpha),
+        _distance(None, second, alpha),
+        correlation,
+        has_few_groups=design.has_few_groups,
     )
 
 
