@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,3 +28,44 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def replace_together(contents: Mapping[Path, bytes]) -> None:
+    """Write the files as one set. After any failure or interruption, the old set is back.
+
+    The old files are all moved aside first, so even a killed process leaves no old one beside a new one.
+    """
+    token = uuid.uuid4().hex
+    new, old = (
+        {path: path.with_name(f".{token}.{kind}.{path.name}") for path in contents} for kind in ("new", "old")
+    )
+    moves = [(path, old[path]) for path in contents if path.exists()] + [
+        (new[path], path) for path in contents
+    ]
+    path = next(iter(contents))
+    try:
+        for path, content in contents.items():
+            with new[path].open("wb") as stream:
+                stream.write(content)
+                os.fsync(stream.fileno())
+            if path.exists():
+                shutil.copymode(path, new[path])
+        try:
+            for source, target in moves:
+                path = source if source in contents else target
+                source.replace(target)
+        except BaseException:
+            for source, target in reversed(moves):
+                if target.exists() and not source.exists():
+                    target.replace(source)
+            raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. No file was changed. Close it if it is open "
+            "elsewhere, or use another folder."
+        ) from error
+    finally:
+        for scratch in new.values():
+            scratch.unlink(missing_ok=True)
+    for backup in old.values():
+        backup.unlink(missing_ok=True)

@@ -165,8 +165,8 @@ def _measures(threshold: float) -> dict[str, Measure[OneClass]]:
             benefit.key,
             f"{benefit.title} at a risk of {percent(threshold)}",
             benefit.best,
-            lambda one, alpha: benefit.compute(Cut(one, threshold), alpha),
-            lambda a, b, alpha: paired(Cut(a, threshold), Cut(b, threshold), alpha),
+            lambda one, alpha: benefit.compute(Cut.at(one, threshold), alpha),
+            lambda a, b, alpha: paired(Cut.at(a, threshold), Cut.at(b, threshold), alpha),
         ),
     )
 

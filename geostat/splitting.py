@@ -18,9 +18,11 @@ def split_by_group(sample: Sample, shares: Sequence[float], rng: Seed) -> IntArr
     units = np.arange(len(sample.labels)) if sample.groups is None else sample.groups
     n_units = int(units.max()) + 1
     ends = np.rint(np.cumsum(shares) / sum(shares) * n_units)
-    if np.diff(ends, prepend=0).min() < 1:
+    if np.diff(ends, prepend=0)[np.array(shares) > 0].min() < 1:
         kind = "rows" if sample.groups is None else "groups"
-        raise InputError(f"{n_units:,} {kind} are too few to split into these {len(shares)} parts. Add more.")
+        raise InputError(
+            f"{n_units:,} {kind} are too few to split into these {np.count_nonzero(shares)} parts. Add more."
+        )
     return np.searchsorted(ends, np.random.default_rng(rng).permutation(n_units), side="right")[units]
 
 

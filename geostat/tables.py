@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _WIDTH = 88
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LATEX = str.maketrans(
     {
         "\\": r"\textbackslash{}",
@@ -136,8 +137,8 @@ def count(value: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters spelt out, so that they can neither break a line nor drive a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    """Characters spelt out that could break a line, drive a terminal or reverse the text around them."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def escape_latex(text: str) -> str:

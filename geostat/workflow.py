@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from geostat._types import Data, Prevalence, Seed
+from geostat._types import Data, Label, Prevalence, Seed
 from geostat.deferral import NeutralZone
 from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.exceptions import InputError
@@ -97,13 +97,18 @@ def calibrate_and_certify(
 
 
 def fit_sample(
-    sample: Sample, fit: str, scale: str, floor: float | None, cov_type: str | None = None
+    sample: Sample,
+    fit: str,
+    scale: str,
+    floor: float | None,
+    cov_type: str | None = None,
+    reference: Label | None = None,
 ) -> GeometricCalibrationResults:
     """The model's fit to rows that are already checked."""
     check_choice("fit", fit, FITS)
     if fit in ("regularized", "update") and cov_type is not None:
         raise InputError(f"The {fit} fit takes no choice of covariance. Leave cov_type= out.")
-    model = SourceModel(MemorySource(sample, scale, floor, None))
+    model = SourceModel(MemorySource(sample, scale, floor, reference))
     if fit == "update":
         return model.fit_update()
     return model.fit_regularized() if fit == "regularized" else model.fit(structure=fit, cov_type=cov_type)

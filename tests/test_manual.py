@@ -34,18 +34,18 @@ def demo(tmp_path_factory):
     return folder / "geostat-demo", printed
 
 
-def test_the_demo_prints_the_readmes_summary_and_writes_its_reports(demo):
+def test_the_demo_prints_the_readmes_first_page_and_writes_its_reports(demo):
     folder, printed = demo
-    shown = blocks("README.md", "text")[0].replace("evaluate()", "geostat validate")
+    shown = blocks("README.md", "text")[0]
     assert " ".join(shown.split()) in " ".join(printed.split())
     zones = [gs.load(folder / part / "calibrator.json") for part in ("", "simulated")]
-    assert [zone.certified for zone in zones] == [False, True]
+    assert [zone.certified for zone in zones] == [True, True]
     assert (folder / "report.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_the_readmes_example_prints_its_summary_to_the_letter(capsys):
     exec(blocks("README.md", "python")[0], {})
-    assert capsys.readouterr().out == blocks("README.md", "text")[0]
+    assert capsys.readouterr().out == blocks("README.md", "text")[1]
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))

@@ -244,7 +244,7 @@ def line(place: int, folder: Path, runs: int) -> list[str]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=1000, data=True)
+    options = arguments(__doc__, runs=600, data=True)
     write(
         "adjustments",
         ["adjustment", "design", "with it", "without it", "its test, without it"],

@@ -89,7 +89,7 @@ def comparison_coverage(runs: int) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    runs = arguments(__doc__, runs=1000).runs
+    runs = arguments(__doc__, runs=600).runs
     found = zone_coverage(runs) | comparison_coverage(runs // 2)
     write(
         "deferral-intervals",

@@ -167,7 +167,7 @@ def populations(folder: Path) -> dict[str, Population]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=1000, data=True)
+    options = arguments(__doc__, runs=600, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     named = populations(options.data)
     jobs = [(population, seed, options.runs) for seed, population in enumerate(named.values())]

@@ -35,12 +35,15 @@ def simulated(n_groups: int | None, log_sd: float, rng: np.random.Generator) -> 
     return Model(labels, logits, scale="logit", groups=groups)
 
 
-def resampled(labels: NDArray, probs: NDArray, groups: NDArray, size: int, rng: np.random.Generator) -> Model:
-    """``size`` whole groups, with replacement, and the population's floor."""
-    chosen = [np.flatnonzero(groups == group) for group in rng.choice(np.unique(groups), size)]
-    rows, drawn = np.concatenate(chosen), np.repeat(np.arange(size), list(map(len, chosen)))
-    floor = probs[probs > 0].min() / 2
-    return Model(labels[rows], probs[rows], groups=drawn if len(rows) > size else None, floor=floor)
+def resampled(
+    labels: NDArray, probs: NDArray, groups: NDArray | None, size: int, rng: np.random.Generator
+) -> Model:
+    """``size`` rows or whole groups, with replacement, and the population's floor."""
+    rows, drawn = rng.integers(len(labels), size=size), None
+    if groups is not None:
+        chosen = [np.flatnonzero(groups == group) for group in rng.choice(np.unique(groups), size)]
+        rows, drawn = np.concatenate(chosen), np.repeat(np.arange(size), list(map(len, chosen)))
+    return Model(labels[rows], probs[rows], groups=drawn, floor=probs[probs > 0].min() / 2)
 
 
 def coverage(name: str, draw: Draw, truth: NDArray, seed: int, runs: int) -> list[str]:
@@ -81,9 +84,9 @@ def comparison(labels: NDArray, probs: NDArray, n: int, method: str, runs: int) 
 
 def real_designs(folder: Path) -> list[tuple[str, Draw, NDArray]]:
     designs = []
-    for name, sizes in [("hpc_cv", (150, 300, 1241)), ("imdb", (100, 300)), ("worldcup_ingame", (20, 60))]:
+    for name, sizes in [("hpc_cv", (150, 300, 1241)), ("imdb", (100, 300)), ("worldcup_ingame", (20,))]:
         labels, probs = load_probs(folder, name)
-        groups = np.load(folder / f"{name}.npz").get("groups", np.arange(len(labels)))
+        groups = np.load(folder / f"{name}.npz")["groups"] if name == "worldcup_ingame" else None
         truth = Model(labels, probs, floor=probs[probs > 0].min() / 2).fit().params.to_numpy()
         unit = "matches" if name == "worldcup_ingame" else "rows"
         designs += [
@@ -115,9 +118,9 @@ def main() -> None:
         "were chosen on other sizes and seeds.",
         left=2,
     )
-    jobs = [(n, method) for n in (1000, 5000) for method in ("geometric", "scalar", "intercept")]
+    jobs = [(n, method) for n in (1000, 5000) for method in ("geometric", "intercept")]
     population = load_probs(options.data, "soccer_club")
-    found = in_parallel(comparison, [(*population, *job, options.runs // 4) for job in jobs])
+    found = in_parallel(comparison, [(*population, *job, options.runs // 5) for job in jobs])
     write(
         "compare-coverage",
         [
@@ -131,7 +134,7 @@ def main() -> None:
             [method, f"{n:,}", f"{a:.1%}", f"{b:.1%}", f"{c:.1f}"]
             for (n, method), (a, b, c) in zip(jobs, found, strict=True)
         ],
-        f"`compare` on {options.runs // 4} resamples of soccer_club, which is nearly calibrated: the worse "
+        f"`compare` on {options.runs // 5} resamples of soccer_club, which is nearly calibrated: the worse "
         "of the log loss and the Brier score, and the width for the log loss.",
     )
 

@@ -78,7 +78,7 @@ def updates(classes: int, shift: float, slope: float, size: int, runs: int) -> l
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=1000, data=True)
+    options = arguments(__doc__, runs=600, data=True)
     warnings.simplefilter("ignore")
     named = {
         "simulated, 3%": Population.simulated(0.03),

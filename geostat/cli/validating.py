@@ -36,7 +36,10 @@ def validate(
         str | None, Option(help="The column that holds fit, certify or test.", metavar="COLUMN")
     ] = None,
     shares: Annotated[
-        str | None, Option(help="Of the parts in a random split. [default: 0.35,0.35,0.3]")
+        str | None,
+        Option(
+            help="To fit, certify and test, in a random split. One or two may be 0. [default: 0.35,0.35,0.3]"
+        ),
     ] = None,
     seed: Annotated[int | None, Option(help="Of that split. [default: the plan's, or 0]")] = None,
     groups: o.Groups = None,
@@ -60,6 +63,12 @@ def validate(
         str | None,
         Option(help="As for geostat fit. [default: full if the rows support it, else regularized]"),
     ] = None,
+    event: o.Event = None,
+    threshold: Annotated[float | None, Option(help="A risk of the event to act from, such as 0.1.")] = None,
+    second_model: Annotated[
+        str | None, Option(help="The columns of a model to compare with.", metavar="COLUMNS")
+    ] = None,
+    ledger: Annotated[bool, Option("--ledger", help="Add the proof ledger as an appendix.")] = False,
     classes: o.Classes = None,
     weights: o.Weights = None,
     sampling_weights: o.SamplingWeights = None,
@@ -113,6 +122,10 @@ def validate(
         prevalence=o.shares(prevalence),
         estimand=cast(Any, estimand),
         missing=missing,
+        event=event,
+        threshold=threshold,
+        second_model=second_model,
+        ledger=ledger,
         rng=seed,
     )
     written = report.save(output)
@@ -132,21 +145,19 @@ def demo(
     ),
     as_json: o.Json = False,
 ) -> None:
-    """Calibrate the built-in real data, and write example reports."""
-    from geostat.report.examples import write_examples
+    """Validate a real risk model, print the first page, and write example reports."""
+    from geostat.report.examples import run_examples
     from geostat.report.figures import fit_figures
 
-    data = gs.datasets.load_rand_visits()
-    results = gs.GeometricCalibrationModel(data.labels, data.probs, groups=data.groups).fit()
-    if as_json:
-        console.show_json(fit_figures(results, 0.05))
-    else:
-        typer.echo(f"{data.description}\n")
-        console.show(results.summary())
-    try:
-        require(*_REPORT_NEEDS)
-    except MissingExtraError as error:
-        console.remark(f"No report was written. {error}")
-        return
-    for description, folder in write_examples(output):
+    for place, (description, folder, report) in enumerate(run_examples(output)):
+        if place == 0 and as_json:
+            console.show_json(fit_figures(report.results, 0.05))
+        elif place == 0:
+            console.show(report.summary())
+        try:
+            require(*_REPORT_NEEDS)
+        except MissingExtraError as error:
+            console.remark(f"No report was written. {error}")
+            return
+        report.save(folder)
         console.remark(f"Wrote {folder / 'report.html'} and report.pdf: {description}")

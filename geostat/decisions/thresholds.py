@@ -66,7 +66,7 @@ def threshold_measures(
     lines = {
         (cut, key): found
         for cut in cuts
-        for key, found in measure_all(AT_THRESHOLD, Cut(one, cut), alpha).items()
+        for key, found in measure_all(AT_THRESHOLD, Cut.at(one, cut), alpha).items()
     }
     return measure_frame(lines, ["threshold", "measure"])
 
@@ -86,19 +86,19 @@ def read_thresholds(thresholds: float | Iterable[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Cut:
-    """Positive from ``threshold`` on. With ``is_certified``, limits allow for unseen clusters."""
+    """The cases that are called positive. With ``is_certified``, limits allow for unseen clusters.
+
+    ``odds`` are what a false positive costs in true ones, which only net benefit needs.
+    """
 
     one: OneClass
-    threshold: float
+    positive: BoolArray
     is_certified: bool = False
+    odds: float = np.nan
 
-    @property
-    def positive(self) -> BoolArray:
-        return np.asarray(self.one.risk >= self.threshold)
-
-    @property
-    def odds(self) -> float:
-        return self.threshold / (1 - self.threshold)
+    @classmethod
+    def at(cls, one: OneClass, threshold: float) -> "Cut":
+        return cls(one, one.risk >= threshold, odds=threshold / (1 - threshold))
 
     def sensitivity(self, alpha: float) -> Interval:
         return self._share(self.positive, self.one.event, alpha, 0, 0)

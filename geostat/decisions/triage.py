@@ -93,6 +93,15 @@ class TriageRule(DecisionRule[RuleEvaluation]):
         return self.out_below is not None or self.in_from is not None
 
     @property
+    def held_promises(self) -> list[Promise]:
+        """The targets of the sides that decide."""
+        return [
+            p
+            for p in self.promises
+            if (self.out_below if TARGETS[p.measure][0] else self.in_from) is not None
+        ]
+
+    @property
     def decisions(self) -> Sequence[Label]:
         return self.classes if len(self.classes) == 2 else (f"not {self.event}", self.event)
 
@@ -102,7 +111,7 @@ class TriageRule(DecisionRule[RuleEvaluation]):
             [
                 AT_THRESHOLD[p.measure].title,
                 f"at least {rate(p.target)}",
-                "yes" if self._holds(p) else "no",
+                "yes" if p in self.held_promises else "no",
                 f"{count(p.errors)} of {count(p.cases)} {TARGETS[p.measure][1]}",
             ]
             for p in self.promises
@@ -119,9 +128,7 @@ class TriageRule(DecisionRule[RuleEvaluation]):
         notes = [self._failure(promise) for promise in self.promises if not promise.met]
         if self.certified:
             held = " and ".join(
-                f"the {TARGETS[p.measure][2]} is at least {rate(p.target)}"
-                for p in self.promises
-                if self._holds(p)
+                f"the {TARGETS[p.measure][2]} is at least {rate(p.target)}" for p in self.held_promises
             )
             notes += [
                 f"With probability at least {rate(1 - self.delta)} over the draw of these rows, {held}. "
@@ -134,9 +141,6 @@ class TriageRule(DecisionRule[RuleEvaluation]):
                 "prevalence.",
             ]
         return Summary(f"Triage for {self.event}, {'' if self.certified else 'not '}certified", tables, notes)
-
-    def _holds(self, promise: Promise) -> bool:
-        return (self.out_below if TARGETS[promise.measure][0] else self.in_from) is not None
 
     def _failure(self, promise: Promise) -> str:
         is_out, whom, name = TARGETS[promise.measure]
@@ -157,8 +161,8 @@ class TriageRule(DecisionRule[RuleEvaluation]):
     def _evaluate(self, calibrated: Sample, alpha: float) -> RuleEvaluation:
         one, choices = one_class(calibrated, self.classes.index(self.event)), self._choose(calibrated.probs)
         cuts = {
-            True: Cut(one, self.rule_out, is_certified=True),
-            False: Cut(one, self.rule_in, is_certified=True),
+            True: Cut(one, one.risk >= self.rule_out, is_certified=True),
+            False: Cut(one, one.risk >= self.rule_in, is_certified=True),
         }
         measures = {
             key: AT_THRESHOLD[key].compute(cuts[is_out], alpha) for key, (is_out, *_) in TARGETS.items()
@@ -183,4 +187,4 @@ def describe_triage(rule: TriageRule) -> str:
     if not parts:
         return "Every case is deferred to a person."
     rest = ", and otherwise deferred to a person" * (rule.rule_out < rule.rule_in)
-    return f"For each case, {rule.event} is {', '.join(parts)}{rest}."
+    return f"The event is {', '.join(parts)}{rest}."

@@ -51,16 +51,7 @@ class Roles:
 
 def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) -> Sample:
     """The sheet's labelled rows, indexed by line. ``known`` holds classes that are already fixed."""
-    outcome = find_columns(sheet, roles.label)
-    others = [
-        sheet.find(name)
-        for name in (roles.groups, roles.freq_weights, roles.sampling_weights)
-        if name is not None
-    ]
-    seen = stems(outcome) if len(outcome) > 1 else _distinct(sheet.texts(outcome[0]))
-    naming = _naming(sheet, roles, known, seen, [*outcome, *others], is_one_hot=len(outcome) > 1)
-    if set(naming.columns) & {*outcome, *others}:
-        raise InputError("A column cannot hold both probabilities and labels, groups or weights.")
+    outcome, others, naming = _find(sheet, roles, known)
     drop = roles.missing == "drop"
     probs = probability_frame(sheet, naming, drop)
     classes = list(known.classes if known else roles.classes or naming.classes)
@@ -84,6 +75,37 @@ def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) ->
             groups=None if roles.groups is None else identifiers(sheet, others[0], drop).to_numpy(),
             missing=roles.missing,
         )
+
+
+def columns_read(sheet: Sheet, roles: Roles, known: Schema | None = None) -> dict[str, str]:
+    """What each column was read as."""
+    outcome, _, naming = _find(sheet, roles, known)
+    classes = list(known.classes if known else roles.classes or naming.classes)[-len(naming.columns) :]
+    found = dict.fromkeys(outcome, "the true label")
+    found |= {
+        column: f"the {roles.scale} of {name}" for column, name in zip(naming.columns, classes, strict=True)
+    }
+    others = {
+        "the group": roles.groups,
+        "the count": roles.freq_weights,
+        "the sampling weight": roles.sampling_weights,
+    }
+    return found | {sheet.find(name): role for role, name in others.items() if name is not None}
+
+
+def _find(sheet: Sheet, roles: Roles, known: Schema | None) -> tuple[list[str], list[str], Naming]:
+    """The columns of the outcome, those of groups and weights, and those of the probabilities."""
+    outcome = find_columns(sheet, roles.label)
+    others = [
+        sheet.find(name)
+        for name in (roles.groups, roles.freq_weights, roles.sampling_weights)
+        if name is not None
+    ]
+    seen = stems(outcome) if len(outcome) > 1 else _distinct(sheet.texts(outcome[0]))
+    naming = _naming(sheet, roles, known, seen, [*outcome, *others], is_one_hot=len(outcome) > 1)
+    if set(naming.columns) & {*outcome, *others}:
+        raise InputError("A column cannot hold both probabilities and labels, groups or weights.")
+    return outcome, others, naming
 
 
 def read_models(sheet: Sheet, roles: Roles, columns: Mapping[str, Names]) -> dict[str, Sample]:

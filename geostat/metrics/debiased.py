@@ -14,7 +14,7 @@ from geostat.inference.effects import design_effect, student_quantile
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import Cells, outcome_weights, partitions, variance_if_calibrated
+from geostat.metrics.binning import Cells, interval_cells, outcome_weights, partitions, variance_if_calibrated
 
 # The covariance of the bins' gaps is dense, with a row for each occupied bin of each class.
 _MAX_GAPS = 3000
@@ -73,9 +73,14 @@ class Gaps:
         return np.asarray(self.covariance + np.diag(unseen))
 
 
-def measure_gaps(sample: Sample, kind: str, bins: int) -> Gaps:
+def measure_gaps(sample: Sample, kind: str, bins: int, column: int | None = None) -> Gaps:
+    """With a ``column``, those of that class alone."""
     parts, count = [], 0
-    for cells in partitions(sample, kind, bins, "width"):
+    for cells in (
+        partitions(sample, kind, bins, "width")
+        if column is None
+        else [interval_cells(sample, column, bins, "width")]
+    ):
         count += cells.lower.size
         if count > _MAX_GAPS:
             raise InputError(

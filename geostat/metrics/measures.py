@@ -87,8 +87,8 @@ def describe_methods(intervals: Iterable[tuple[str, str]]) -> str:
     return "Methods: " + "; ".join(f"{method} ({', '.join(titles)})" for method, titles in uses.items()) + "."
 
 
-def describe_rows(design: SamplingDesign, noun: str = "rows") -> str:
+def describe_rows(design: SamplingDesign, noun: str = "rows", groups: str = "groups") -> str:
     text = f"{count(design.nobs)} {noun}" + (
-        "" if design.n_groups is None else f" in {design.n_groups:,} groups"
+        "" if design.n_groups is None else f" in {design.n_groups:,} {groups}"
     )
     return text + f", weighted (effective size {design.effective_size:,.0f})" * design.is_weighted

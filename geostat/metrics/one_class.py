@@ -20,8 +20,10 @@ from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest
 from geostat.inputs.zeros import floor_of_true_zeros
 from geostat.metrics.binning import outcome_weights, variance_if_calibrated
+from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.loess import CalibrationCurve
 from geostat.metrics.measures import Measure, by_key, measure_all
+from geostat.metrics.overall import BINS
 from geostat.metrics.ranking import auroc_difference, auroc_interval
 
 
@@ -62,6 +64,10 @@ class OneClass:
     def curve(self) -> CalibrationCurve:
         null_variance = variance_if_calibrated(self.sample, self.column)
         return CalibrationCurve.fit(self.risk, self.event - self.risk, null_variance, self.sample.design)
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return measure_gaps(self.sample, "classwise", BINS, self.column)
 
     @property
     def unlikely_outcome(self) -> tuple[FloatArray, FloatArray]:
@@ -196,4 +202,8 @@ CALIBRATION: dict[str, Measure[OneClass]] = by_key(
     Measure("intercept", "Calibration intercept", 0.0, partial(_coefficient, "intercept")),
     Measure("slope", "Calibration slope", 1.0, partial(_coefficient, "slope")),
     Measure("observed_expected", "Observed / expected (O:E)", 1.0, _observed_expected),
+)
+ERRORS: dict[str, Measure[OneClass]] = by_key(
+    Measure("l2_error", "Debiased l2 error", "low", lambda one, alpha: l2_interval(one.gaps, alpha)),
+    Measure("ece", "ECE", "low", lambda one, alpha: l1_interval(one.gaps, alpha)),
 )

@@ -69,6 +69,7 @@ class PenalizedResults(GeometricCalibrationResults):
         """Whether the rows determine the map well enough for its intervals to be worth reporting."""
         fit = self._fit
         is_irregular = fit.is_separated or fit.is_collinear or is_overfitted(fit)
+        is_irregular |= any("zeros look true" in message for message in self.warnings)
         return not is_irregular and fit.events_per_parameter >= _LEAST_EVENTS
 
     def test_identity(self) -> WaldTest:

@@ -3,7 +3,7 @@
 Styles are set on each artist, so that the user's rcParams are left as they were.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from geostat._extras import require
@@ -49,6 +49,14 @@ def short_name(name: object, most: int = 24) -> str:
     """A name on one line. A long one loses its middle, since names often differ only at an end."""
     text = printable(str(name))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def short_names(names: Iterable[object], most: int = 24) -> list[str]:
+    """The shortest cut, from ``most`` characters on, that keeps the names apart."""
+    names = list(names)
+    while len({short_name(name, most) for name in names}) < len({printable(str(name)) for name in names}):
+        most += 2
+    return [short_name(name, most) for name in names]
 
 
 def label_axes(ax: "Axes", x: str = "", y: str = "", title: str = "") -> None:

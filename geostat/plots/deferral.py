@@ -90,9 +90,7 @@ def confusion_matrix(
         bar.ax.tick_params(labelsize=canvas.SMALL_SIZE)
         bar.set_label("share of the true class", size=canvas.SMALL_SIZE)
     if len(table) <= _MOST_NAMED:
-        across, down = (
-            [canvas.short_name(name, 14) for name in axis] for axis in (table.columns, table.index)
-        )
+        across, down = (canvas.short_names(axis, 14) for axis in (table.columns, table.index))
         upright = sum(map(len, across)) > 32 or len(across) * max(map(len, across)) > 45
         size = canvas.SMALL_SIZE - 1.5 * (len(table) > 14)
         ax.set_xticks(range(len(across)), across, rotation=90 * upright, size=size, **canvas.PLAIN)

@@ -82,9 +82,10 @@ def site_forest(
     )
     if not isinstance(ideal, str):
         ax.axvline(ideal, color=canvas.GREY, linewidth=0.7, zorder=0)
-    names = [f"{canvas.short_name(name, 16)} ({n:,.0f})" for name, n in events["estimate"].items()] * (
-        k <= _MOST_NAMED
-    )
+    names = [
+        f"{name} ({n:,.0f})"
+        for name, n in zip(canvas.short_names(events.index, 16), events["estimate"], strict=True)
+    ] * (k <= _MOST_NAMED)
     ax.set_yticks([*range(len(names)), k + 0.5, k + 1.5], [*names, "Pooled", "A new site"], **canvas.PLAIN)
     ax.set(xlim=(left, right), ylim=(k + 2.2, -0.7))
     canvas.label_axes(ax, RISK[measure].title, "Site (events)")

@@ -176,7 +176,9 @@ def draw_calibration(risks: Risks, bins: int, alpha: float, *, ax: "Axes | None"
         f"Predicted risk of {canvas.short_name(one.name)}",
         f"Observed, with {100 * (1 - alpha):g}% limits",
     )
-    canvas.add_legend(ax, [*entries, (points, f"{len(table)} groups of cases")], loc="upper left")
+    canvas.add_legend(
+        ax, [*entries, (points, f"{len(table)} groups")], loc="best", bbox_to_anchor=(0, 0.2, 1, 0.8)
+    )
     return ax
 
 
@@ -188,7 +190,7 @@ def _draw_risks(ax: "Axes", one: OneClass, top: float) -> None:
     ]:
         counts = np.histogram(np.minimum(one.risk[rows], top), edges, weights=one.sample.weights[rows])[0]
         ax.stairs(
-            base + sign * 0.09 * top * counts / counts.max(),
+            base + sign * 0.09 * top * counts / (counts.max() or 1.0),
             edges,
             baseline=base,
             fill=True,
@@ -219,7 +221,7 @@ def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | 
         area = show(RISK["auroc"].compute(one, alpha), 2)
         entries.append((ax.plot(x, y, **style)[0], f"{canvas.short_name(name, 14) or 'AUROC'} {area}"))
     for mark in marks:
-        cut = Cut(one, mark)
+        cut = Cut.at(one, mark)
         spot = (1 - cut.specificity(alpha).estimate, cut.sensitivity(alpha).estimate)
         ax.plot(*spot, "o", color=canvas.INK, markersize=3)
         ax.annotate(
@@ -251,7 +253,7 @@ def draw_decision(
         for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True)
     ]
     few = np.unique(np.append(x[:: -(-len(x) // 27)], x[-1]))
-    limits = [Cut(last, float(threshold)).net_benefit(alpha) for threshold in few]
+    limits = [Cut.at(last, float(threshold)).net_benefit(alpha) for threshold in few]
     ax.fill_between(
         few, [i.low for i in limits], [i.high for i in limits], color=canvas.BLUE, alpha=0.15, linewidth=0
     )

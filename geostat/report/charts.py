@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from geostat._extras import require
 from geostat.exceptions import CalibrationWarning
@@ -65,6 +66,39 @@ def interval_panel(
     if ideal is not None:
         ax.axvline(ideal, color=canvas.GREY, linewidth=0.8)
     names = names if len(names) <= _MOST_NAMED else []
-    ax.set_yticks(range(len(names)), [canvas.short_name(name) for name in names], **canvas.PLAIN)
+    ax.set_yticks(range(len(names)), canvas.short_names(names), **canvas.PLAIN)
     ax.set_ylim(len(intervals) - 0.5, -0.5)
     canvas.label_axes(ax, title)
+
+
+def decisions_panel(table: pd.DataFrame, noun: str, event: int | None, *, ax: Any) -> None:
+    """For each true class, the cases decided rightly, deferred and decided wrongly."""
+    counts, names = table.to_numpy(), list(table.index)
+    if counts.shape[1] != len(counts) + 1:
+        # The event against the rest.
+        assert event is not None
+        counts, names = (
+            np.vstack([counts.sum(axis=0) - counts[event], counts[event]]),
+            list(table.columns[:-1]),
+        )
+    right, deferred, total = counts.diagonal(), counts[:, -1], counts.sum(axis=1)
+    wrong = total - right - deferred
+    shown = np.sort(np.argsort(-wrong / np.maximum(total, 1), kind="stable")[:8])
+    ax, left, entries = canvas.make_axes(ax), np.zeros(len(shown)), []
+    for name, part, colour in [
+        ("right", right, canvas.SKY),
+        ("deferred", deferred, canvas.FAINT),
+        ("wrong", wrong, canvas.VERMILION),
+    ]:
+        shares = (part / np.maximum(total, 1))[shown]
+        entries.append((ax.barh(range(len(shown)), shares, 0.6, left, color=colour)[0], name))
+        left += shares
+    for place, j in enumerate(shown):
+        ax.text(
+            1.02, place, f"{wrong[j]:,.0f} of {total[j]:,.0f} wrong", va="center", fontsize=canvas.SMALL_SIZE
+        )
+    ax.set_yticks(range(len(shown)), canvas.short_names([names[j] for j in shown], 16), **canvas.PLAIN)
+    ax.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5 - 0.2 * len(shown)))
+    canvas.as_percent(ax.xaxis, 1.0)
+    canvas.label_axes(ax, f"Share of the class's {noun}")
+    canvas.add_legend(ax, entries, loc="upper left", ncols=3, handlelength=0.9, columnspacing=0.8)

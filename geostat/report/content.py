@@ -45,9 +45,10 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    """The first page, and the numbered sections after it."""
+    """The first page, and the numbered sections after it. ``header`` runs above every later page."""
 
     title: str
     subtitle: str
     overview: Sequence[Block]
     sections: Sequence[Section]
+    header: str

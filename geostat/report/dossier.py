@@ -4,20 +4,21 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
 from geostat import storage
-from geostat._files import replacing
+from geostat._files import replace_together
 from geostat._types import Data, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, rows_fitted_on, schema_of
 from geostat.deferral import NeutralZone
+from geostat.deferral.base import DecisionRule
 from geostat.deferral.fitting import Alpha
 from geostat.exceptions import InputError
 from geostat.files.predictions import Names, Roles
@@ -29,12 +30,14 @@ from geostat.model import GeometricCalibrationResults
 from geostat.report import render
 from geostat.report.cautions import cautions_of
 from geostat.report.content import Document
+from geostat.report.controls import failed_controls
 from geostat.report.figures import figures_of
 from geostat.report.parts import PARTS, check_apart, check_copies, divide
 from geostat.report.plan import Plan, read_plan
 from geostat.report.sections import compose, overview
-from geostat.report.study import Settings, Study, run_study
-from geostat.report.verdicts import overall, verdicts_of
+from geostat.report.settings import Settings
+from geostat.report.study import Study, run_study
+from geostat.report.verdicts import verdicts_of
 from geostat.tables import Summarised, Summary
 from geostat.workflow import FITS
 
@@ -51,26 +54,33 @@ class Report(Summarised):
         ``"pass"``, ``"fail"`` or ``"inconclusive"``; None if no plan set limits.
     verdicts
         A line for each limit, and for each class where a limit holds for all.
+    failed_controls
+        Why the study is at best inconclusive, whatever the limits say.
     warnings
-        Those of the first page.
+        Gravest first.
     figures
         Every figure, unrounded, as report.json holds them.
-    results, zone
-        The fit, if the map was fitted here, and the neutral zone, if there is one.
+    results, rule, zone
+        The fit, if the map was fitted here; the rule, if there is one; and the same, if it is a neutral zone.
     """
 
     def __init__(self, study: Study, inputs: Sequence[Path | None]) -> None:
-        self._study, self._inputs, self._verdicts = study, inputs, verdicts_of(study)
-        self.verdict: str | None = overall(self._verdicts)
-        self.verdicts = pd.DataFrame(map(asdict, self._verdicts))
-        self.warnings: list[str] = cautions_of(study)
-        self.figures: dict[str, Any] = figures_of(study, self._verdicts, self.warnings)
+        self._study, self._inputs = study, inputs
+        self._judgement = judgement = overview.Judgement(
+            verdicts_of(study), failed_controls(study), cautions_of(study)
+        )
+        self.verdict: str | None = judgement.outcome
+        self.verdicts = pd.DataFrame(map(asdict, judgement.verdicts))
+        self.failed_controls: list[str] = list(judgement.controls)
+        self.warnings: list[str] = list(judgement.warnings)
+        self.figures: dict[str, Any] = figures_of(study, judgement)
         self.results: GeometricCalibrationResults | None = study.results
+        self.rule: DecisionRule[Any] | None = study.rule
         self.zone: NeutralZone | None = study.zone
 
     def summary(self) -> Summary:
         """The first page."""
-        return overview.as_summary(self._study, self._verdicts, self.warnings)
+        return overview.as_summary(self._study, self._judgement)
 
     def to_html(self) -> str:
         """One self-contained page, with no script."""
@@ -87,7 +97,7 @@ class Report(Summarised):
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write report.html, report.pdf, report.json and calibrator.json, and return their paths.
 
-        Each replaces an earlier one atomically, and only once all have been made.
+        They replace earlier ones as one set: after a failure, the old set is still there.
         """
         deployable = self._study.deployable
         check_folder(Path(folder), self._inputs, has_calibrator=deployable is not None)
@@ -95,14 +105,12 @@ class Report(Summarised):
         contents += [] if deployable is None else [storage.dumps(deployable).encode()]
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = [Path(folder) / name for name in OUTPUTS[: len(contents)]]
-        with ExitStack() as stack:
-            for path, content in zip(paths, contents, strict=True):
-                stack.enter_context(replacing(path)).write_bytes(content)
+        replace_together(dict(zip(paths, contents, strict=True)))
         return paths
 
     @cached_property
     def _document(self) -> Document:
-        return compose(self._study, self._verdicts, self.warnings)
+        return compose(self._study, self._judgement)
 
 
 def validate(
@@ -129,6 +137,10 @@ def validate(
     prevalence: Prevalence | None = None,
     estimand: Literal["row", "group"] | None = None,
     missing: str = "raise",
+    event: Label | None = None,
+    threshold: float | None = None,
+    second_model: Names | None = None,
+    ledger: bool = False,
     rng: int | None = None,
     progress: bool = True,
 ) -> Report:
@@ -144,10 +156,11 @@ def validate(
     plan
         The path of a plan in TOML; see ``gs.report.plan_template``. Without one there are no verdicts.
     calibrator, raw
-        Fit nothing, and assess this calibrator or zone (or its path), or the probabilities as they are.
+        Fit nothing, and assess this calibrator or rule (or its path), or the probabilities as they are.
     split, shares
         A column that holds ``fit``, ``certify`` or ``test``; or else the parts' shares in a random split by
-        group, by default 0.35, 0.35 and 0.3.
+        group, by default 0.35, 0.35 and 0.3. With no share to test, the figures are from the part that
+        certifies, or failing that, fits. With none to certify, nothing is deferred.
     groups, ids, subgroups, freq_weights, sampling_weights
         Columns. A group or an id in two parts is refused.
     prevalence
@@ -155,8 +168,13 @@ def validate(
     alpha, delta, estimand
         The promise of the threshold; by default the plan's, or 0.05, 0.05 and ``"row"``.
     fit
-        ``"regularized"``, or a ``structure`` of the model's ``fit``. The default, ``"auto"``, takes the full
-        map if the fit part supports its intervals, and otherwise the regularized one.
+        ``"regularized"``, ``"update"``, or a ``structure`` of the model's ``fit``. The default, ``"auto"``,
+        takes the full map if the fit part supports its intervals, and otherwise the regularized one.
+    event, threshold, second_model
+        The class whose risk is judged, by default the second of two; a risk to act from; and the columns of a
+        model to compare with. By default the plan's.
+    ledger
+        Add the proof ledger as an appendix.
     rng
         The seed of the split and of the kernel test; by default the plan's, or 0.
 
@@ -187,7 +205,17 @@ def validate(
         _refuse({"shares": shares, "split": split if len(sheets) > 1 else None}, "when the parts are given")
     scale = _scale(given, scale)
     extra = [subgroups] if isinstance(subgroups, str) else list(subgroups)
+    is_random = not is_assessing and len(sheets) == 1 and split is None
+    shares = (
+        agreed.settle("shares", shares if shares is None else list(shares), _SHARES) if is_random else None
+    )
     settings = Settings(
+        shares=shares,
+        event=agreed.settle("event", event, None),
+        threshold=agreed.settle("threshold", threshold, None),
+        triage=agreed.entries.get("triage") or None,
+        second_model=agreed.settle("second_model", second_model, None),
+        ledger=ledger or agreed.entries.get("ledger", False),
         alpha=agreed.settle("alpha", alpha, 0.05),
         delta=agreed.settle("delta", delta, 0.05),
         confidence=agreed.settle("confidence", None, 0.95),
@@ -202,7 +230,7 @@ def validate(
         sampling_weights=agreed.settle("sampling_weights", sampling_weights, None),
         prevalence=agreed.settle("prevalence", None if prevalence is None else _by_name(prevalence), None),
     )
-    _check(settings, shares)
+    _check(settings, agreed)
     known = None if given is None else schema_of(given)
     roles = Roles(
         label,
@@ -215,7 +243,20 @@ def validate(
         settings.sampling_weights,
         settings.prevalence,
     )
-    wanted = PARTS[2:] if is_assessing else PARTS
+    wanted = [name for name, share in zip(PARTS, shares or _SHARES, strict=True) if share > 0]
+    wanted = ["test"] if is_assessing else wanted
+    if not is_assessing and "fit" not in wanted:
+        _refuse({"fit": fit, "floor": floor}, "with no share to fit")
+    if not is_assessing and "certify" not in wanted:
+        _refuse(
+            {"alpha": alpha, "delta": delta, "estimand": estimand, "[triage]": settings.triage},
+            "with no share to certify",
+        )
+    if settings.triage or "costs" in agreed.entries:
+        _refuse(
+            {"alpha": alpha, "estimand": None if settings.estimand == "row" else "group"},
+            "with the plan's own rule",
+        )
     division = divide(sheets, roles, known, wanted, split, shares or _SHARES, settings.seed)
     with tqdm(total=5, desc="Validating", delay=1, leave=False, disable=not progress) as bar:
 
@@ -225,30 +266,39 @@ def validate(
 
         check_apart(division.all_parts, groups, ids)
         copies = check_copies(division, rows_fitted_on(calibrator))
-        study = run_study(division, agreed, settings, given, saved, copies, announce)
-    return Report(study, _inputs(sheets, agreed, calibrator))
+        study = run_study(division, agreed, settings, given, saved, copies, is_assessing, announce)
+        announce("measuring")
+        return Report(study, _inputs(sheets, agreed, calibrator))
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, has_calibrator: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, but the report needs a folder. Give another name.")
+    nearest = next(place for place in (folder, *folder.resolve().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, but the report needs a folder. Give another name.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"The folder {nearest} cannot be written to. Give another.")
     for name in OUTPUTS:
         check_not_an_input(folder / name, inputs)
+        if (folder / name).exists() and not (folder / name).is_file():
+            raise InputError(
+                f"{folder / name} is not a regular file, so it cannot be replaced. Move it, or use another "
+                "folder."
+            )
     if not has_calibrator and (folder / OUTPUTS[-1]).exists():
         raise InputError(
             f"{folder} holds a calibrator.json that this report does not describe. Use another folder."
         )
 
 
-def _given(calibrator: Any) -> tuple[NeutralZone | Calibrator | None, dict[str, str] | None]:
+def _given(calibrator: Any) -> tuple[DecisionRule[Any] | Calibrator | None, dict[str, str] | None]:
     if isinstance(calibrator, str | os.PathLike):
         loaded, path = storage.load(calibrator), Path(calibrator)
         return loaded, {"name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
-    zone = getattr(calibrator, "zone", None) or calibrator
-    return zone if isinstance(zone, NeutralZone) else as_calibrator(calibrator), None
+    rule = getattr(calibrator, "zone", None) or calibrator
+    return rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator), None
 
 
-def _scale(given: NeutralZone | Calibrator | None, scale: str | None) -> str:
+def _scale(given: DecisionRule[Any] | Calibrator | None, scale: str | None) -> str:
     if given is None:
         return scale or "probability"
     if scale not in (None, given.scale):
@@ -264,7 +314,7 @@ def _by_name(shares: Any) -> Any:
 def _refuse(options: Mapping[str, object], reason: str) -> None:
     for name, value in options.items():
         if value is not None:
-            raise InputError(f"{name}= has no use {reason}. Leave it out.")
+            raise InputError(f"{name}{'=' * name.isidentifier()} has no use {reason}. Leave it out.")
 
 
 def _sheets(data: Data, is_assessing: bool) -> dict[str, Sheet]:
@@ -282,13 +332,17 @@ def _sheets(data: Data, is_assessing: bool) -> dict[str, Sheet]:
     return {name: read(data[name], f"the {name} table") for name in PARTS}
 
 
-def _check(settings: Settings, shares: Sequence[float] | None) -> None:
+def _check(settings: Settings, plan: Plan) -> None:
     check_fraction("delta", settings.delta)
     check_choice("fit", settings.fit, ("auto", *FITS))
     check_count("The seed", settings.seed, least=0)
-    if shares is not None:
-        for share in shares:
-            check_positive("Each of shares", share)
+    if settings.threshold is not None:
+        check_fraction("threshold", settings.threshold)
+    if plan.subgroup_limits and not settings.subgroups:
+        raise InputError("The plan has [subgroup_limits], but no subgroups. Name their columns.")
+    if (shares := settings.shares) is not None:
+        for share in shares if isinstance(shares, Sequence) else [np.nan]:
+            check_positive("Each of shares", share, allow_zero=True)
         if len(shares) != len(PARTS) or abs(sum(shares) - 1) > 0.011:
             raise InputError("shares must be three fractions that sum to 1: to fit, to certify and to test.")
 

@@ -6,19 +6,31 @@ from pathlib import Path
 from geostat import datasets
 from geostat._files import replacing
 from geostat.exceptions import InputError
-from geostat.report.dossier import validate
+from geostat.report.dossier import Report, validate
 
 _REAL_PLAN = """\
-title = "Doctor visits in the RAND Health Insurance Experiment"
-intended_use = "A demonstration. The classifier is weak, and its decisions should not be automated."
-data_sources = "The RAND Corporation's public-domain data, and held-out predictions of Gaussian naive Bayes."
-reference_standard = "The recorded number of doctor visits in the year: none, 1 to 3, or 4 and more."
-subgroups = ["health"]
-alpha = 0.2
+title = "Heavy use of doctors in the RAND Health Insurance Experiment"
+model = "Logistic regression with balanced class weights, version 1"
+intended_use = "A demonstration: low risks are ruled out, high ones ruled in, and a person sees the rest."
+data_sources = "The RAND Corporation's public-domain data. The model was trained on other people's rows."
+reference_standard = "14 or more recorded visits to a doctor in the year."
+cases = "person-years"
+groups = "people"
+event = "heavy"
+subgroups = ["coinsurance"]
+shares = [0.35, 0.65, 0]
+
+[triage]
+min_sensitivity = 0.8
+min_specificity = 0.9
 
 [limits]
 max_log_loss_increase = 0
-max_calibration_error = 0.08
+max_calibration_error = 0.04
+min_auroc = 0.6
+min_sensitivity = 0.8
+min_specificity = 0.9
+max_deferral_rate = 0.65
 """
 _SIMULATED_PLAN = """\
 title = "A simulated virus-cargo classifier"
@@ -39,18 +51,21 @@ max_calibration_error = 0.05
 """
 
 
-def write_examples(folder: Path) -> Iterator[tuple[str, Path]]:
+def run_examples(folder: Path) -> Iterator[tuple[str, Path, Report]]:
+    real = datasets.load_rand_heavy_use().frame[["label", "balanced", "group", "coinsurance"]]
+    real = real.rename(columns={"balanced": "heavy"})
+    real.insert(1, "usual", 1 - real["heavy"])
     studies = [
-        ("real data, too hard to automate.", folder, datasets.load_rand_visits(), _REAL_PLAN),
+        ("real data, with a rare event.", folder, real, _REAL_PLAN),
         (
-            "simulated data, with a certified threshold.",
+            "simulated data, with three classes.",
             folder / "simulated",
-            datasets.simulate_aav(n_train=12_000)[0],
+            datasets.simulate_aav(n_train=12_000)[0].frame,
             _SIMULATED_PLAN,
         ),
     ]
-    for description, place, data, plan in studies:
-        table = data.frame.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    for description, place, frame, plan in studies:
+        table = frame.to_csv(index=False, float_format="%.6g", lineterminator="\n")
         place.mkdir(parents=True, exist_ok=True)
         for name, text in [("predictions.csv", table), ("plan.toml", plan)]:
             if (place / name).exists() and (place / name).read_bytes() != text.encode():
@@ -59,8 +74,9 @@ def write_examples(folder: Path) -> Iterator[tuple[str, Path]]:
                 )
             with replacing(place / name) as scratch:
                 scratch.write_bytes(text.encode())
-        groups = None if data.groups is None else "group"
-        validate(place / "predictions.csv", label="label", groups=groups, plan=place / "plan.toml").save(
-            place
+        groups = "group" if "group" in frame else None
+        yield (
+            description,
+            place,
+            validate(place / "predictions.csv", label="label", groups=groups, plan=place / "plan.toml"),
         )
-        yield description, place

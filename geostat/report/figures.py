@@ -1,7 +1,7 @@
 """Every figure of a study, unrounded, in a form that JSON can hold."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from geostat.calibrators import GeometricCalibrator
+from geostat.calibrators.base import fields_of
 from geostat.deferral.evaluation import ZONE
 from geostat.exceptions import InferenceError
 from geostat.inference.interval import Interval
+from geostat.report.assessment import Stage
+from geostat.report.sections.overview import Judgement
 from geostat.report.sections.record import provenance_figures
-from geostat.report.study import Stage, Study
-from geostat.report.verdicts import Verdict, overall
+from geostat.report.study import Study
+from geostat.report.subgroups import Subgroup
 
 _FORMAT_VERSION = 1
 _MOST_CURVE_POINTS = 200
 
 
-def figures_of(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str]) -> dict[str, Any]:
-    division, account = study.division, study.account()
+def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
+    division, account, test = study.division, study.account(), study.test
     baselines = study.baselines and dict(
         zip(("scores", "differences", "failures"), study.baselines, strict=True)
     )
@@ -29,26 +32,35 @@ def figures_of(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str
     figures = {
         "format": "geostat-report",
         "version": _FORMAT_VERSION,
-        "verdict": overall(verdicts),
-        "verdicts": verdicts,
-        "warnings": cautions,
+        "verdict": judgement.outcome,
+        "verdicts": judgement.verdicts,
+        "failed_controls": judgement.controls,
+        "warnings": judgement.warnings,
         "plan": None if study.plan.name is None else study.plan.entries,
-        "classes": study.final.sample.classes,
+        "classes": test.final.sample.classes,
         "cases": {
             "read": sum(len(sheet.cells) for sheet in division.sheets.values()),
             "dropped": division.dropped,
             "unused": division.unused,
             "parts": account,
+            "tested_on": division.tested_on,
+            "columns": division.columns,
         },
         "sample_size": study.sample_size,
         "calibrator": _calibrator(study),
-        "before": _stage(study.before),
-        "after": study.after and _stage(study.after),
-        "change": study.change,
-        "floored_log_loss_change": study.floored_change,
+        "before": _stage(test.before),
+        "after": test.after and _stage(test.after),
+        "change": test.change,
+        "floored_log_loss_change": test.floored_change,
         "baselines": baselines,
         "deferral": _deferral(study),
-        "subgroups": study.subgroups,
+        "event": None if test.event is None else test.given.classes[test.event],
+        "at_threshold": test.at_threshold,
+        "decisions": study.rule
+        and {"rule": _rule(study), "measures": test.of_rule, "cases": test.cases_decided},
+        "second_model": study.comparison,
+        "sites": study.sites,
+        "subgroups": [_subgroup(line) for line in study.subgroups],
         "ledger": study.ledger.assign(passed=study.ledger["passed"].astype(object).where(is_checked, None)),
         "provenance": provenance_figures(study),
         "rows": {name: part.rows for name, part in division.parts.items()},
@@ -124,7 +136,7 @@ def _calibrator(study: Study) -> dict[str, Any] | None:
 
 def _stage(stage: Stage) -> dict[str, Any]:
     classes = dict(zip(stage.sample.classes, stage.classes, strict=True))
-    return {"metrics": stage.metrics, "tests": stage.tests, "classes": classes}
+    return {"metrics": stage.metrics, "tests": stage.tests, "classes": classes, "risk": stage.risk}
 
 
 def _deferral(study: Study) -> dict[str, Any] | None:
@@ -144,4 +156,22 @@ def _deferral(study: Study) -> dict[str, Any] | None:
         "confusion": found.confusion,
         "per_class": found.per_class,
         "curve": found.curve.iloc[points].to_dict("list"),
+    }
+
+
+def _rule(study: Study) -> dict[str, Any]:
+    own = {key: value for key, value in fields_of(study.rule).items() if key != "calibrator"}
+    evaluation = study.test.evaluation
+    return {"kind": type(study.rule).__name__, **own, "evaluation": evaluation and evaluation.to_frame()}
+
+
+def _subgroup(line: Subgroup) -> dict[str, Any]:
+    sample = line.assessment.given
+    return {
+        "column": line.column,
+        "level": line.level,
+        "cases": sample.nobs,
+        "groups": sample.n_groups,
+        "thin": line.thin,
+        "metrics": line.metrics,
     }

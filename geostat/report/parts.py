@@ -9,7 +9,7 @@ import pandas as pd
 
 from geostat._types import IntArray
 from geostat.exceptions import InputError
-from geostat.files.predictions import Roles, identifiers, read_predictions
+from geostat.files.predictions import Roles, columns_read, identifiers, read_predictions
 from geostat.files.sheet import Sheet, loose
 from geostat.inputs.columns import Schema, list_names
 from geostat.inputs.copies import copies_caution
@@ -48,10 +48,16 @@ class Division:
     method: str
     dropped: int
     cautions: Sequence[str]
+    columns: Mapping[str, str]
 
     @property
     def parts(self) -> dict[str, Part]:
         return {name: self.all_parts[name] for name in self.used}
+
+    @property
+    def tested_on(self) -> str:
+        """The part that the figures come from: the last that there is."""
+        return self.used[-1]
 
     @property
     def unused(self) -> int:
@@ -67,6 +73,7 @@ def divide(
     shares: Sequence[float],
     seed: int,
 ) -> Division:
+    columns = columns_read(next(iter(sheets.values())), roles, known)
     if len(sheets) > 1:
         parts = {}
         for name, sheet in sheets.items():
@@ -76,14 +83,16 @@ def divide(
             raise InputError("Two parts are the same table. Each part needs its own cases.")
         dropped = sum(part.sample.n_dropped for part in parts.values())
         cautions = [caution for part in parts.values() if (caution := part.sample.caution)][:1]
-        return Division(parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions)
+        return Division(
+            parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions, columns
+        )
     (sheet,) = sheets.values()
     sample = read_predictions(sheet, roles, known)
     dropped, cautions = sample.n_dropped, [sample.caution] if sample.caution else []
     if split is not None:
         place = _read_split(Part(sheet, sample), sheet.find(split), wanted)
         method = f"The column {sheet.find(split)!r} gave each row's part."
-    elif len(wanted) == 1:
+    elif tuple(wanted) == ("test",):
         place, method = (
             np.full(len(sample.labels), PARTS.index("test")),
             "Every usable row is in the test part.",
@@ -95,12 +104,13 @@ def divide(
         method = (
             f"The {unit} were dealt into the parts at random, with seed {seed}, regardless of their labels."
         )
+        method = method if len(wanted) > 1 else f"Every usable row is in the {wanted[0]} part."
     parts = {
         name: Part(sheet, (sample.take if name in wanted else sample.subpopulation)(place == k))
         for k, name in enumerate(PARTS)
         if k in place
     }
-    return Division(parts, wanted, sheets, method, dropped, cautions)
+    return Division(parts, wanted, sheets, method, dropped, cautions, columns)
 
 
 def check_apart(parts: Mapping[str, Part], groups: str | None, ids: str | None) -> None:

@@ -12,48 +12,37 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from geostat.deferral.evaluation import ZONE
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_fraction
-from geostat.metrics.measures import Measure
-from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION
-from geostat.metrics.overall import OVERALL
+from geostat.report.limits import LIMITS
 
-# The measure behind each limit, where its key is not the limit's own without "max_" or "min_".
-_MEASURED_BY = {
-    "log_loss_increase": "log_loss",
-    "calibration_error": "l2_error",
-    "class_recall": "recall",
-    "calibration_slope": "slope",
-}
-_MEASURES: dict[str, Measure[Any]] = {**ZONE, **OVERALL, **DISCRIMINATION, **CALIBRATION}
-LIMITS = {
-    key: _MEASURES[_MEASURED_BY.get(key[4:], key[4:])]
-    for key in (
-        *("max_automated_error", "max_deferral_rate", "min_error_capture", "min_accuracy", "max_log_loss"),
-        *("max_brier_score", "max_log_loss_increase", "max_calibration_error", "max_ece", "min_class_recall"),
-        *("min_calibration_slope", "max_calibration_slope"),
-    )
-}
 TEXTS = {
     "intended_use": "Intended use",
     "data_sources": "Data sources",
     "reference_standard": "Reference standard",
 }
-_UNBOUNDED = ("log_loss", "slope", "brier")
+_TEXT_KEYS = ("title", *TEXTS, "model", "estimand", "sampling_weights", "second_model", "cases", "groups")
+_TABLES: dict[str, Collection[str]] = {
+    "sample_size": ("error_rate", "automated_share", "power"),
+    "triage": ("min_sensitivity", "min_npv", "min_specificity", "min_ppv", "rule_out", "rule_in"),
+    "limits": LIMITS,
+    "subgroup_limits": LIMITS,
+}
 _KEYS = (
-    "title",
-    *TEXTS,
+    *_TEXT_KEYS,
+    *_TABLES,
     "subgroups",
     "alpha",
     "delta",
     "confidence",
     "seed",
-    "sample_size",
-    "limits",
-    "estimand",
-    "sampling_weights",
     "prevalence",
+    "event",
+    "threshold",
+    "costs",
+    "deferral_cost",
+    "shares",
+    "ledger",
 )
 _MAX_BYTES = 1_000_000
 
@@ -71,8 +60,26 @@ class Plan:
         return self.entries.get(key, "").strip() or None
 
     @property
-    def limits(self) -> Mapping[str, float]:
+    def limits(self) -> Mapping[str, Any]:
+        """Each is a number, or for some limits, a number for each of some classes."""
         return dict(self.entries.get("limits", {}))
+
+    @property
+    def subgroup_limits(self) -> Mapping[str, Any]:
+        return dict(self.entries.get("subgroup_limits", {}))
+
+    @property
+    def model(self) -> str | None:
+        return " ".join((self.text("model") or "").split()) or None
+
+    @property
+    def cases(self) -> str:
+        """The report's word for its cases."""
+        return self.text("cases") or "cases"
+
+    @property
+    def groups(self) -> str:
+        return self.text("groups") or "groups"
 
     def settle(self, key: str, given: Any, default: Any) -> Any:
         """An argument may repeat the plan or add to it, but not overrule it."""
@@ -94,7 +101,10 @@ def plan_template(**numbers: float) -> str:
     """
     text = (files("geostat.report") / "plan.toml").read_text(encoding="utf-8")
     for key, value in numbers.items():
-        text, found = re.subn(rf"^(# )?{key} = [\d.]+$", f"{key} = {value}", text, flags=re.MULTILINE)
+        # Only the first, since a limit's name recurs in the later tables.
+        text, found = re.subn(
+            rf"^(# )?{key} = [\d.]+$", f"{key} = {value}", text, count=1, flags=re.MULTILINE
+        )
         if not found:
             raise InputError(f"{key!r} is not a numerical entry of the plan. Check the template's names.")
     return text
@@ -126,7 +136,10 @@ def read_plan(file: str | os.PathLike[str] | None) -> Plan:
 
 def _check(entries: dict[str, Any]) -> None:
     _check_keys(entries, _KEYS, "the plan")
-    for key in entries.keys() & {"title", "estimand", "sampling_weights", *TEXTS}:
+    if isinstance(model := entries.get("model"), dict):
+        _check_keys(model, ("name", "version"), "model")
+        entries["model"] = ", version ".join(str(model[key]) for key in ("name", "version") if key in model)
+    for key in entries.keys() & set(_TEXT_KEYS):
         if not isinstance(entries[key], str):
             raise InputError(f"{key} must be text in quotation marks.")
     subgroups = entries.get("subgroups", [])
@@ -135,18 +148,32 @@ def _check(entries: dict[str, Any]) -> None:
     alpha = entries.get("alpha", 0.05)
     for value in alpha.values() if isinstance(alpha, dict) else [alpha]:
         check_fraction("alpha", value)
-    for key in entries.keys() & {"delta", "confidence"}:
+    for key in entries.keys() & {"delta", "confidence", "threshold"}:
         check_fraction(key, entries[key])
     if entries.get("confidence", 0.95) < 0.5:
         raise InputError("confidence is the level of the intervals, such as 0.95, and must be at least 0.5.")
     check_count("seed", entries.get("seed", 0), least=0)
-    for table, known in [("sample_size", ("error_rate", "automated_share", "power")), ("limits", LIMITS)]:
+    for table, known in _TABLES.items():
         _check_keys(entries.get(table, {}), known, f"[{table}]")
-        for key, value in entries.get(table, {}).items():
-            if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-                raise InputError(f"{key} must be a number, not {value!r}.")
-            if not 0 <= value <= 1 and not any(word in key for word in _UNBOUNDED):
-                raise InputError(f"{key} must lie between 0 and 1, not {value!r}. For 5%, write 0.05.")
+        for key, given in entries.get(table, {}).items():
+            limit = LIMITS[key] if known is LIMITS else None
+            is_by_class = (
+                isinstance(given, dict)
+                and bool(given)
+                and limit is not None
+                and limit.scope in ("class", "error")
+            )
+            for value in given.values() if is_by_class else [given]:
+                if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+                    raise InputError(f"{key} must be a number, not {value!r}.")
+                if not 0 <= value <= 1 and (limit is None or limit.is_share):
+                    raise InputError(f"{key} must lie between 0 and 1, not {value!r}. For 5%, write 0.05.")
+    if entries.get("triage") and "costs" in entries:
+        raise InputError("[triage] and costs each define the rule. Keep one of them.")
+    if "deferral_cost" in entries and "costs" not in entries:
+        raise InputError("deferral_cost needs costs, the table of what each decision costs.")
+    if not isinstance(entries.get("ledger", False), bool):
+        raise InputError("ledger must be true or false.")
 
 
 def _check_keys(table: object, known: Collection[str], where: str) -> None:

@@ -9,6 +9,7 @@
 #set page(
   paper: "a4",
   margin: (x: 20mm, y: 20mm),
+  header: context if counter(page).get().first() > 1 { text(7.5pt, fill: luma(90), data.header) },
   footer: context align(right, text(7.5pt, fill: luma(90), counter(page).display("1 / 1", both: true))),
 )
 #show heading.where(level: 1): it => block(above: 2em, below: 1em, sticky: true, text(13pt, fill: ink, it))
@@ -33,8 +34,12 @@
     (auto, 1fr, 0.6fr, 1fr)
   } else if item.style == "code" {
     (1fr, auto)
+  } else if item.text_columns == width and width == 2 and item.header.len() > 0 {
+    (2fr, 3fr)
   } else if item.text_columns == width {
     range(width).map(x => if x == calc.max(1, width - 2) { 1fr } else { auto })
+  } else if item.text_columns > 1 {
+    (1fr,) * item.text_columns + figures
   } else {
     // Figures never wrap. The names get what they need of the rest, and the columns share what is spare.
     let name = calc.max(natural(0), 60pt)
@@ -90,10 +95,22 @@
   }
 }
 
-#block(text(18pt, weight: "bold", fill: ink, breakable(data.title)))
-#block(note(data.subtitle))
-#data.overview.map(show-block).join()
-#pagebreak()
+// The first page is set smaller until it fits.
+#let first-page = {
+  show heading.where(level: 2): it => block(above: 1.1em, below: 0.7em, text(10pt, weight: "bold", it.body))
+  block(text(15pt, weight: "bold", fill: ink, breakable(data.title)))
+  block(above: 0.8em, note(data.subtitle))
+  data.overview.map(show-block).join()
+}
+#layout(size => {
+  let fits(ratio) = measure(block(width: size.width / ratio, first-page)).height * ratio <= size.height
+  let ratio = range(100, 55, step: -4).map(n => n / 100).find(fits)
+  if ratio == none { first-page } else {
+    scale(ratio * 100%, origin: top + left, reflow: true, block(width: size.width / ratio, first-page))
+  }
+})
+#pagebreak(weak: true)
+#outline(title: "Contents", depth: 1)
 #for (place, section) in data.sections.enumerate() {
   heading(level: 1, str(place + 1) + ". " + section.title)
   section.blocks.map(show-block).join()

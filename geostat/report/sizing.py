@@ -28,8 +28,17 @@ def weakest_rule(
             for j, name in enumerate(sample.classes)
         ]
     rules = [
-        {"predicted_class": name, **_needs(rule.alpha or 1.0, zone.delta / len(zone.rules), own, expected)}
+        {
+            "predicted_class": name,
+            **_needs(
+                rule.alpha or 1.0,
+                zone.delta / sum(each.alpha is not None for each in zone.rules),
+                own,
+                expected,
+            ),
+        }
         for rule, (name, own) in zip(zone.rules, units, strict=True)
+        if rule.alpha is not None
     ]
     return min(rules, key=lambda r: (r.get("power", 0), r["certify_units"] / r["flawless_cases"]))
 

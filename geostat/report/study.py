@@ -2,144 +2,96 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from geostat import comparison, planning
-from geostat._types import BoolArray, Prevalence
-from geostat.calibrators.base import Calibrator, as_forecast, transform_of
+from geostat._types import BoolArray, FloatArray
+from geostat.calibrators import TemperatureCalibrator
+from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, input_fields, transform_of
+from geostat.decisions import TriageRule, cost_rule
+from geostat.decisions.fitting import check_targets, triage_for
 from geostat.deferral import NeutralZone, ZoneEvaluation
-from geostat.deferral.base import DEFERRED, choose, evaluate_rule
-from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
-from geostat.diagnostics.cumulative import run_cumulative_test
-from geostat.diagnostics.kernel import run_kernel_test
+from geostat.deferral.base import DEFERRED, DecisionRule, choose
+from geostat.deferral.fitting import check_estimand, read_alphas, zone_for
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
-from geostat.inference.interval import UNDEFINED, Interval
+from geostat.files.predictions import read_probabilities
+from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample, for_inference
-from geostat.metrics.evaluation import measure
-from geostat.metrics.measures import compare_all
-from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION, measure_classes
-from geostat.metrics.overall import OVERALL, Forecasts, log_loss_interval
+from geostat.inputs.scores import read_scores
+from geostat.inputs.transform import LogTransform
+from geostat.metrics.sites import SiteMeasures, measure_sites
 from geostat.model import GeometricCalibrationResults
 from geostat.model.penalized import PenalizedResults
+from geostat.model_comparison import ModelComparison, compare_samples
 from geostat.proofs import verify_all
-from geostat.report.parts import Division
+from geostat.report.assessment import Assessment
+from geostat.report.limits import LIMITS
+from geostat.report.optimism import optimism
+from geostat.report.parts import Division, Part
 from geostat.report.plan import Plan
+from geostat.report.settings import Settings
 from geostat.report.sizing import independent_units, weakest_rule
-from geostat.report.subgroups import Subgroup, measure_subgroups, read_levels
+from geostat.report.subgroups import Subgroup, in_order, read_levels
 from geostat.workflow import fit_sample
 
 MAX_CLASSES = 200
 _MOST_CLASSES_FOR_FULL = 20
 
-Intervals = Mapping[str, Interval]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Every choice that the figures depend on."""
-
-    alpha: Alpha
-    delta: float
-    confidence: float
-    fit: str
-    scale: str
-    floor: float | None
-    seed: int
-    groups: str | None
-    ids: str | None
-    subgroups: Sequence[str]
-    estimand: str
-    sampling_weights: str | None
-    prevalence: Prevalence | None
-
-    @property
-    def tail(self) -> float:
-        return round(1 - self.confidence, 12)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """The test part's probabilities before or after calibration, and what was measured on them."""
-
-    sample: Sample
-    metrics: Intervals
-    classes: Sequence[Intervals]
-    tests: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, sample: Sample, settings: Settings) -> "Stage":
-        tail = settings.tail
-        tests = {
-            "top": run_cumulative_test(sample, "top"),
-            "classwise": run_cumulative_test(sample, "classwise"),
-            "kernel": run_kernel_test(sample, np.random.default_rng(settings.seed)),
-        }
-        return cls(
-            sample, measure(sample, tail), measure_classes(DISCRIMINATION | CALIBRATION, sample, tail), tests
-        )
-
 
 @dataclass(frozen=True)
 class Study:
-    """``results`` is None unless the map was fitted here; ``after`` is None for raw probabilities."""
+    """``results`` is None unless the map was fitted here. A review fits and certifies nothing."""
 
     plan: Plan
     settings: Settings
     division: Division
     saved: Mapping[str, str] | None
     copies: Sequence[str]
+    is_review: bool
     results: GeometricCalibrationResults | None
-    calibrator: Calibrator | None
-    zone: NeutralZone | None
-    before: Stage
-    after: Stage | None
-    change: Intervals | None
+    test: Assessment
     baselines: tuple[pd.DataFrame, pd.DataFrame, Mapping[str, str]] | None
-    deferral: ZoneEvaluation | None
     subgroups: Sequence[Subgroup]
+    sites: Mapping[str, SiteMeasures]
+    comparison: ModelComparison | None
     ledger: pd.DataFrame
 
     @property
-    def final(self) -> Stage:
-        return self.after or self.before
+    def calibrator(self) -> Calibrator | None:
+        return self.test.calibrator
 
     @property
-    def deployable(self) -> NeutralZone | Calibrator | None:
-        return self.zone or self.calibrator
-
-    @cached_property
-    def floored_change(self) -> Interval | None:
-        """If the raw probabilities hold zeros, the change in log loss once they have the map's own floor.
-
-        Any map beats an infinite loss, so the plain change would pass even one that ruins the other cases.
-        """
-        raw = self.before.sample
-        if self.calibrator is None or self.calibrator.floor is None or raw.probs.all():
-            return None
-        floored = transform_of(self.calibrator).floored(raw.probs)
-        baseline = raw.with_probs(floored / floored.sum(axis=1, keepdims=True))
-        return log_loss_interval(for_inference(self.final.sample), self.settings.tail, baseline)
+    def rule(self) -> DecisionRule[Any] | None:
+        return self.test.rule
 
     @property
-    def log_loss_change(self) -> Interval:
-        """The change that the verdict, the warnings and the first page go by."""
-        return self.floored_change or (self.change["log_loss"] if self.change else UNDEFINED)
+    def zone(self) -> NeutralZone | None:
+        return self.rule if isinstance(self.rule, NeutralZone) else None
+
+    @property
+    def deferral(self) -> ZoneEvaluation | None:
+        return self.test.evaluation if isinstance(self.test.evaluation, ZoneEvaluation) else None
+
+    @property
+    def deployable(self) -> DecisionRule[Any] | Calibrator | None:
+        return self.rule or self.calibrator
 
     @cached_property
     def sample_size(self) -> dict[str, Any]:
         """What each part's size allows."""
-        parts, metrics = self.division.parts, self.final.metrics
+        parts, metrics = self.division.parts, self.test.final.metrics
         found = {
             "independent_units": {name: independent_units(part.sample) for name, part in parts.items()},
             "accuracy_margin": (metrics["accuracy"].high - metrics["accuracy"].low) / 2,
             "ece_if_calibrated": metrics["ece_if_calibrated"].estimate,
             "reliability_sample_size": planning.reliability_sample_size(
-                0.1, 0.01, len(self.final.sample.classes)
+                0.1, 0.01, len(self.test.final.sample.classes)
             ),
         }
         if "certify" not in parts or self.zone is None:
@@ -152,7 +104,7 @@ class Study:
         lines = {}
         for name, part in self.division.parts.items():
             sample, deferred = part.sample, None
-            if self.zone is not None and name != "fit":
+            if self.rule is not None and name != "fit":
                 deferred = float(sample.design.row_counts @ self.deferred(sample))
             lines[name] = {
                 "rows": len(np.unique(part.rows)),
@@ -168,9 +120,9 @@ class Study:
         return lines
 
     def deferred(self, sample: Sample) -> BoolArray:
-        assert self.zone is not None
+        assert self.rule is not None
         return np.asarray(
-            choose(self.zone, as_forecast(sample, self.settings.scale, self.calibrator).probs) == DEFERRED
+            choose(self.rule, as_forecast(sample, self.settings.scale, self.calibrator).probs) == DEFERRED
         )
 
 
@@ -178,55 +130,143 @@ def run_study(
     division: Division,
     plan: Plan,
     settings: Settings,
-    given: NeutralZone | Calibrator | None,
+    given: DecisionRule[Any] | Calibrator | None,
     saved: Mapping[str, str] | None,
     copies: Sequence[str],
+    is_review: bool,
     announce: Callable[[str], None],
 ) -> Study:
-    parts, scale, tail = division.parts, settings.scale, settings.tail
-    test = _checked(parts["test"].sample)
-    levels = {column: read_levels(parts["test"], column) for column in settings.subgroups}
-    results, baselines = None, None
-    zone, calibrator = (given, given.calibrator) if isinstance(given, NeutralZone) else (None, given)
+    parts, part = division.parts, division.parts[division.tested_on]
+    sample, rule = _checked(part.sample), given if isinstance(given, DecisionRule) else None
+    event = _event(sample, settings, plan, rule)
+    levels = {column: read_levels(part, column) for column in settings.subgroups}
+    second = _second_model(part, settings)
     announce("fitting")
-    if "fit" in parts:
-        read_alphas(settings.alpha, test)
-        check_estimand(settings.estimand, test)
-        results = _fit(parts["fit"].sample, settings)
-        calibrator = results.calibrator
-        zone = zone_for(
-            parts["certify"].sample, calibrator, settings.alpha, settings.delta, settings.estimand
-        )
-    announce("measuring")
-    before = Stage.of(as_forecast(test, scale), settings)
-    after = Stage.of(as_forecast(test, scale, calibrator), settings) if calibrator else None
-    final = (after or before).sample
+    results, calibrator, flattery = None, rule.calibrator if rule else as_calibrator(given), {}
+    with warnings.catch_warnings():
+        # The report's first page carries them.
+        warnings.simplefilter("ignore", CalibrationWarning)
+        if "certify" in parts and not settings.triage and "costs" not in plan.entries:
+            read_alphas(settings.alpha, sample)
+            check_estimand(settings.estimand, sample)
+        if "fit" in parts:
+            results = _fit(parts["fit"].sample, settings, event)
+            calibrator = results.calibrator
+            if division.tested_on == "fit" and results.structure != "identity":
+                flattery = optimism(
+                    sample, lambda rows: _fit(rows, settings, event).calibrator, event, settings.seed
+                )
+        rule = rule or _rule(parts.get("certify"), sample, calibrator, event, settings, plan)
+    test = Assessment(sample, settings, event, calibrator, rule, flattery)
     announce("baselines")
-    if "fit" in parts:
-        baselines = _baselines(parts["fit"].sample, test, final, settings)
+    is_held_out = results is not None and division.tested_on != "fit"
+    baselines = _baselines(parts["fit"].sample, sample, test.final.sample, settings) if is_held_out else None
     announce("subgroups")
-    choices = None if zone is None else choose(zone, final.probs)
+    names = {column: in_order(own) for column, own in levels.items()}
     subgroups = [
-        line for name in levels for line in measure_subgroups(name, levels[name], final, choices, tail)
+        Subgroup(column, name, test.subgroup(np.asarray(own == name)))
+        for column, own in levels.items()
+        for name in names[column]
     ]
+    sites, compared = {}, None
+    if event is not None and test.final.risk is not None:
+        for column, own in levels.items():
+            sites[column] = measure_sites(
+                test.final.ones[event],
+                pd.Index(names[column]).get_indexer(own),
+                list(names[column]),
+                settings.tail,
+            )
+        if second is not None:
+            models = {
+                "second model": as_forecast(sample.with_probs(second), settings.scale),
+                "this model": test.final.sample,
+            }
+            compared = compare_samples(
+                models, "probability", sample.classes[event], settings.threshold, settings.tail
+            )
     announce("proofs")
+    ledger = verify_all().to_frame()
     return Study(
-        plan=plan,
-        settings=settings,
-        division=division,
-        saved=saved,
-        copies=copies,
-        results=results,
-        calibrator=calibrator,
-        zone=zone,
-        before=before,
-        after=after,
-        change=compare_all(OVERALL, Forecasts(before.sample), Forecasts(final), tail) if after else None,
-        baselines=baselines,
-        deferral=None if zone is None else evaluate_rule(zone, final, tail),
-        subgroups=subgroups,
-        ledger=verify_all().to_frame(),
+        plan,
+        settings,
+        division,
+        saved,
+        copies,
+        is_review,
+        results,
+        test,
+        baselines,
+        subgroups,
+        sites,
+        compared,
+        ledger,
     )
+
+
+def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[Any] | None) -> int | None:
+    """The class that is judged alone: the one named, or a triage rule's, or the second of two."""
+    schema, own = sample.scores.schema, rule.event if isinstance(rule, TriageRule) else None
+    columns = {schema.position(name, "event") for name in (settings.event, own) if name is not None}
+    if len(columns) > 1:
+        raise InputError(f"The saved rule is for the event {own!r}. Leave event= out.")
+    if columns or len(sample.classes) == 2:
+        return columns.pop() if columns else 1
+    wanted = {
+        "threshold": settings.threshold,
+        "[triage]": settings.triage,
+        "second_model": settings.second_model,
+    }
+    needs = [name for name, value in wanted.items() if value]
+    needs += [key for key in (*plan.limits, *plan.subgroup_limits) if LIMITS[key].scope == "threshold"]
+    if needs:
+        raise InputError(
+            f"{needs[0]} is about one event. There are {len(sample.classes)} classes, so name it with event=."
+        )
+    return None
+
+
+def _second_model(part: Part, settings: Settings) -> FloatArray | None:
+    if settings.second_model is None:
+        return None
+    sheet, schema = (
+        replace(part.sheet, cells=part.sheet.cells.iloc[np.unique(part.rows)]),
+        part.sample.scores.schema,
+    )
+    with sheet.located():
+        given = read_probabilities(sheet, Schema(schema.classes), settings.second_model, False)
+        values = read_scores(given, classes=Schema(schema.classes), scale=settings.scale).values
+    return np.asarray(values[np.unique(part.rows, return_inverse=True)[1]])
+
+
+def _rule(
+    certify: Part | None,
+    test: Sample,
+    calibrator: Calibrator | None,
+    event: int | None,
+    settings: Settings,
+    plan: Plan,
+) -> DecisionRule[Any] | None:
+    if calibrator is None and settings.scale == "logit":
+        # A rule reads logits only through a calibrator.
+        calibrator = TemperatureCalibrator(
+            inverse_temperature=1.0, **input_fields(test.scores.schema, LogTransform("logit"))
+        )
+    if "costs" in plan.entries:
+        classes = None if calibrator else test.classes
+        return cost_rule(
+            plan.entries["costs"], plan.entries.get("deferral_cost"), calibrator, classes=classes
+        )
+    if certify is None:
+        return None
+    if not settings.triage or event is None:
+        return zone_for(certify.sample, calibrator, settings.alpha, settings.delta, settings.estimand)
+    targets = {
+        key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
+    }
+    fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
+    check_targets(targets, *fixed)
+    return triage_for(certify.sample, calibrator, test.classes[event], targets, settings.delta, *fixed)
 
 
 def _checked(test: Sample) -> Sample:
@@ -241,21 +281,25 @@ def _checked(test: Sample) -> Sample:
         raise InputError(f"The test part is too small. {error}") from None
 
 
-def _fit(sample: Sample, settings: Settings) -> GeometricCalibrationResults:
+def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCalibrationResults:
     """With ``"auto"``, the full map if the rows support its intervals, and else the regularized one."""
-    with warnings.catch_warnings():
-        # The report's first page carries them.
-        warnings.simplefilter("ignore", CalibrationWarning)
-        if settings.fit != "auto":
-            return fit_sample(sample, settings.fit, settings.scale, settings.floor)
-        if len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
-            try:
-                full = fit_sample(sample, "full", settings.scale, settings.floor)
-            except EstimationError:
-                full = None
+    # Against another class, the coefficients are the event's own.
+    last = len(sample.classes) - 1
+    fit = partial(
+        fit_sample,
+        sample,
+        scale=settings.scale,
+        floor=settings.floor,
+        reference=sample.classes[last - (event == last)],
+    )
+    if settings.fit != "auto":
+        return fit(settings.fit)
+    if len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
+        with suppress(EstimationError):
+            full = fit("full")
             if isinstance(full, PenalizedResults) and full.supports_intervals:
                 return full
-        return fit_sample(sample, "regularized", settings.scale, settings.floor)
+    return fit("regularized")
 
 
 def _baselines(

@@ -1,20 +1,17 @@
 """The test part's results, level by level of a column."""
 
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import IntArray
-from geostat.deferral.evaluation import Decisions
 from geostat.exceptions import InputError
 from geostat.files.sheet import loose
 from geostat.inference.design import FEW_UNITS
-from geostat.inference.interval import UNDEFINED, Interval
-from geostat.inputs.sample import Sample, for_inference
-from geostat.metrics.evaluation import measure
-from geostat.metrics.overall import accuracy_interval
+from geostat.inference.interval import UNDEFINED, without_limits
+from geostat.report.assessment import Assessment, Intervals
 from geostat.report.parts import Part
 
 _MOST_LEVELS = 50
@@ -24,14 +21,23 @@ _MOST_LEVELS = 50
 class Subgroup:
     column: str
     level: str
-    cases: float
-    groups: int | None
-    thin: bool
-    metrics: Mapping[str, Interval]
+    assessment: Assessment
 
+    @property
+    def thin(self) -> bool:
+        return self.assessment.given.design.kish_effective_size < FEW_UNITS
 
-def is_thin(sample: Sample) -> bool:
-    return sample.design.kish_effective_size < FEW_UNITS
+    @cached_property
+    def metrics(self) -> Intervals:
+        found = self.assessment
+        if found.given.design.n_units > 1:
+            return {
+                **found.final.metrics,
+                **found.of_rule,
+                "worst_error": found.final.worst_error("l2_error")[1],
+            }
+        keys = ("log_loss", "l2_error", "worst_error", "deferral_rate", "automated_error", "sensitivity")
+        return dict.fromkeys(keys, UNDEFINED) | {"accuracy": without_limits(np.nan)}
 
 
 def read_levels(part: Part, column: str) -> pd.Series:
@@ -47,24 +53,5 @@ def read_levels(part: Part, column: str) -> pd.Series:
     return texts.map({text: spelling[loose(text)] for text in counts})
 
 
-def measure_subgroups(
-    column: str, levels: pd.Series, sample: Sample, choices: IntArray | None, tail: float
-) -> list[Subgroup]:
-    found = []
-    for level in sorted(levels.unique(), key=lambda text: (len(text) * text.isdecimal(), text)):
-        rows = np.asarray(levels == level)
-        own = sample.subpopulation(rows)
-        if own.design.n_units > 1:
-            metrics = measure(own := for_inference(own), tail)
-        else:
-            metrics = dict.fromkeys(("log_loss", "l2_error"), UNDEFINED) | {
-                "accuracy": accuracy_interval(own, tail)
-            }
-        if choices is not None:
-            decisions = Decisions(own, choices[rows])
-            metrics |= {
-                "deferral_rate": decisions.deferral_rate(tail),
-                "automated_error": decisions.automated_error(tail),
-            }
-        found.append(Subgroup(column, level, own.nobs, own.n_groups, is_thin(own), metrics))
-    return found
+def in_order(levels: pd.Series) -> list[str]:
+    return sorted(levels.unique(), key=lambda text: re.sub(r"\d+", lambda digits: digits[0].zfill(20), text))

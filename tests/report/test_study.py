@@ -11,7 +11,8 @@ from scipy import stats
 import geostat as gs
 from geostat.exceptions import InputError
 from geostat.metrics import Interval
-from geostat.report.plan import LIMITS, read_plan
+from geostat.report.limits import LIMITS
+from geostat.report.plan import read_plan
 from geostat.report.verdicts import judge_interval
 
 CLASSES = ["a", "b", "c"]
@@ -20,15 +21,6 @@ FRAME = gs.datasets.simulate(
 ).frame
 FRAME = FRAME.assign(id=range(4500), part=np.repeat(["fit", "Certify", "test "], 1500))
 FRAME["site"] = np.where(FRAME.index % 100 == 0, "annex", "main")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_ledger():
-    """The ledger takes seconds, and is the same in every study."""
-    ledger = gs.proofs.verify_all()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("geostat.report.study.verify_all", lambda: ledger)
-        yield
 
 
 def validate(frame=FRAME, **options):
@@ -198,7 +190,10 @@ def test_verdicts_use_the_plans_confidence_and_what_was_not_measured_never_passe
 
 def test_the_template_with_every_line_uncommented_is_a_plan_that_judges_every_limit(tmp_path):
     text = re.sub(r"^# (\w+ = )", r"\1", gs.report.plan_template(), flags=re.MULTILINE)
-    text = re.sub(r"^(sampling_weights|prevalence).*", "", text, flags=re.MULTILINE)
+    text = re.sub(
+        r"^(sampling_weights|prevalence|second_model|costs|deferral_cost).*", "", text, flags=re.MULTILINE
+    )
+    text = text.split("[triage]")[0].replace('"ill"', '"a"')
     assert set(tomllib.loads(text)["limits"]) == set(LIMITS)
     figures = validate(plan=plan(tmp_path, text)).figures
     assert {verdict["criterion"] for verdict in figures["verdicts"]} == set(LIMITS)

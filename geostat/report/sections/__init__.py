@@ -1,29 +1,37 @@
-"""The report's words and tables, in order, from a finished study."""
+"""The report's words and tables, in order, from a finished study. Sections refer to each other by name."""
 
-from collections.abc import Sequence
+import datetime
 
 from geostat.report.content import Document, Section
-from geostat.report.sections import calibration, calibrator, cases, deferral, overview, record
+from geostat.report.sections import calibration, calibrator, cases, deferral, methods, overview, record, risk
 from geostat.report.study import Study
-from geostat.report.verdicts import Verdict
 
 
-def compose(study: Study, verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Document:
+def compose(study: Study, judgement: overview.Judgement) -> Document:
+    performance = calibration.performance if study.test.event is None else risk.performance
+    sections = [
+        Section("Intended use, data and reference standard", cases.purpose(study)),
+        Section("Every case accounted for", cases.accounting(study)),
+        Section("Sample size", cases.sample_size(study)),
+        Section("The calibrator", calibrator.the_map(study)),
+        Section("Calibration and discrimination", performance(study)),
+        Section("Decisions and deferral", deferral.deferral(study)),
+        Section("Subgroups", deferral.subgroups(study)),
+        Section("Methods", methods.methods(study)),
+        Section(
+            "Limits of this evidence", record.limits(study, judgement.warnings[overview.MOST_WARNINGS :])
+        ),
+        Section("Reproducing this report", record.provenance(study)),
+        Section("Sign-off", record.sign_off()),
+    ]
+    if study.settings.ledger:
+        sections.append(Section("Appendix: the proof ledger", methods.appendix(study)))
+    title, today = overview.title(study), datetime.date.today().isoformat()
+    header = " · ".join(filter(None, (title, study.plan.model, today)))
     return Document(
-        overview.title(study),
-        overview.subtitle(study),
-        overview.first_page(study, verdicts, cautions),
-        [
-            Section("Intended use, data and reference standard", cases.purpose(study)),
-            Section("Every case accounted for", cases.accounting(study)),
-            Section("Sample size", cases.sample_size(study)),
-            Section("The calibrator", calibrator.the_map(study)),
-            Section("Calibration and discrimination", calibration.performance(study)),
-            Section("Deferral", deferral.deferral(study)),
-            Section("Subgroups", deferral.subgroups(study)),
-            Section("The proof ledger", record.ledger(study)),
-            Section("Limits of this evidence", record.limits(study)),
-            Section("Reproducing this report", record.provenance(study)),
-            Section("Sign-off", record.sign_off()),
-        ],
+        title,
+        f"{overview.subtitle(study)} Made on {today}.",
+        overview.first_page(study, judgement),
+        sections,
+        header,
     )

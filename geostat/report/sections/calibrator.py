@@ -22,18 +22,36 @@ def the_map(study: Study) -> list[Block]:
         if isinstance(calibrator, TemperatureCalibrator):
             text += f" Its temperature is {number(calibrator.temperature)}."
         return [Text(text)]
+    if study.test.event is not None and len(calibrator.classes) == 2:
+        return _of_two_classes(study, calibrator, study.test.event)
     blocks: list[Block] = [
         Text("z = log(p / p_ref),    q = softmax(A z + b, 0)", "formula"),
         Text(_reading(calibrator)),
         *(_saved_coefficients(calibrator) if results is None else _fitted(results, study)),
     ]
     panels: list[Draw] = (
-        [] if results is None else [partial(plots.coefficients, results, alpha=study.settings.tail)]
+        []
+        if results is None or not results.df_model
+        else [partial(plots.coefficients, results, alpha=study.settings.tail)]
     )
     panels += [partial(plots.simplex_map, calibrator)] * (len(calibrator.classes) == 3)
     if panels:
         blocks.append(chart("How far the map is from the identity.", *panels, across=len(panels)))
     return blocks
+
+
+def _of_two_classes(study: Study, calibrator: GeometricCalibrator, event: int) -> list[Block]:
+    shift = calibrator.b[0] * (-1 if calibrator.reference == calibrator.classes[event] else 1)
+    formula = (
+        f"logit(calibrated risk) = {number(calibrator.A[0, 0])} logit(risk) {'-+'[int(shift >= 0)]} "
+        f"{number(abs(shift))}"
+    )
+    text = (
+        f"The risk is that of {calibrator.classes[event]}. A slope of 1 and an intercept of 0 change "
+        "nothing; a positive intercept raises the risks."
+    )
+    blocks: list[Block] = [Text(formula, "formula"), Text(text + _floor(calibrator))]
+    return blocks + ([] if study.results is None else _fitted(study.results, study))
 
 
 def _fitted(results: GeometricCalibrationResults, study: Study) -> list[Block]:
@@ -43,8 +61,8 @@ def _fitted(results: GeometricCalibrationResults, study: Study) -> list[Block]:
     if results.cov_type is None:
         notes = [
             "The regularized fit shrinks the map by strengths chosen from the same cases, so Wald intervals "
-            "and tests would not hold their level, and none are given. The next section has intervals for "
-            "what the map achieves."
+            "and tests would not hold their level, and none are given. 'Calibration and discrimination' has "
+            "intervals for what the map achieves."
         ]
         if study.settings.fit == "auto":
             notes.append(
@@ -65,6 +83,11 @@ def _reading(calibrator: GeometricCalibrator) -> str:
         f"{calibrator.reference!r}. The matrix A and the vector b move them, and the softmax, with 0 for the "
         "reference, gives the calibrated probabilities q. A = I and b = 0 change nothing."
     )
+    return text + _floor(calibrator)
+
+
+def _floor(calibrator: GeometricCalibrator) -> str:
+    text = ""
     if calibrator.scale == "logit":
         text += " The inputs are logits, whose softmax is p."
     elif calibrator.floor:

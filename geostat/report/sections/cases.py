@@ -37,7 +37,7 @@ def accounting(study: Study) -> list[Block]:
     titles = {"rows": "Rows", "cases": "Cases, with weights", "groups": "Groups"}
     titles |= (
         {"effective_size": "Effective size, under the weights"}
-        if study.final.sample.design.is_weighted
+        if study.test.final.sample.design.is_weighted
         else {}
     )
     titles |= {"floored_cells": "Probabilities raised to the floor", "deferred": "Cases deferred"}
@@ -49,23 +49,22 @@ def accounting(study: Study) -> list[Block]:
     ]
     counts = [part["class_counts"] for part in account.values()]
     if len(counts[0]) <= MOST_CLASSES_SHOWN:
-        classes = enumerate(study.final.sample.classes)
+        classes = enumerate(study.test.final.sample.classes)
         rows += [line(f"Cases of class {name}", [own[j] for own in counts]) for j, name in classes]
     else:
         rows += [
             line(f"Cases of the {word} class", list(map(pick, counts)))
             for word, pick in [("rarest", min), ("commonest", max)]
         ]
-    if study.results is None:
-        apart = (
-            "Nothing was fitted here. That these cases are new to the model is for the data's owner to "
-            "confirm."
-        )
+    if len(account) == 1:
+        apart = f"That these {study.plan.cases} are new to the classifier is for the data's owner to confirm."
     else:
-        apart = (
-            "The fit part made the map, the certify part chose the threshold, and the test part influenced "
-            "neither. "
-        )
+        jobs = {
+            "fit": "made the map",
+            "certify": "chose the rule",
+            "test": "influenced neither" if len(account) == 3 else "influenced nothing",
+        }
+        apart = "; ".join(f"the {name} part {jobs[name]}" for name in account).capitalize() + ". "
         checks = [
             f"no {kind} of {column!r}"
             for kind, column in [("group", settings.groups), ("id", settings.ids)]
@@ -75,15 +74,38 @@ def accounting(study: Study) -> list[Block]:
             f"It was checked that {' and '.join(checks)} is in two parts."
             if checks
             else (
-                "No column of groups or ids was named, so a patient with rows in two parts could not be "
+                "No column of groups or ids was named, so a case with rows in two parts could not be "
                 "detected."
             )
         )
-    return [Text(text), Table("", ["", *account], rows), Text(f"{division.method} {apart}")]
+    if division.tested_on != "test":
+        apart += (
+            f' There is no test part, so in this report "the test part" is the {division.tested_on} part.'
+        )
+    return [
+        Text(text),
+        Table("", ["", *account], rows),
+        Text(f"{division.method} {apart}"),
+        Table("Columns read", ["column", "read as"], _columns(study), text_columns=2),
+    ]
+
+
+def _columns(study: Study) -> list[list[str]]:
+    settings, rows = study.settings, [[name, role] for name, role in study.division.columns.items()]
+    if len(rows) > 2 * MOST_CLASSES_SHOWN:
+        rows = [*rows[:3], ["…", "report.json lists all"], *rows[-3:]]
+    others = [
+        (settings.ids, "the id"),
+        (settings.second_model, "the second model"),
+        *((name, "a subgroup") for name in settings.subgroups),
+    ]
+    return rows + [
+        [name if isinstance(name, str) else ", ".join(name), role] for name, role in others if name
+    ]
 
 
 def sample_size(study: Study) -> list[Block]:
-    found, test = study.sample_size, study.final.sample
+    found, test = study.sample_size, study.test.final.sample
     blocks: list[Block] = []
     if "flawless_cases" in found:
         text, which = "", ""
@@ -109,17 +131,29 @@ def sample_size(study: Study) -> list[Block]:
             )
         blocks += [Heading("To certify the threshold"), Text(text), _planned(study, found)]
     precision = (
-        f"The test part's {describe_rows(test.design)} measure accuracy to within about "
-        f"{100 * found['accuracy_margin']:.1f} points ({level(study)} interval). A perfectly calibrated "
-        f"model would show an ECE of {number(found['ece_if_calibrated'], 3)} on them, so smaller errors "
-        "cannot be seen."
+        f"The test part's {describe_rows(test.design, study.plan.cases, study.plan.groups)} measure accuracy "
+        f"to within about {100 * found['accuracy_margin']:.1f} points ({level(study)} interval). A perfectly "
+        f"calibrated model would show an ECE of {number(found['ece_if_calibrated'], 3)} on them, so smaller "
+        "errors cannot be seen."
     )
     theorem = (
         "Estimating the mean reliability score to within 0.1 with 99% confidence takes "
         f"{found['reliability_sample_size']} independent cases (the paper's Theorem 2, corrected). That "
         "bound says nothing of any error rate."
     )
-    return [*blocks, Heading("To test"), Text(precision), Text(theorem)]
+    event, risk = study.test.event, study.test.final.risk
+    if event is None or risk is None:
+        return [*blocks, Heading("To test"), Text(precision), Text(theorem)]
+    widths = (
+        f"{number(risk[key].high - risk[key].low, 2)} for {name}"
+        for key, name in [("observed_expected", "O:E"), ("slope", "the slope"), ("auroc", "the AUROC")]
+    )
+    precision = (
+        f"Precision rests on the events, of which the test part has {count(test.class_counts[event])}. Its "
+        f"intervals have a width of {', '.join(widths)}. Riley et al. (2021) aim for 0.2, 0.2 and 0.1; "
+        "'geostat plan' gives the sizes that reach those."
+    )
+    return [*blocks, Heading("To test"), Text(precision)]
 
 
 def _planned(study: Study, found: dict[str, Any]) -> Text:
@@ -129,7 +163,7 @@ def _planned(study: Study, found: dict[str, Any]) -> Text:
             "missing",
         )
     expected, has = study.plan.entries["sample_size"], found["certify_units"]
-    bound = "is at least" if study.final.sample.groups is None else "is at worst about"
+    bound = "is at least" if study.test.final.sample.groups is None else "is at worst about"
     return Text(
         f"The plan expects an error of {rate(expected['error_rate'])} with "
         f"{rate(expected['automated_share'])} of cases automated. A power of "

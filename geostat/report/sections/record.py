@@ -1,7 +1,8 @@
-"""The ledger, the limits, the provenance and the signatures."""
+"""The limits, the provenance and the signatures."""
 
 import hashlib
 import platform
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -13,39 +14,7 @@ from geostat.storage import dumps
 from geostat.tables import Table
 
 
-def ledger(study: Study) -> list[Block]:
-    table = study.ledger
-    tally, checked = table["verdict"].value_counts(), table[table["verdict"] != "cited"]
-    text = (
-        "The method is from Das, Dasgupta and Dutta (arXiv:2511.20960). Its mathematics was checked "
-        f"symbolically while this report was made: {tally.get('holds', 0)} statements hold, and "
-        f"{tally.get('refuted', 0)} are refuted as printed, for which geostat uses the corrected form. "
-        f"{checked['passed'].sum()} of these {len(checked)} checks ran true. Another {tally.get('cited', 0)} "
-        f"results are cited and not machine-checked: {', '.join(table.index[table['verdict'] == 'cited'])}."
-    )
-    rows = [
-        [str(name), line["verdict"], line["scope"], "true" if line["passed"] else "FAILED"]
-        for name, line in checked.iterrows()
-    ]
-    note = (
-        "report.json and the command 'geostat prove' give each statement, its correction and the theorems "
-        "that it leans on."
-    )
-    tones = ["" if passed else "fail" for passed in checked["passed"]]
-    return [
-        Text(text),
-        Table(
-            "",
-            ["claim", "verdict", "scope of the check", "check ran"],
-            rows,
-            note=note,
-            tones=tones,
-            text_columns=4,
-        ),
-    ]
-
-
-def limits(study: Study) -> list[Block]:
+def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
     items = [
         "Every figure describes the population that these cases were drawn from. A change of site, device, "
         "prevalence or classifier calls for a new assessment.",
@@ -64,7 +33,7 @@ def limits(study: Study) -> list[Block]:
             "The plan's checksum identifies it, but does not prove that it was fixed before the results "
             "were seen."
         )
-    return [Bullets(items)]
+    return [Bullets([*(f"Warning: {text}" for text in warnings), *items])]
 
 
 def provenance_figures(study: Study) -> dict[str, Any]:
@@ -101,11 +70,11 @@ def provenance(study: Study) -> list[Block]:
     ]
     if found["calibrator_sha256"]:
         rows.append(["output: calibrator.json", found["calibrator_sha256"]])
-    unused = () if study.results else ("alpha", "delta", "estimand", "fit", "floor")
+    unused = () if not study.is_review else ("alpha", "delta", "estimand", "fit", "floor")
     settings = [
         f"{key} = {', '.join(value) if key == 'subgroups' else value}"
         for key, value in found["settings"].items()
-        if value not in (None, [], ()) and key not in unused
+        if value is not False and value not in (None, [], ()) and key not in unused
     ]
     return [
         Text(f"Versions: {', '.join(f'{name} {number}' for name, number in found['versions'].items())}."),
