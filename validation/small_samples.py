@@ -119,7 +119,9 @@ def main() -> None:
         left=2,
     )
     jobs = [(n, method) for n in (1000, 5000) for method in ("geometric", "intercept")]
-    population = load_probs(options.data, "soccer_club")
+    labels, probs = load_probs(options.data, "soccer_club")
+    # A zero makes the limits of the log loss infinite, which would cover for nothing.
+    population = labels[probs.all(axis=1)], probs[probs.all(axis=1)]
     found = in_parallel(comparison, [(*population, *job, options.runs // 5) for job in jobs])
     write(
         "compare-coverage",
@@ -134,8 +136,8 @@ def main() -> None:
             [method, f"{n:,}", f"{a:.1%}", f"{b:.1%}", f"{c:.1f}"]
             for (n, method), (a, b, c) in zip(jobs, found, strict=True)
         ],
-        f"`compare` on {options.runs // 5} resamples of soccer_club, which is nearly calibrated: the worse "
-        "of the log loss and the Brier score, and the width for the log loss.",
+        f"`compare` on {options.runs // 5} resamples of soccer_club's rows with no zero, which are nearly "
+        "calibrated: the worse of the log loss and the Brier score, and the width for the log loss.",
     )
 
 
