@@ -6,7 +6,10 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 # These tables are written by validation/, and included by the pages.
-exclude_docs: /results/
+exclude_docs: |
+  /results/
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   links:
@@ -28,6 +31,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
             docstring_section_style: list
+            extensions: [docs/shared_parameters.py]
             filters: ["!^_"]
             heading_level: 3
             separate_signature: true

@@ -1,7 +1,7 @@
 """Type aliases shared by the package."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,3 +16,11 @@ Label: TypeAlias = str | int | float | bool
 Seed: TypeAlias = int | np.random.Generator | None
 # Each class's share of the population, as a mapping or a Series.
 Prevalence: TypeAlias = Mapping[Any, float]
+
+# Choices that several functions offer. A choice that one function offers stands in its signature.
+Scale: TypeAlias = Literal["probability", "logit"]
+Missing: TypeAlias = Literal["raise", "drop"]
+Estimand: TypeAlias = Literal["row", "group"]
+Structure: TypeAlias = Literal["full", "diagonal", "scalar", "temperature", "intercept"]
+CovType: TypeAlias = Literal["HC0", "cluster", "nonrobust", "HC3", "jackknife"]
+Fit: TypeAlias = Literal["regularized", "update", Structure]

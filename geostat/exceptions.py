@@ -3,6 +3,16 @@
 import inspect
 import warnings
 
+__all__ = [
+    "CalibrationWarning",
+    "EstimationError",
+    "InferenceError",
+    "InputError",
+    "MissingExtraError",
+    "OverfitWarning",
+    "SeparationError",
+]
+
 
 class InputError(ValueError):
     """Data, a file or an argument cannot be used as given."""
