@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,17 @@ from geostat.decisions.triage import Promise
 from geostat.deferral import NeutralZone
 from geostat.deferral.rule import Rule
 from geostat.exceptions import InputError
+from geostat.simplex import reliability_to_confidence
 
 _FORMAT_VERSION = 2
 # What version 2 added, with the values that version 1 implies. A file that needs none of it is written as 1.
-_SINCE_VERSION_2: dict[str, object] = {"estimand": "row", "effective_size": None, "warnings": []}
+_SINCE_VERSION_2: dict[str, object] = {
+    "estimand": "row",
+    "effective_size": None,
+    "warnings": [],
+    "metadata": {},
+}
+_KINDS_OF_VERSION_1 = ("geometric", "temperature", "platt", "isotonic")
 # A full map of 3,000 classes takes about 200 MB.
 _MAX_BYTES = 500_000_000
 _KINDS: dict[str, type] = {
@@ -34,12 +42,18 @@ _KINDS: dict[str, type] = {
 _RECORDS: dict[str, type] = {"rules": Rule, "promises": Promise}
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
+def save(obj: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None) -> None:
     """Write a calibrator, a fit's calibrator, or a zone or other rule. No training rows are saved.
 
     The file is replaced atomically, so a failure leaves any earlier version as it was.
+
+    Parameters
+    ----------
+    metadata
+        Anything that JSON can hold, such as the classifier's name and version. It is added to what the
+        object already has, and is the ``metadata`` of what ``load`` returns.
     """
-    text = dumps(obj)
+    text = dumps(obj, metadata)
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode())
 
@@ -72,14 +86,16 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(damaged.replace("{}", f"a field is missing or wrong ({error})")) from None
 
 
-def dumps(obj: Any) -> str:
+def dumps(obj: Any, metadata: Mapping[str, Any] | None = None) -> str:
     if type(obj) not in _KINDS.values():
         # Results that hold a zone must not lose it.
         obj = getattr(obj, "zone", None) or getattr(obj, "calibrator", obj)
-    content = _encode(obj)
+    content = _encode(obj, metadata)
     document = {
         "format": "geostat",
-        "version": 2 if content.keys() & _SINCE_VERSION_2 or content["kind"] in ("triage", "costs") else 1,
+        "version": 2
+        if content.keys() & _SINCE_VERSION_2 or content["kind"] not in _KINDS_OF_VERSION_1
+        else 1,
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,
@@ -87,19 +103,41 @@ def dumps(obj: Any) -> str:
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def _encode(obj: Any) -> dict[str, Any]:
+def _encode(obj: Any, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
     kind = next((name for name, cls in _KINDS.items() if type(obj) is cls), None)
     if kind is None:
         raise InputError(f"Cannot save a {type(obj).__name__}. Pass a calibrator, fitted results or a rule.")
-    content = {"kind": kind, **fields_of(obj)}
+    content = {
+        "kind": kind,
+        **fields_of(obj),
+        "metadata": _as_json(obj.metadata) | _as_json({} if metadata is None else metadata),
+    }
     content = {key: value for key, value in content.items() if (key, value) not in _SINCE_VERSION_2.items()}
     content |= {key: list(map(fields_of, content[key])) for key in _RECORDS if key in content}
+    for rule in content.get("rules", ()):
+        # For whoever applies the file without geostat, and might take R for a probability.
+        cut = rule["threshold"]
+        rule["confidence"] = cut and float(reliability_to_confidence(cut, sensitivity=obj.sensitivity))
     if content.get("calibrator") is not None:
         content["calibrator"] = _encode(content["calibrator"])
     return content
 
 
+def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy, once it is sure to come back from a file as it went in."""
+    remedy = "Give a dict with text keys, and text, finite numbers, lists or dicts as values."
+    try:
+        copy: dict[str, Any] = json.loads(json.dumps({**metadata}, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"metadata cannot be saved: {error}. {remedy}") from None
+    if copy != dict(metadata):
+        raise InputError(f"metadata would not open as it was given. {remedy}")
+    return copy
+
+
 def _decode(content: dict[str, Any]) -> Any:
+    for rule in content.get("rules", ()):
+        rule.pop("confidence", None)
     arguments = {name: value for name, value in content.items() if name != "kind"}
     arguments |= {
         key: [kind(**each) for each in content[key]] for key, kind in _RECORDS.items() if key in content

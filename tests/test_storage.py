@@ -75,7 +75,7 @@ def test_reformatting_the_file_does_no_harm(saved):
     [
         (lambda text: text[: len(text) // 2], "damaged: it is not valid JSON"),
         (lambda text: text.replace('"delta": 0.05', '"delta": 0.01'), "does not match its checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "newer than this geostat"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer than this geostat"),
         (lambda text: "[1, 2]", "not a geostat calibrator"),
     ],
 )
@@ -118,3 +118,37 @@ def test_applying_a_saved_zone_imports_nothing_heavy(saved):
         "print({'statsmodels', 'sympy', 'matplotlib', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, saved], text=True).strip() == "set()"
+
+
+def test_a_saved_zone_gives_its_threshold_as_a_confidence_too(saved):
+    zone, (rule,) = gs.load(saved), json.loads(saved.read_text())["content"]["rules"]
+    assert rule["confidence"] == pytest.approx(np.cos(np.log(rule["threshold"]) / 2) ** 2)
+    by_confidence = zone.predict(DATA.probs).max(axis=1) < rule["confidence"]
+    assert by_confidence.equals(zone.defer(DATA.probs))
+    assert 0 < by_confidence.mean() < 1
+
+
+@pytest.mark.parametrize("kind", ["results", "zone"])
+def test_metadata_comes_back_and_survives_another_save(kind, tmp_path):
+    path, notes = tmp_path / "map.json", {"classifier": 'net "é"', "version": [2, 1]}
+    gs.save(MAKERS[kind](DATA.labels, DATA.probs), path, metadata=notes)
+    gs.save(gs.load(path), path, metadata={"owner": "risk"})
+    assert gs.load(path).metadata == notes | {"owner": "risk"}
+    assert json.loads(path.read_text())["version"] == 2
+
+
+@pytest.mark.parametrize("metadata", [{"x": float("nan")}, {1: "one"}, {"x": object()}, "version 2"])
+def test_metadata_that_a_file_cannot_hold_is_refused(saved, metadata):
+    with pytest.raises(InputError, match="metadata"):
+        gs.save(gs.load(saved), saved, metadata=metadata)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_one_row_gets_the_very_numbers_that_it_gets_in_a_table(kind):
+    fitted = MAKERS[kind](DATA.labels, DATA.probs)
+    rows = np.vstack([DATA.probs[:200], [[1, 0, 0], [0.33, 0.33, 0.33], [0.5, 0.5, 1e-200]]])
+    for method in ("predict", "decide")[: 1 + hasattr(fitted, "decide")]:
+        apply = getattr(fitted, method)
+        assert [apply([row]).tolist()[0] for row in rows.tolist()] == apply(rows).tolist()
+    with pytest.raises(InputError, match="missing"):
+        fitted.predict(np.array([[0.5, np.nan, 0.5]]))

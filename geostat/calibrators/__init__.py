@@ -7,6 +7,7 @@ from geostat.calibrators.base import Calibrator
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.calibrators.isotonic import IsotonicCalibrator, fit_isotonic
 from geostat.calibrators.platt import PlattCalibrator, fit_platt
+from geostat.calibrators.prior_shift import shift_prevalence
 from geostat.calibrators.temperature import TemperatureCalibrator, fit_temperature
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "fit_isotonic",
     "fit_platt",
     "fit_temperature",
+    "shift_prevalence",
 ]

@@ -1,8 +1,9 @@
 """What every fitted map has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,6 +34,8 @@ class Calibrator(ABC):
         Probabilities below ``floor`` are raised to it. With ``floor_zeros_only``, only zeros are.
     smoothing
         Added to every probability before its logarithm is taken.
+    metadata
+        What ``gs.save`` was given to keep with it. It plays no part in predictions or equality.
     """
 
     classes: Sequence[Label]
@@ -41,17 +44,22 @@ class Calibrator(ABC):
     floor: float | None = None
     floor_zeros_only: bool = False
     smoothing: float = 0.0
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     _takes_logs: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        for field in ("classes", "columns"):
-            if field == "classes" or self.columns is not None:
-                names = tuple(map(as_label, getattr(self, field)))
+        for key in ("classes", "columns"):
+            if key == "classes" or self.columns is not None:
+                names = tuple(map(as_label, getattr(self, key)))
                 check_unique(names)
                 if len(names) < 2 or len(names) != len(self.classes):
-                    raise InputError(f"{field} must name each of two or more classes.")
-                object.__setattr__(self, field, names)
+                    raise InputError(f"{key} must name each of two or more classes.")
+                object.__setattr__(self, key, names)
         transform_of(self)
+
+    @cached_property
+    def _transform(self) -> LogTransform:
+        return LogTransform(self.scale, self.floor, self.floor_zeros_only, self.smoothing)
 
     def predict(self, probs: Data) -> Data:
         """Calibrated probabilities, in the shape of ``probs``. Named columns are matched by name."""
@@ -62,8 +70,8 @@ class Calibrator(ABC):
     def _map(self, logs: FloatArray, /) -> FloatArray:
         """Calibrate finite log-probabilities or logits; or without ``_takes_logs``, probabilities."""
 
-    def _freeze(self, field: str, shape: tuple[int, ...]) -> None:
-        object.__setattr__(self, field, frozen_array(getattr(self, field), field, shape))
+    def _freeze(self, name: str, shape: tuple[int, ...]) -> None:
+        object.__setattr__(self, name, frozen_array(getattr(self, name), name, shape))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and fields_of(self) == fields_of(other)
@@ -81,14 +89,14 @@ def frozen_array(values: Any, name: str, shape: tuple[int, ...]) -> FloatArray:
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """A dataclass's fields, with arrays and tuples as lists."""
+    """The fields that a dataclass is compared by, with arrays and tuples as lists."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         return [plain(item) for item in value] if isinstance(value, tuple) else value
 
-    return {field.name: plain(getattr(record, field.name)) for field in fields(record)}
+    return {each.name: plain(getattr(record, each.name)) for each in fields(record) if each.compare}
 
 
 def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
@@ -109,10 +117,14 @@ def schema_of(fitted: Any) -> Schema:
 
 
 def transform_of(calibrator: Calibrator) -> LogTransform:
-    return LogTransform(calibrator.scale, calibrator.floor, calibrator.floor_zeros_only, calibrator.smoothing)
+    return calibrator._transform
 
 
 def finite_logs(calibrator: Calibrator, scores: Scores) -> FloatArray:
+    # For one row, a Python list is the quickest way to see that the floor has nothing to do.
+    is_plain_row = len(scores.values) == 1 and calibrator.scale == "probability" and not calibrator.smoothing
+    if is_plain_row and min(scores.values.tolist()[0]) > (calibrator.floor or 0.0):
+        return np.log(scores.values)
     is_unguarded = calibrator.scale == "probability" and not calibrator.floor and not calibrator.smoothing
     if is_unguarded and not scores.values.all():
         row = scores.name_row(int(np.argmin(scores.values.all(axis=1))))

@@ -38,11 +38,18 @@ class GeometricCalibrator(Calibrator):
 
 def log_ratios(calibrator: GeometricCalibrator, logs: FloatArray) -> FloatArray:
     place = calibrator.classes.index(calibrator.reference)
-    return np.ascontiguousarray(np.delete(logs, place, axis=1) - logs[:, [place]])
+    is_last = place == len(calibrator.b)
+    others = logs[:, :place] if is_last else np.concatenate([logs[:, :place], logs[:, place + 1 :]], axis=1)
+    return np.subtract(others, logs[:, place, None], order="C")
 
 
 def mapped_logits(calibrator: GeometricCalibrator, z: FloatArray) -> FloatArray:
     # einsum gives equal rows equal results to the last bit, wherever they stand, so ties stay ties.
     # BLAS does not promise that, and is used only where einsum would be slow.
     mapped = np.einsum("nk,jk->nj", z, calibrator.A) if len(calibrator.b) <= 128 else z @ calibrator.A.T
-    return np.insert(mapped + calibrator.b, calibrator.classes.index(calibrator.reference), 0.0, axis=1)
+    mapped += calibrator.b
+    place, logits = calibrator.classes.index(calibrator.reference), np.zeros((len(z), len(calibrator.b) + 1))
+    logits[:, :place] = mapped[:, :place]
+    if place < len(calibrator.b):
+        logits[:, place + 1 :] = mapped[:, place:]
+    return logits

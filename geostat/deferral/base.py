@@ -1,9 +1,10 @@
 """What every decision rule has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, read_with, schema_of
 from geostat.exceptions import InputError
-from geostat.inputs.columns import as_label
+from geostat.inputs.columns import Schema, as_label
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.scores import Scores, read_scores
@@ -31,6 +32,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
     classes: Sequence[Label]
     columns: Sequence[Label] | None = None
     calibrator: Calibrator | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -61,7 +63,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
     def decide(self, probs: Data) -> Data:
         """For each case, the class that is decided, or None if it is deferred."""
         scores, calibrated = self._read(probs)
-        decisions = np.array([*self.decisions, None], dtype=object)[self._choose(calibrated)]
+        decisions = self._outcomes[self._choose(calibrated)]
         if scores.index is None:
             return decisions
         return pd.Series(decisions, index=scores.index, name="decision", dtype=object)
@@ -88,8 +90,16 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
     @abstractmethod
     def _evaluate(self, calibrated: Sample, alpha: float) -> Result: ...
 
+    @cached_property
+    def _outcomes(self) -> np.ndarray:
+        return np.array([*self.decisions, None], dtype=object)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return schema_of(self)
+
     def _read(self, probs: Data) -> tuple[Scores, FloatArray]:
-        scores = read_scores(probs, classes=schema_of(self), scale=self.scale)
+        scores = read_scores(probs, classes=self._schema, scale=self.scale)
         return scores, scores.values if self.calibrator is None else calibrate(self.calibrator, scores)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     @property
     def confidence_threshold(self) -> Any:
         """The threshold as the least largest probability that is automated."""
-        return self._per_rule([self._as_confidence(rule) for rule in self.rules])
+        return self._per_rule(self._confidences)
 
     @property
     def alpha(self) -> Any:
@@ -86,10 +87,17 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
 
     def summary(self) -> Summary:
         """The rule, its evidence, and what it does and does not guarantee."""
-        confidences = [self._as_confidence(rule) for rule in self.rules]
-        return zone_summary(self, confidences)
+        return zone_summary(self, self._confidences)
 
     def _choose(self, calibrated: FloatArray) -> IntArray:
+        if len(calibrated) == 1:
+            # One row that is clear of the threshold needs no R, which would take most of the time.
+            row = calibrated.tolist()[0]
+            top = max(row)
+            best = row.index(top)
+            margin = top - self._confidences[best % len(self.rules)]
+            if abs(margin) > 1e-9:
+                return np.array([best if margin > 0 else DEFERRED])
         predicted, cuts = calibrated.argmax(axis=1), np.array([rule.cut for rule in self.rules])
         scores = reliability_score(calibrated, sensitivity=self.sensitivity)
         return np.where(scores < (cuts if len(cuts) == 1 else cuts[predicted]), DEFERRED, predicted)
@@ -99,10 +107,12 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
             Decisions(calibrated, self._choose(calibrated.probs), self.sensitivity), alpha
         )
 
-    def _as_confidence(self, rule: Rule) -> float:
-        if rule.threshold is None:
-            return np.inf
-        return float(reliability_to_confidence(rule.threshold, sensitivity=self.sensitivity))
+    @cached_property
+    def _confidences(self) -> list[float]:
+        return [
+            np.inf if cut is None else float(reliability_to_confidence(cut, sensitivity=self.sensitivity))
+            for cut in (rule.threshold for rule in self.rules)
+        ]
 
     def _per_rule(self, values: list[Any]) -> Any:
         return values[0] if len(values) == 1 else pd.Series(values, index=list(self.classes))

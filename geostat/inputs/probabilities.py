@@ -29,6 +29,13 @@ def row_by_position(row: int) -> str:
     return f"Row {row}"
 
 
+def needs_no_check(row: list[float], scale: str) -> bool:
+    """Whether the checks below are sure to leave this row as it is. A NaN fails both sums."""
+    if scale == "logit":
+        return sum(map(abs, row)) <= _LARGEST_LOGIT
+    return abs(sum(row) - 1) <= _EXACT / 2 and min(row) >= 0
+
+
 def as_probabilities(
     values: FloatArray, name_row: RowNamer = row_by_position, remedy: str = LOGIT_REMEDY
 ) -> FloatArray:

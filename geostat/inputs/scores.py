@@ -10,7 +10,7 @@ import pandas as pd
 from geostat._types import Data, FloatArray, Label
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema, as_label, make_schema
-from geostat.inputs.probabilities import RowNamer, as_logits, as_probabilities
+from geostat.inputs.probabilities import RowNamer, as_logits, as_probabilities, needs_no_check
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,22 @@ def read_scores(
     data: Data, *, classes: Iterable[Any] | Schema | None = None, scale: str = "probability"
 ) -> Scores:
     """Checked scores. ``classes`` names the columns, or is a fitted schema for them to match."""
+    if isinstance(classes, Schema) and (row := _one_row(data, len(classes.classes))) is not None:
+        scores = Scores(row, classes, None, False)
+        return scores if needs_no_check(row.tolist()[0], scale) else scores.checked(scale)
     return unchecked_scores(data, classes, scale).checked(scale)
+
+
+def _one_row(data: Data, width: int) -> FloatArray | None:
+    """A single case as a plain list or array. A server sends these, and should not wait for the rest."""
+    if type(data) is np.ndarray:
+        return (
+            np.asarray(data, dtype=np.float64)
+            if data.shape == (1, width) and data.dtype.kind == "f"
+            else None
+        )
+    is_row = type(data) is list and len(data) == 1 and type(data[0]) is list and len(data[0]) == width
+    return np.array(data) if is_row and set(map(type, data[0])) == {float} else None
 
 
 def unchecked_scores(

@@ -79,8 +79,9 @@ def lower_limits(values: FloatArray) -> FloatArray:
 
 
 def softmax(logits: FloatArray) -> FloatArray:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
+    top = max(logits.tolist()[0]) if len(logits) == 1 else logits.max(axis=1, keepdims=True)
+    weights = np.exp(logits - top)
+    weights /= np.add.reduce(weights, axis=1, keepdims=True)
     return np.asarray(weights)
 
 

@@ -299,3 +299,13 @@ def test_restarting_a_worker_during_the_fit_changes_nothing(cluster, tmp_path):
         assert_same_fit(model.fit(), expected)
         after = set(client.run(os.getpid).values())
     assert (len(before - after), len(after)) == (1, 2)
+
+
+def test_prediction_gives_a_rules_decisions(tmp_path):
+    frame = pd.DataFrame({"well": [0.99, 0.6, 0.5, 0.1], "ill": [0.01, 0.4, 0.5, 0.9]})
+    rule = gs.decisions.cost_rule([[0, 1], [1, 0]], 0.2, classes=["well", "ill"])
+    predict(rule, dd.from_pandas(frame, npartitions=4), decisions=True).to_parquet(tmp_path)
+    found = pd.read_parquet(tmp_path)
+    assert found["decision"].fillna("").tolist() == ["well", "", "", "ill"]
+    assert found["deferred"].tolist() == [False, True, True, False]
+    assert_allclose(found[["well", "ill"]], frame)

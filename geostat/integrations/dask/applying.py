@@ -8,6 +8,7 @@ import pandas as pd
 
 from geostat._types import Data
 from geostat.calibrators.base import as_calibrator, schema_of
+from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
 from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_count
@@ -15,25 +16,40 @@ from geostat.integrations.dask import frames
 from geostat.integrations.dask.partitions import Partitions, make_reader
 
 
-def predict(calibrator: Any, data: Data, columns: Any = None) -> Data:
+def predict(calibrator: Any, data: Data, columns: Any = None, *, decisions: bool = False) -> Data:
     """Calibrated probabilities as a lazy Dask frame, with the index and partitions of ``data``.
 
     Parameters
     ----------
     calibrator
-        Fitted results, or any calibrator, however it was fitted.
+        Fitted results, any calibrator, however it was fitted, or a rule.
     data
         A Dask frame, or the path of Parquet files.
     columns
         The columns of scores. By default they are found by name.
+    decisions
+        With a rule, add the columns ``decision``, which is missing for a deferred case, and ``deferred``.
     """
-    fitted, frame = as_calibrator(calibrator), frames.open_frame(data)
+    rule, frame = getattr(calibrator, "zone", None) or calibrator, frames.open_frame(data)
+    fitted = rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator)
     if fitted is None:
         raise InputError("calibrator must be a calibrator or fitted results, not None.")
+    if decisions and not isinstance(fitted, DecisionRule):
+        raise InputError("decisions=True needs a rule, such as a neutral zone, in place of the calibrator.")
     names = list(frame.columns) if columns is None else frames.find_columns(frame, columns, "columns")
     order = schema_of(fitted).locate([as_label(name) for name in names])
     frame = frame[names if order is None else [names[place] for place in order]]
-    return frame.map_partitions(_predict_partition, partial(fitted.predict), meta=fitted.predict(frame._meta))
+    apply = partial(_with_decisions, fitted) if decisions else partial(fitted.predict)
+    return frame.map_partitions(_predict_partition, apply, meta=apply(frame._meta))
+
+
+def _with_decisions(rule: Any, part: pd.DataFrame) -> pd.DataFrame:
+    table, decided = pd.DataFrame(rule.predict(part)), rule.decide(part).to_numpy()
+    if {"decision", "deferred"} & set(table.columns):
+        raise InputError("A class is called 'decision' or 'deferred'. Use map_partitions(rule.decide).")
+    # One type for every partition, even one that is all deferred.
+    kind = pd.array(list(rule.decisions)).dtype
+    return table.assign(decision=pd.array(decided, dtype=kind), deferred=pd.isna(decided))
 
 
 def score(
