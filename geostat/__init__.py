@@ -25,16 +25,31 @@ if TYPE_CHECKING:
         simplex,
         surrogate,
     )
-    from geostat.comparison import compare
-    from geostat.model import GeometricCalibrationModel, GeometricCalibrationResults
-    from geostat.model_comparison import compare_models
+    from geostat.comparison import Comparison, compare
+    from geostat.model import (
+        GeometricCalibrationModel,
+        GeometricCalibrationResults,
+        Prediction,
+        RegularizedResults,
+        WaldTest,
+    )
+    from geostat.model_comparison import ModelComparison, compare_models
     from geostat.report import validate
     from geostat.storage import load, save
-    from geostat.workflow import calibrate_and_certify
+    from geostat.tables import Summary, Table
+    from geostat.workflow import CertifiedCalibration, calibrate_and_certify
 
 __all__ = [
+    "CertifiedCalibration",
+    "Comparison",
     "GeometricCalibrationModel",
     "GeometricCalibrationResults",
+    "ModelComparison",
+    "Prediction",
+    "RegularizedResults",
+    "Summary",
+    "Table",
+    "WaldTest",
     "__version__",
     "calibrate_and_certify",
     "calibrators",
@@ -59,8 +74,16 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CertifiedCalibration": "workflow",
+    "Comparison": "comparison",
     "GeometricCalibrationModel": "model",
     "GeometricCalibrationResults": "model",
+    "ModelComparison": "model_comparison",
+    "Prediction": "model",
+    "RegularizedResults": "model",
+    "Summary": "tables",
+    "Table": "tables",
+    "WaldTest": "model",
     "calibrate_and_certify": "workflow",
     "compare": "comparison",
     "compare_models": "model_comparison",
@@ -70,12 +93,15 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"geostat.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"geostat.{name}")
-    raise AttributeError(f"module 'geostat' has no attribute {name!r}")
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"geostat.{_HOMES[name]}"), name)
+        if name in __all__:
+            return importlib.import_module(f"geostat.{name}")
+        raise AttributeError(f"module 'geostat' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

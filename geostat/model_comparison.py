@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_forecast
 from geostat.decisions.thresholds import AT_THRESHOLD, Cut, read_thresholds
@@ -41,6 +42,14 @@ class ModelComparison(Summarised):
         Indexed by model and measure: ``log_loss``, ``brier_score``, ``auroc``, the calibration error ``ici``,
         and ``net_benefit`` at ``threshold``, all for the event against the rest. A difference is less the
         first model.
+    event, threshold, alpha
+        Those that were used.
+
+    Examples
+    --------
+    >>> found = compare_models([0, 1] * 50, {"old": [0.5, 0.5] * 50, "new": [0.2, 0.8] * 50})
+    >>> found.summary().tables[1].title
+    'Less old, on the same cases'
     """
 
     scores: pd.DataFrame
@@ -51,6 +60,13 @@ class ModelComparison(Summarised):
     _rows: str = ""
 
     def summary(self) -> Summary:
+        """The comparison on one page.
+
+        Returns
+        -------
+        Summary
+            The scores and the differences, with their methods.
+        """
         titles = {key: each.title for key, each in _measures(self.threshold).items()}
 
         def table(title: str, frame: pd.DataFrame) -> Table:
@@ -75,6 +91,7 @@ class ModelComparison(Summarised):
         return Summary(f"The risk of {self.event} on {self._rows}", tables, [note])
 
 
+@shared
 def compare_models(
     labels: Data,
     models: Mapping[Any, Data],
@@ -94,14 +111,13 @@ def compare_models(
     ----------
     models
         A name and the probabilities of each. The first is the one that the others are compared with.
-    event
-        As in ``risk_measures``.
     threshold
         The risk at which net benefit is compared. By default the event's rate, to two digits.
 
     Returns
     -------
     ModelComparison
+        Each model's measures and their differences, with intervals.
 
     References
     ----------

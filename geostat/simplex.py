@@ -6,6 +6,7 @@ Every function works along the last axis of an array of probability vectors, and
 import numpy as np
 from numpy.typing import ArrayLike
 
+from geostat._docstrings import shared
 from geostat._types import FloatArray
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_positive
@@ -27,6 +28,18 @@ def alr(p: ArrayLike, *, reference: int = -1) -> FloatArray:
 
     A zero gives an infinite ratio, and ``0 / 0`` gives NaN: nothing is floored here.
 
+    Parameters
+    ----------
+    p
+        Probability vectors.
+    reference
+        The position of the reference class.
+
+    Returns
+    -------
+    ndarray
+        With one entry fewer on the last axis.
+
     Examples
     --------
     >>> alr([0.5, 0.25, 0.25]).round(4)
@@ -39,7 +52,19 @@ def alr(p: ArrayLike, *, reference: int = -1) -> FloatArray:
 
 
 def alr_inverse(z: ArrayLike, *, reference: int = -1) -> FloatArray:
-    """The probabilities ``softmax(z, 0)``, with the zero at position ``reference``.
+    """The probabilities ``softmax(z, 0)``.
+
+    Parameters
+    ----------
+    z
+        Log-ratios, as ``alr`` gives them.
+    reference
+        The position of the zero.
+
+    Returns
+    -------
+    ndarray
+        With one entry more on the last axis.
 
     Examples
     --------
@@ -58,7 +83,17 @@ def alr_inverse(z: ArrayLike, *, reference: int = -1) -> FloatArray:
 
 
 def bhattacharyya_coefficient(p: ArrayLike, q: ArrayLike) -> FloatArray:
-    """The overlap ``sum(sqrt(p q))``: 1 for equal vectors, 0 for disjoint ones.
+    """The overlap ``sum(sqrt(p q))``.
+
+    Parameters
+    ----------
+    p, q
+        Probability vectors, which are broadcast together.
+
+    Returns
+    -------
+    ndarray
+        From 0 for disjoint vectors to 1 for equal ones.
 
     Examples
     --------
@@ -71,7 +106,17 @@ def bhattacharyya_coefficient(p: ArrayLike, q: ArrayLike) -> FloatArray:
 
 
 def fisher_rao_distance(p: ArrayLike, q: ArrayLike) -> FloatArray:
-    """Geodesic distance ``2 arccos(sum(sqrt(p q)))``, between 0 and pi.
+    """Geodesic distance ``2 arccos(sum(sqrt(p q)))``.
+
+    Parameters
+    ----------
+    p, q
+        Probability vectors, which are broadcast together.
+
+    Returns
+    -------
+    ndarray
+        From 0 to pi.
 
     Examples
     --------
@@ -85,10 +130,25 @@ def fisher_rao_distance(p: ArrayLike, q: ArrayLike) -> FloatArray:
     return np.minimum(distance, np.pi)
 
 
+@shared
 def reliability_score(p: ArrayLike, *, sensitivity: float = 1.0) -> FloatArray:
-    """``R = exp(-sensitivity * d)``, where d is the Fisher-Rao distance to the nearest vertex.
+    """The reliability score R.
 
-    R is an increasing function of ``max(p)``, so it ranks cases exactly as the confidence does.
+    It is an increasing function of ``max(p)``, so it ranks cases exactly as the confidence does.
+
+    Parameters
+    ----------
+    p
+        Probability vectors.
+
+    Returns
+    -------
+    ndarray
+        One score for each vector, which is 1 at a vertex.
+
+    References
+    ----------
+    Das, Dasgupta and Dutta (2025), arXiv:2511.20960.
 
     Examples
     --------
@@ -106,8 +166,19 @@ def reliability_score(p: ArrayLike, *, sensitivity: float = 1.0) -> FloatArray:
     return _reliability(top, rest, sensitivity)
 
 
+@shared
 def confidence_to_reliability(confidence: ArrayLike, *, sensitivity: float = 1.0) -> FloatArray:
-    """The reliability score of any vector whose largest probability is ``confidence``.
+    """The reliability score that goes with a confidence.
+
+    Parameters
+    ----------
+    confidence
+        The largest probability of a vector.
+
+    Returns
+    -------
+    ndarray
+        ``exp(-2 sensitivity arccos(sqrt(confidence)))``.
 
     Examples
     --------
@@ -118,10 +189,19 @@ def confidence_to_reliability(confidence: ArrayLike, *, sensitivity: float = 1.0
     return _reliability(top, 1 - top, sensitivity)
 
 
+@shared
 def reliability_to_confidence(reliability: ArrayLike, *, sensitivity: float = 1.0) -> FloatArray:
-    """The largest probability ``cos(log(R) / (2 sensitivity))^2`` that has reliability R.
+    """The largest probability of a vector that has this reliability score.
 
-    Scores below the least possible one, ``exp(-sensitivity * pi)``, give 0.
+    Parameters
+    ----------
+    reliability
+        The score R, from 0 to 1.
+
+    Returns
+    -------
+    ndarray
+        ``cos(log(R) / (2 sensitivity))^2``, or 0 below the least possible score, ``exp(-sensitivity pi)``.
 
     Examples
     --------

@@ -2,18 +2,17 @@
 
 Labels are -1 and +1, ``eta`` is the chance of +1, and a score h predicts its own sign. A score of 0 counts
 as an error whatever the label. Scores may be infinite, and ``0 * inf`` is 0.
-
-With u = -y h, the losses are ``"hinge"``, max(0, 1 + u); ``"exponential"``, exp(u); ``"logistic"``,
-log(1 + exp(u)) in nats; and ``"truncated_square"``, max(0, 1 + u)^2.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice
@@ -30,13 +29,21 @@ __all__ = [
     "zero_one_risk",
 ]
 
+LossName = Literal["hinge", "exponential", "logistic", "truncated_square"]
+
 
 @dataclass(frozen=True)
 class ExcessRisk:
     """The identity ``risk - bayes_risk = wrong_sign + tie``.
 
-    ``wrong_sign`` is ``E[|2 eta - 1| 1{h (2 eta - 1) <= 0}]``, and ``tie`` is
-    ``E[min(eta, 1 - eta) 1{h = 0}]``.
+    Attributes
+    ----------
+    risk, bayes_risk
+        The error rate of the scores, and the least possible one.
+    wrong_sign
+        ``E[|2 eta - 1| 1{h (2 eta - 1) <= 0}]``.
+    tie
+        ``E[min(eta, 1 - eta) 1{h = 0}]``.
     """
 
     risk: float
@@ -46,12 +53,25 @@ class ExcessRisk:
 
     @property
     def excess(self) -> float:
+        """Either side of the identity."""
         return self.wrong_sign + self.tie
 
 
 @dataclass(frozen=True)
 class SurrogateBound:
-    """``excess <= bound``, where ``bound = constant * surrogate_excess^(1/exponent) + tie``."""
+    """The inequality ``excess <= bound``.
+
+    Attributes
+    ----------
+    excess, tie
+        As in ``ExcessRisk``.
+    bound
+        ``constant * surrogate_excess^(1/exponent) + tie``.
+    surrogate_excess
+        The mean conditional risk, less the least possible one.
+    constant, exponent
+        Those of the loss.
+    """
 
     excess: float
     bound: float
@@ -61,8 +81,21 @@ class SurrogateBound:
     exponent: int
 
 
-def margin_loss(margins: Data, *, loss: str = "logistic") -> Data:
-    """The loss of each margin ``y h``, which is positive when the prediction is right.
+def margin_loss(margins: Data, *, loss: LossName = "logistic") -> FloatArray | pd.Series:
+    """The loss of each margin.
+
+    Parameters
+    ----------
+    margins
+        The label times the score, ``y h``, which is positive when the prediction is right.
+    loss
+        With u = -y h: hinge, ``max(0, 1 + u)``; exponential, ``exp(u)``; logistic, ``log(1 + exp(u))``; or
+        truncated square, ``max(0, 1 + u)^2``.
+
+    Returns
+    -------
+    ndarray or Series
+        A Series if one came in.
 
     Examples
     --------
@@ -73,8 +106,20 @@ def margin_loss(margins: Data, *, loss: str = "logistic") -> Data:
     return _like(_loss(loss).of(-values), index)
 
 
-def conditional_risk(eta: Data, scores: Data, *, loss: str = "logistic") -> Data:
+def conditional_risk(eta: Data, scores: Data, *, loss: LossName = "logistic") -> FloatArray | pd.Series:
     """Each score's expected loss, ``eta loss(h) + (1 - eta) loss(-h)``.
+
+    Parameters
+    ----------
+    eta, scores
+        Each row's chance of the label +1, and its score h.
+    loss
+        As in ``margin_loss``.
+
+    Returns
+    -------
+    ndarray or Series
+        A Series if one came in.
 
     Examples
     --------
@@ -85,8 +130,20 @@ def conditional_risk(eta: Data, scores: Data, *, loss: str = "logistic") -> Data
     return _like(_loss(loss).risk(chance, h), index)
 
 
-def conditional_minimizer(eta: Data, *, loss: str = "logistic") -> Data:
-    """A score of least conditional risk, on the extended reals. Where several tie, it is the nearest to 0.
+def conditional_minimizer(eta: Data, *, loss: LossName = "logistic") -> FloatArray | pd.Series:
+    """A score of least conditional risk, on the extended reals.
+
+    Parameters
+    ----------
+    eta
+        Each row's chance of the label +1.
+    loss
+        As in ``margin_loss``.
+
+    Returns
+    -------
+    ndarray or Series
+        Where several scores tie, the nearest to 0.
 
     Examples
     --------
@@ -97,8 +154,19 @@ def conditional_minimizer(eta: Data, *, loss: str = "logistic") -> Data:
     return _like(_loss(loss).best(chance), index)
 
 
+@shared
 def zero_one_risk(labels: Data, scores: Data, *, freq_weights: Data = None) -> float:
-    """The share of rows with ``y h <= 0``.
+    """The error rate of the scores' signs.
+
+    Parameters
+    ----------
+    labels, scores
+        Each row's label y, which is -1 or +1, and its score h.
+
+    Returns
+    -------
+    float
+        The share of rows with ``y h <= 0``.
 
     Examples
     --------
@@ -109,8 +177,23 @@ def zero_one_risk(labels: Data, scores: Data, *, freq_weights: Data = None) -> f
     return _mean(y * h <= 0, weights)
 
 
-def surrogate_risk(labels: Data, scores: Data, *, loss: str = "logistic", freq_weights: Data = None) -> float:
+@shared
+def surrogate_risk(
+    labels: Data, scores: Data, *, loss: LossName = "logistic", freq_weights: Data = None
+) -> float:
     """The mean margin loss.
+
+    Parameters
+    ----------
+    labels, scores
+        Each row's label y, which is -1 or +1, and its score h.
+    loss
+        As in ``margin_loss``.
+
+    Returns
+    -------
+    float
+        The mean of ``margin_loss(y h)``.
 
     Examples
     --------
@@ -121,8 +204,19 @@ def surrogate_risk(labels: Data, scores: Data, *, loss: str = "logistic", freq_w
     return _mean(_loss(loss).of(-y * h), weights)
 
 
+@shared
 def excess_risk(eta: Data, scores: Data, *, freq_weights: Data = None) -> ExcessRisk:
     """How far the error rate is above the least possible one, in a population with these true chances.
+
+    Parameters
+    ----------
+    eta, scores
+        Each row's chance of the label +1, and its score h.
+
+    Returns
+    -------
+    ExcessRisk
+        The excess, in its two parts.
 
     Examples
     --------
@@ -132,10 +226,28 @@ def excess_risk(eta: Data, scores: Data, *, freq_weights: Data = None) -> Excess
     return _excess_risk(*_read_rows(freq_weights, eta=eta, scores=scores))
 
 
+@shared
 def surrogate_bound(
-    eta: Data, scores: Data, *, loss: str = "logistic", freq_weights: Data = None
+    eta: Data, scores: Data, *, loss: LossName = "logistic", freq_weights: Data = None
 ) -> SurrogateBound:
     """The bound that the excess surrogate risk puts on the excess error rate, given the true chances.
+
+    Parameters
+    ----------
+    eta, scores
+        Each row's chance of the label +1, and its score h.
+    loss
+        As in ``margin_loss``.
+
+    Returns
+    -------
+    SurrogateBound
+        Both sides of the bound.
+
+    References
+    ----------
+    Mohri, Rostamizadeh and Talwalkar, Foundations of Machine Learning, chapter 4. The term for ties is added
+    because a score of 0 counts as an error here.
 
     Examples
     --------

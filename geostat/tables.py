@@ -30,9 +30,19 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text under a header. The first ``text_columns`` columns align left, and the rest right.
+    """One table of a ``Summary``, as text.
 
-    In a report, ``tones`` colours the last cell of each row, and ``style`` is "plain", "code" or "form".
+    Attributes
+    ----------
+    title, note
+        What stands above it and below it.
+    header, rows
+        The cells.
+    text_columns
+        This many columns align left, and the rest right.
+    tones, style, kind
+        For a report's renderers: the colour of each row's last cell; "plain", "code" or "form"; and the type
+        of block.
     """
 
     title: str
@@ -46,18 +56,40 @@ class Table:
 
     @property
     def lines(self) -> list[list[str]]:
+        """The header and the rows, with unprintable characters spelt out."""
         return [[printable(cell) for cell in line] for line in [self.header, *self.rows] if line]
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Titled tables and notes. It prints as text, and shows as HTML in a notebook."""
+    r"""Titled tables and notes. It prints as text, and shows as HTML in a notebook.
+
+    Attributes
+    ----------
+    title, tables, notes
+        The heading, each ``Table``, and the numbered notes below them.
+
+    Examples
+    --------
+    >>> summary = Summary("Fit", [Table("", ["class", "share"], [["a&b", "5%"]])])
+    >>> summary.as_text().splitlines()[-1], summary.as_csv().splitlines()[3]
+    ('a&b       5%', 'a&b,5%')
+    >>> "a&amp;b" in summary.as_html(), r"a\&b" in summary.as_latex()
+    (True, True)
+    """
 
     title: str
     tables: Sequence[Table]
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
+        """The summary as it prints.
+
+        Returns
+        -------
+        str
+            Aligned columns.
+        """
         parts = [printable(self.title), "=" * _WIDTH]
         for table in self.tables:
             parts += [*_text_table(table), ""]
@@ -66,6 +98,13 @@ class Summary:
         return "\n".join(parts).rstrip()
 
     def as_html(self) -> str:
+        """The summary as HTML.
+
+        Returns
+        -------
+        str
+            One ``div``.
+        """
         parts = ['<div class="geostat tex2jax_ignore mathjax_ignore">', f"<h3>{html.escape(self.title)}</h3>"]
         parts += [_html_table(table) for table in self.tables]
         if self.notes:
@@ -73,7 +112,13 @@ class Summary:
         return "\n".join([*parts, "</div>"])
 
     def as_latex(self) -> str:
-        """A fragment that needs the ``longtable`` and ``booktabs`` packages."""
+        """The summary as LaTeX.
+
+        Returns
+        -------
+        str
+            A fragment that needs the ``longtable`` and ``booktabs`` packages.
+        """
         parts = [rf"\subsection*{{{escape_latex(self.title)}}}", *map(_latex_table, self.tables)]
         if self.notes:
             items = (rf"\item {{{escape_latex(note)}}}" for note in self.notes)
@@ -81,6 +126,13 @@ class Summary:
         return "\n".join(parts)
 
     def as_csv(self) -> str:
+        """The summary as CSV.
+
+        Returns
+        -------
+        str
+            The tables one below another. A cell that a spreadsheet would run gets a leading apostrophe.
+        """
         lines: list[Sequence[str]] = [[self.title]]
         for table in self.tables:
             lines += [[], *([[table.title]] if table.title else []), *table.lines]

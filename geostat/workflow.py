@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
-from geostat._types import Data, Label, Prevalence, Seed
+from geostat._docstrings import shared
+from geostat._types import BoolArray, Data, Estimand, Fit, Label, Prevalence, Scale, Seed
 from geostat.deferral import NeutralZone
 from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.exceptions import InputError
@@ -18,22 +20,43 @@ from geostat.model.source import MemorySource
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, count
 
-FITS = ("regularized", "update", "full", "diagonal", "scalar", "temperature", "intercept")
+FITS = get_args(Fit)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CertifiedCalibration(Summarised):
-    """The ``results`` of the fit, and the ``zone`` certified on the other rows, which holds the map.
+    """What ``calibrate_and_certify`` returns.
 
-    ``used_in_fit`` says for each input row whether it helped to fit the map.
+    Attributes
+    ----------
+    results
+        The fit.
+    zone
+        The rule that was tested on the other rows. It holds the map; see its ``certified``.
+    used_in_fit
+        For each input row, whether it helped to fit the map.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1000)
+    >>> found = gs.calibrate_and_certify(data.labels, data.probs, fit="temperature")
+    >>> any("fitted on 400 cases" in note for note in found.summary().notes)
+    True
     """
 
     results: GeometricCalibrationResults
     zone: NeutralZone
-    used_in_fit: Data
+    used_in_fit: BoolArray | pd.Series
 
     def summary(self) -> Summary:
-        """The zone's summary, with how the rows were split."""
+        """The certificate on one page.
+
+        Returns
+        -------
+        Summary
+            The zone's, with how the rows were split and the fit's warnings.
+        """
         summary, cases = self.zone.summary(), sum(rule.cases for rule in self.zone.rules)
         split = (
             f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on the other "
@@ -44,17 +67,18 @@ class CertifiedCalibration(Summarised):
         return replace(summary, notes=[*summary.notes, split, *warned])
 
 
+@shared
 def calibrate_and_certify(
     labels: Data,
     probs: Data,
     *,
     alpha: Alpha = 0.05,
     delta: float = 0.05,
-    fit: str = "regularized",
+    fit: Fit = "regularized",
     fit_share: float = 0.4,
-    estimand: Literal["row", "group"] = "row",
+    estimand: Estimand = "row",
     sensitivity: float = 1.0,
-    scale: str = "probability",
+    scale: Scale = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -63,10 +87,23 @@ def calibrate_and_certify(
     groups: Data = None,
     rng: Seed = 0,
 ) -> CertifiedCalibration:
-    """Fit the map on a random ``fit_share`` of the groups, and certify a neutral zone on the rest.
+    """Fit the map on a random part of the rows, and certify a neutral zone on the rest.
 
-    ``fit`` is ``"regularized"``, ``"update"``, or a ``structure`` of the model's ``fit``. The other arguments
-    are those of ``GeometricCalibrationModel`` and ``fit_neutral_zone``.
+    Parameters
+    ----------
+    alpha
+        The error rate allowed among automated cases, or a mapping that gives one for each predicted class.
+    fit
+        The model's ``fit_regularized``, its ``fit_update``, or a ``structure`` of its ``fit``.
+    fit_share
+        The share that fits the map. No group is in both parts.
+    estimand
+        As in ``deferral.fit_neutral_zone``, which says when the guarantee is exact.
+
+    Returns
+    -------
+    CertifiedCalibration
+        The fit and the zone.
 
     Examples
     --------

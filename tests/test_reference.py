@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import inspect
+import os
 import pkgutil
 import re
+import subprocess
 import sys
 import typing
 from pathlib import Path
@@ -183,3 +185,30 @@ def test_shared_parameters_join_a_docstrings_own_in_the_signatures_order():
         ("gone", ["Stale."]),
     ]
     assert [error[:4] for error in numpydoc_errors(measure)] == ["PR02", "EX01"]
+
+
+USERS_PROGRAM = """\
+import geostat as gs
+
+model = gs.GeometricCalibrationModel([0, 1], [0.2, 0.7])
+pvalue: float = model.fit(structure="full").test_identity().pvalue
+found: gs.Comparison = gs.compare([0, 1], [0.2, 0.7])
+gs.comprae([0, 1], [0.2, 0.7])  # attr-defined
+gs.metrics.log_los([0, 1], [0.2, 0.7])  # attr-defined
+model.fit(structure="ful")  # arg-type
+gs.calibrate_and_certify([0, 1], [0.2, 0.7], fit="ful")  # arg-type
+text: str = gs.metrics.calibration_error_interval([0, 1], [0.2, 0.7]).high  # assignment
+"""
+
+
+def test_a_type_checker_catches_a_users_slips_and_nothing_else(tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "program.py").write_text(USERS_PROGRAM)
+    # As for an installed package, only the user's own file is judged. Other libraries go unread, for speed.
+    options = ["--config-file=", "--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
+    command = [sys.executable, "-m", "mypy", *options, "program.py"]
+    environment = os.environ | {"MYPYPATH": str(ROOT)}
+    printed = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
+    found = re.findall(r"^program.py:(\d+): error: .*\[([\w-]+)\]$", printed, re.MULTILINE)
+    lines = enumerate(USERS_PROGRAM.splitlines(), 1)
+    assert found == [(str(number), line.split("# ")[1]) for number, line in lines if "#" in line], printed

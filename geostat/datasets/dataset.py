@@ -17,6 +17,12 @@ class Dataset:
         Everything as one table: ``label``, a column for each class, and any ``group`` and subgroups.
     true_map
         For simulated data, the map whose output the labels were drawn from.
+    classes
+        The labels, in the order of their columns.
+    description
+        Where the rows are from, or that they are simulated.
+    labels, probs, groups
+        Those columns of the frame. ``groups`` is None if it has none.
     """
 
     frame: pd.DataFrame

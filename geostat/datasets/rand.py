@@ -15,6 +15,11 @@ def load_rand_visits() -> Dataset:
     over-confident. A person has up to five years of rows. The source has no identifier, so ``group``
     numbers the runs of rows with equal covariates, which may join members of a family.
 
+    Returns
+    -------
+    Dataset
+        Three classes, with groups.
+
     Examples
     --------
     >>> load_rand_visits().classes
@@ -35,6 +40,11 @@ def load_rand_heavy_use() -> Dataset:
     are from a logistic regression on insurance plan and health. The frame also has two other models' risks:
     ``balanced``, the same regression with the classes weighted equally, and ``naive_bayes``. The plan's
     ``coinsurance``, in per cent, can stand in for a site.
+
+    Returns
+    -------
+    Dataset
+        Two classes, with groups.
 
     Examples
     --------

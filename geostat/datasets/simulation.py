@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from geostat._docstrings import shared
 from geostat._types import FloatArray, IntArray, Label, Seed
 from geostat.calibrators import GeometricCalibrator
 from geostat.datasets.dataset import Dataset
@@ -16,6 +17,7 @@ from geostat.inputs.options import check_count, check_fraction, check_positive
 from geostat.inputs.transform import softmax
 
 
+@shared
 def simulate(
     n: int,
     *,
@@ -29,10 +31,24 @@ def simulate(
 ) -> Dataset:
     """Simulated rows whose true probabilities are the map (A, b) of the classifier's.
 
-    The classifier's logits are independent normals with standard deviation ``spread``. By default the
-    map is the identity, so the classifier is calibrated. With a ``group_size`` above 1, the logits of a
-    group's rows, and the random numbers that draw their labels, are correlated; each row still follows
-    the map exactly.
+    Parameters
+    ----------
+    n
+        The number of rows.
+    classes
+        The number of classes c, or their names. The last is the reference.
+    A, b
+        The true map, of c - 1 log-ratios. By default it is the identity, so the classifier is calibrated.
+    spread
+        The standard deviation of the classifier's logits, which are independent normals.
+    group_size, correlation
+        Within groups of this size, the logits, and the normals that draw the labels, have this correlation.
+        Each row still follows the map exactly.
+
+    Returns
+    -------
+    Dataset
+        With its ``true_map``.
 
     Examples
     --------
@@ -60,11 +76,22 @@ def simulate(
     return replace(data, frame=data.frame.assign(group=groups)) if group_size > 1 else data
 
 
+@shared
 def simulate_aav(*, n_train: int = 1241, n_validation: int = 310, rng: Seed = 0) -> tuple[Dataset, Dataset]:
     """Simulated training and validation rows in the shape of the paper's virus study. Not its data.
 
     The true map is the paper's fitted one, equation (16). The class shares (42%, 18%, 39%) and the
     accuracy (about 83%) are set to match those that it reports.
+
+    Parameters
+    ----------
+    n_train, n_validation
+        The rows in each part.
+
+    Returns
+    -------
+    tuple of Dataset
+        The training part and the validation part.
 
     Examples
     --------

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.inference.design import sum_by
 from geostat.inference.effects import measured_design_effect
@@ -18,10 +19,18 @@ from geostat.metrics.binning import event, event_columns, outcome_weights, varia
 
 @dataclass(frozen=True)
 class CumulativeTest:
-    """``statistic`` is the range of the cumulative differences in standard deviations.
+    """What ``cumulative_test`` returns.
 
-    For ``kind="classwise"`` it is the largest over classes, ``pvalue`` is Bonferroni's, and
-    ``class_pvalues`` holds each class's own, adjusted by Holm's method.
+    Attributes
+    ----------
+    statistic
+        The range of the cumulative differences, in standard deviations; classwise, the largest of them.
+    pvalue
+        Small values speak against calibration. Classwise, it has Bonferroni's correction.
+    kind
+        The one that was tested.
+    class_pvalues
+        Classwise, each class's own, adjusted by Holm's method.
     """
 
     statistic: float
@@ -41,11 +50,12 @@ class Path:
     jump: float  # The typical size of a lopsided step, which sets how far from normal the totals are.
 
 
+@shared
 def cumulative_test(
     labels: Data,
     probs: Data,
     *,
-    kind: str = "top",
+    kind: Literal["top", "classwise"] = "top",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -57,6 +67,20 @@ def cumulative_test(
     Rows are sorted by forecast, with ties pooled, and ``outcome - forecast`` is added up. If the
     forecasts are calibrated, the path is close to Brownian motion, whose range has a known law. The
     p-value allows for the skewness of rare events, and with ``groups``, for correlated rows.
+
+    Parameters
+    ----------
+    kind
+        Whether to test the confidence of the top label, or every class's probability.
+
+    Returns
+    -------
+    CumulativeTest
+        The statistic and its large-sample p-value.
+
+    References
+    ----------
+    Arrieta-Ibarra et al. (2022), Metrics of calibration for probabilistic predictions.
 
     Examples
     --------

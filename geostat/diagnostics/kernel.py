@@ -1,4 +1,4 @@
-"""The kernel test of full calibration (SKCE; Widmann, Lindsten and Zachariah, 2019)."""
+"""The kernel test of full calibration (SKCE)."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist, pdist
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
 from geostat.inference.design import sum_by
 from geostat.inputs.options import check_count, check_positive
@@ -22,9 +23,17 @@ _BLOCK = 1024
 
 @dataclass(frozen=True)
 class KernelTest:
-    """``statistic`` estimates the squared kernel calibration error, and can be negative.
+    """What ``kernel_test`` returns.
 
-    Up to 384 rows it is the unbiased estimate. Past that it is for a projected kernel, so a little low.
+    Attributes
+    ----------
+    statistic
+        An estimate of the squared kernel calibration error, which can be negative. Up to 384 rows it is the
+        unbiased one. Past that it is for a projected kernel, so a little low.
+    pvalue
+        At least ``1 / (resamples + 1)``. It varies a little with ``rng`` and with the order of the rows.
+    bandwidth
+        The one that was used.
     """
 
     statistic: float
@@ -32,6 +41,7 @@ class KernelTest:
     bandwidth: float
 
 
+@shared
 def kernel_test(
     labels: Data,
     probs: Data,
@@ -48,11 +58,24 @@ def kernel_test(
     """Test that the whole probability vector is calibrated, which top-label tests cannot see.
 
     The statistic is the mean of ``k(p_i, p_j) (y_i - p_i)'(y_j - p_j)`` over pairs of rows from different
-    groups, with ``k(p, q) = exp(-|p - q| / bandwidth)``. The default bandwidth is the median distance.
-    It is exact up to 384 rows. Past that, the kernel is projected on random landmark rows and the groups
-    are pooled at random, so time is linear in the rows and no table of their pairs is formed. The
-    p-value comes from flipping the signs of whole pools, and is at least ``1 / (resamples + 1)``. It
-    varies a little with ``rng`` and with the order of the rows.
+    groups, with ``k(p, q) = exp(-|p - q| / bandwidth)``. Past 384 rows, the kernel is projected on random
+    landmark rows and the groups are pooled at random, so time is linear in the rows.
+
+    Parameters
+    ----------
+    bandwidth
+        By default, the median distance between rows that differ.
+    resamples
+        How many times the signs of whole pools are flipped at random, from 19 to 100,000.
+
+    Returns
+    -------
+    KernelTest
+        The statistic and its p-value.
+
+    References
+    ----------
+    Widmann, Lindsten and Zachariah (2019), Calibration tests in multi-class classification.
 
     Examples
     --------

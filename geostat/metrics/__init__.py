@@ -6,14 +6,16 @@ from geostat.metrics.debiased import calibration_error_interval
 from geostat.metrics.decomposition import score_decomposition
 from geostat.metrics.evaluation import Evaluation, evaluate
 from geostat.metrics.per_class import class_breakdown, class_calibration, class_discrimination
-from geostat.metrics.properness import check_properness
+from geostat.metrics.properness import Counterexample, PropernessSearch, check_properness
 from geostat.metrics.risk import risk_measures
 from geostat.metrics.scores import brier_score, expected_score, log_loss, row_scores
 from geostat.metrics.sites import SiteMeasures, site_measures
 
 __all__ = [
+    "Counterexample",
     "Evaluation",
     "Interval",
+    "PropernessSearch",
     "SiteMeasures",
     "brier_score",
     "calibration_error",

@@ -2,30 +2,34 @@
 
 from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
 from geostat.exceptions import InputError
 from geostat.inference.proportions import count_events, proportion_method
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import Cells, event_columns, outcome_weights, partitions
+from geostat.metrics.binning import Cells, Kind, event_columns, outcome_weights, partitions
 from geostat.metrics.totals import error_if_calibrated
 from geostat.simplex import fisher_rao_distance
 
-Discrepancy = str | Callable[[FloatArray, FloatArray], float]
+Discrepancy = (
+    Literal["l1", "squared_l2", "total_variation", "fisher_rao"] | Callable[[FloatArray, FloatArray], float]
+)
 
 
+@shared
 def calibration_error(
     labels: Data,
     probs: Data,
     *,
-    kind: str = "top",
+    kind: Kind = "top",
     bins: int = 15,
-    binning: str = "width",
+    binning: Literal["width", "mass"] = "width",
     discrepancy: Discrepancy = "l1",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -46,9 +50,18 @@ def calibration_error(
         Right-closed bins of equal ``"width"`` or equal ``"mass"``. The estimator's consistency is
         established only for bins that do not depend on the data, so only for ``"width"``.
     discrepancy
-        ``"l1"``, ``"squared_l2"``, ``"total_variation"``, ``"fisher_rao"``, or a function of the observed
-        and the forecast vector. For ``"top"`` and ``"classwise"`` those are ``(p, 1 - p)``, and l1 and
-        squared l2 count the first coordinate only, as the usual ECE does.
+        The distance d, by name or as a function of the observed and the forecast vector. For ``"top"`` and
+        ``"classwise"`` those are ``(p, 1 - p)``, and l1 and squared l2 count the first coordinate only, as
+        the usual ECE does.
+
+    Returns
+    -------
+    float
+        With the defaults, the usual expected calibration error (ECE).
+
+    References
+    ----------
+    Vaicenavicius et al. (2019), Evaluating model calibration in classification.
 
     Examples
     --------
@@ -64,11 +77,12 @@ def calibration_error(
     return float(np.mean(errors))
 
 
+@shared
 def calibration_error_if_calibrated(
     labels: Data,
     probs: Data,
     *,
-    kind: str = "top",
+    kind: Literal["top", "classwise"] = "top",
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -76,11 +90,21 @@ def calibration_error_if_calibrated(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> float:
-    """The l1 ECE, ``"top"`` or ``"classwise"``, that a perfectly calibrated model would average here.
+    """The l1 ECE that a perfectly calibrated model would average on these forecasts.
 
     Each equal-width bin's events are taken as binomial, which is exact if its forecasts are equal and
     too high if not, or if a ``prevalence`` fixes the classes' sizes. The labels are used only to measure how
     much a group's rows vary together.
+
+    Parameters
+    ----------
+    kind, bins
+        As in ``calibration_error``.
+
+    Returns
+    -------
+    float
+        The level of noise to read an ECE against.
 
     Examples
     --------
@@ -95,13 +119,14 @@ def calibration_error_if_calibrated(
     )
 
 
+@shared
 def calibration_table(
     labels: Data,
     probs: Data,
     *,
-    kind: str = "top",
+    kind: Kind = "top",
     bins: int = 15,
-    binning: str = "width",
+    binning: Literal["width", "mass"] = "width",
     discrepancy: Discrepancy = "l1",
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
@@ -112,9 +137,17 @@ def calibration_table(
 ) -> pd.DataFrame:
     """The occupied bins behind ``calibration_error``, whose value is the sum of ``contribution``.
 
-    Each line has the ``kind``, the ``class``, the ``bin`` with its ``lower`` and ``upper`` edges, the
-    ``count``, the mean ``forecast``, the ``observed`` frequency, and its limits ``low`` and ``high``
-    with their ``method``. For ``kind="full"`` a bin has a line for each class.
+    Parameters
+    ----------
+    kind, bins, binning, discrepancy
+        As in ``calibration_error``.
+
+    Returns
+    -------
+    DataFrame
+        Each line has the ``kind``, the ``class``, the ``bin`` with its ``lower`` and ``upper`` edges, the
+        ``count``, the mean ``forecast``, the ``observed`` frequency, and its limits ``low`` and ``high`` with
+        their ``method``. For ``kind="full"`` a bin has a line for each class.
 
     Examples
     --------

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.inputs.options import check_choice, check_count
 from geostat.inputs.sample import Sample
 
-KINDS = ("top", "classwise", "full")
+Kind = Literal["top", "classwise", "full"]
+KINDS = get_args(Kind)
 
 # 1 - 0.7 is a hair above 0.3, and must fall in the same bin.
 _ROUNDING = 1e-15

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
 from geostat.exceptions import InputError
 from geostat.inference.design import sum_by
@@ -14,18 +15,26 @@ from geostat.inference.effects import design_effect, student_quantile
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import Cells, interval_cells, outcome_weights, partitions, variance_if_calibrated
+from geostat.metrics.binning import (
+    Cells,
+    Kind,
+    interval_cells,
+    outcome_weights,
+    partitions,
+    variance_if_calibrated,
+)
 
 # The covariance of the bins' gaps is dense, with a row for each occupied bin of each class.
 _MAX_GAPS = 3000
 
 
+@shared
 def calibration_error_interval(
     labels: Data,
     probs: Data,
     *,
     alpha: float = 0.05,
-    kind: str = "top",
+    kind: Kind = "top",
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -33,12 +42,26 @@ def calibration_error_interval(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> Interval:
-    """The debiased l2 calibration error over equal-width bins, with an interval of level ``1 - alpha``.
+    """The debiased l2 calibration error over equal-width bins.
 
-    The target is ``sqrt(sum_B P(B) |E[outcome - forecast | B]|^2)``, with the square averaged over
-    classes for ``kind="classwise"``. It is at most the unbinned error. The estimate multiplies only
-    residuals of different rows (or groups), which removes the bias of the square. The interval holds
-    the errors under which that estimate would not be surprising, so it can include 0.
+    The target is ``sqrt(sum_B P(B) |E[outcome - forecast | B]|^2)``, with the square averaged over classes
+    for ``kind="classwise"``. It is at most the unbinned error. The estimate multiplies only residuals of
+    different rows (or groups), which removes the bias of the square.
+
+    Parameters
+    ----------
+    kind, bins
+        As in ``calibration_error``.
+
+    Returns
+    -------
+    Interval
+        The errors under which the estimate would not be surprising, which can include 0. These limits are
+        geostat's own, and their coverage is measured, not proved.
+
+    References
+    ----------
+    Kumar, Liang and Ma (2019), Verified uncertainty calibration, for the debiased square.
 
     Examples
     --------

@@ -1,36 +1,53 @@
 """The isotonic (CORP) split of a score."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.estimation.isotonic import isotonic_fit
 from geostat.inputs.options import check_choice
 from geostat.inputs.sample import read_sample
 from geostat.metrics.binning import event, event_columns
-from geostat.metrics.scores import SCORES
+from geostat.metrics.scores import SCORES, ScoreName
 
 
+@shared
 def score_decomposition(
     labels: Data,
     probs: Data,
     *,
-    score: str = "brier",
-    kind: str = "classwise",
+    score: ScoreName = "brier",
+    kind: Literal["classwise", "top"] = "classwise",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
     prevalence: Prevalence | None = None,
 ) -> pd.DataFrame:
-    """``score = miscalibration - discrimination + uncertainty``, for each class against the rest.
+    """Split a score as ``miscalibration - discrimination + uncertainty``.
 
-    Miscalibration is what isotonic recalibration gains on these rows, so it is above 0 even for a
-    calibrated model. Discrimination is what the recalibrated forecast gains over the base rate, whose
-    score is the uncertainty. The Brier lines add up to ``brier_score``; the binary log losses do not add
-    up to ``log_loss``. ``kind="top"`` gives one line, for the confidence as a forecast of being right.
+    Miscalibration is what isotonic recalibration gains on these rows, so it is above 0 even for a calibrated
+    model. Discrimination is what the recalibrated forecast gains over the base rate, whose score is the
+    uncertainty.
+
+    Parameters
+    ----------
+    score
+        The Brier lines add up to ``brier_score``; the binary log losses do not add up to ``log_loss``.
+    kind
+        A line for each class against the rest, or one for the confidence as a forecast of being right.
+
+    Returns
+    -------
+    DataFrame
+        The columns are ``score`` and its three parts.
+
+    References
+    ----------
+    Dimitriadis, Gneiting and Jordan (2021), Stable reliability diagrams for probabilistic classifiers.
 
     Examples
     --------

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import Data, Prevalence
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
@@ -26,10 +27,27 @@ from geostat.tables import Summarised, Summary, Table
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Summarised):
-    """Metrics ``before`` and ``after`` calibration, and their ``difference`` (after less before).
+    """What the results' ``evaluate`` returns.
 
-    Each maps ``"accuracy"``, ``"log_loss"``, ``"brier_score"``, ``"ece"``, ``"ece_if_calibrated"`` and
-    ``"l2_error"`` to an ``Interval``.
+    Attributes
+    ----------
+    before, after, difference
+        Each maps the measures of ``metrics.evaluate`` to an ``Interval``. A difference is after less before.
+    alpha
+        Intervals have the level ``1 - alpha``.
+    nobs, n_groups
+        The number of cases, and of groups if there are any.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> train, test = gs.datasets.simulate_aav()
+    >>> results = gs.GeometricCalibrationModel(train.labels, train.probs).fit()
+    >>> found = results.evaluate(test.labels, test.probs)
+    >>> found.summary().title
+    'Evaluation on 310 rows'
+    >>> list(found.to_frame().columns[:4])
+    ['before', 'before_low', 'before_high', 'after']
     """
 
     before: Mapping[str, Interval]
@@ -41,11 +59,24 @@ class Evaluation(Summarised):
     _rows: str = ""
 
     def to_frame(self) -> pd.DataFrame:
-        """A line for each metric, with the columns ``before``, ``before_low``, ``before_high`` and so on."""
+        """The figures as one table.
+
+        Returns
+        -------
+        DataFrame
+            A line for each metric, with the columns ``before``, ``before_low``, ``before_high`` and so on.
+        """
         stages = {"before": self.before, "after": self.after, "difference": self.difference}
         return interval_frame({name: {s: v[name] for s, v in stages.items()} for name in self.before})
 
     def summary(self) -> Summary:
+        """The figures on one page.
+
+        Returns
+        -------
+        Summary
+            With each interval's method.
+        """
         stages = (self.before, self.after, self.difference)
         rows = [[each.title, *(show(stage[key]) for stage in stages)] for key, each in OVERALL.items()]
         note = (
@@ -66,6 +97,7 @@ class Evaluation(Summarised):
         return Summary(title, [Table("", ["", "before", "after", "difference"], rows, note)])
 
 
+@shared
 def evaluate(
     labels: Data,
     probs: Data,
@@ -79,7 +111,11 @@ def evaluate(
 ) -> pd.DataFrame:
     """Accuracy, log loss, Brier score and top-label calibration errors of any probabilities.
 
-    The columns are ``estimate``, ``low``, ``high`` and ``method``.
+    Returns
+    -------
+    DataFrame
+        The ``estimate``, ``low``, ``high`` and ``method`` of ``accuracy``, ``log_loss``, ``brier_score``, and
+        over 15 equal-width bins, ``ece``, ``ece_if_calibrated`` and ``l2_error``.
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import Data, Prevalence
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
@@ -18,6 +19,7 @@ from geostat.metrics.scores import row_brier, row_log_loss
 from geostat.metrics.totals import error_if_calibrated
 
 
+@shared
 def class_discrimination(
     labels: Data,
     probs: Data,
@@ -29,10 +31,13 @@ def class_discrimination(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> pd.DataFrame:
-    """Each class's ``precision``, ``recall``, ``f1`` and one-against-rest ``auroc``, with its ``count``.
+    """Each class's ``precision``, ``recall``, ``f1`` and one-against-rest ``auroc``.
 
-    Each has ``_low`` and ``_high`` limits, whose methods are in ``attrs["method"]``. What is undefined, such
-    as an absent class's recall, is NaN.
+    Returns
+    -------
+    DataFrame
+        A line for each class, with its ``count``. Each measure has ``_low`` and ``_high`` limits, whose
+        methods are in ``attrs["method"]``. What is undefined, such as an absent class's recall, is NaN.
 
     Examples
     --------
@@ -45,6 +50,7 @@ def class_discrimination(
     return _by_class(sample, measure_classes(DISCRIMINATION, sample, alpha))
 
 
+@shared
 def class_calibration(
     labels: Data,
     probs: Data,
@@ -57,14 +63,22 @@ def class_calibration(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> pd.DataFrame:
-    """Each class's calibration ``intercept``, ``slope`` and ``observed_expected`` ratio, with limits.
+    """Each class's calibration ``intercept``, ``slope`` and ``observed_expected`` ratio.
 
-    The slope is from a logistic regression of the outcome on ``logit(p)``. The intercept is from one
-    with the slope held at 1 (calibration in the large). A calibrated class has 0, 1 and 1. Zeros have no
-    logit, so the regressions raise them to ``floor``, by default half the smallest positive value, or lower
-    if classes at 0 occur far less often than that.
-    Estimates that do not exist are NaN. The limits' methods are in ``attrs["method"]``; those of the
-    slope and the intercept are the ones of a two-class ``fit``.
+    The slope is from a logistic regression of the outcome on ``logit(p)``. The intercept is from one with the
+    slope held at 1 (calibration in the large). A calibrated class has 0, 1 and 1.
+
+    Parameters
+    ----------
+    floor
+        The regressions raise lower probabilities to this, since a zero has no logit. By default zeros get
+        half the smallest positive value, or less if classes at 0 occur far less often than that.
+
+    Returns
+    -------
+    DataFrame
+        Laid out as that of ``class_discrimination``. The limits of the slope and the intercept are those of a
+        two-class ``fit``.
 
     Examples
     --------
@@ -77,6 +91,7 @@ def class_calibration(
     return _by_class(sample, measure_classes(CALIBRATION, sample, alpha, floor))
 
 
+@shared
 def class_breakdown(
     labels: Data,
     probs: Data,
@@ -89,9 +104,15 @@ def class_breakdown(
 ) -> pd.DataFrame:
     """The paper's Table 3: the losses among the rows of each true class, and each class's ECE.
 
-    The losses are conditional on the true class, so they are not proper scores: a forecast improves them
-    just by favouring that class. ``classwise_ece`` is over all rows, in 15 bins of the class's probability,
-    and ``ece_if_calibrated`` is what a perfect model would average; only that depends on ``groups``.
+    The losses are conditional on the true class, so they are not proper scores: a forecast improves them just
+    by favouring that class.
+
+    Returns
+    -------
+    DataFrame
+        Each class's ``count``, ``log_loss_given_true_class`` and ``brier_given_true_class``; its
+        ``classwise_ece``, over all rows in 15 bins of its probability; and ``ece_if_calibrated``, which a
+        perfect model would average. Only that depends on ``groups``.
 
     Examples
     --------

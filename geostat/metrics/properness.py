@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Seed
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count
@@ -24,7 +25,15 @@ _CALL = (
 
 @dataclass(frozen=True)
 class Counterexample:
-    """When labels follow ``truth``, the expected losses of reporting it and of reporting ``forecast``."""
+    """A forecast that does at least as well as the truth.
+
+    Attributes
+    ----------
+    truth, forecast
+        The distribution that labels follow, and the one reported in its place.
+    truthful_loss, forecast_loss
+        The expected loss of reporting each.
+    """
 
     truth: tuple[float, ...]
     forecast: tuple[float, ...]
@@ -65,6 +74,7 @@ class PropernessSearch:
         return f"No counterexample in {self.n_pairs:,} pairs. That is evidence, and not a proof."
 
 
+@shared
 def check_properness(
     score: Score, *, n_classes: int = 3, boundary: bool = True, rng: Seed = 0
 ) -> PropernessSearch:
@@ -79,8 +89,11 @@ def check_properness(
         From 2 to 50. A score can be proper for two classes and not for three.
     boundary
         Whether to try forecasts that hold zeros.
-    rng
-        The seed of the forecasts tried.
+
+    Returns
+    -------
+    PropernessSearch
+        Any counterexample that was found.
 
     Examples
     --------

@@ -1,11 +1,13 @@
 """Proper scores: the log loss and the Brier score."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 from scipy.special import xlogy
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Prevalence
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice, check_fraction
@@ -13,9 +15,11 @@ from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
 
-SCORES = ("log", "brier")
+ScoreName = Literal["log", "brier"]
+SCORES = get_args(ScoreName)
 
 
+@shared
 def log_loss(
     labels: Data,
     probs: Data,
@@ -26,7 +30,17 @@ def log_loss(
     prevalence: Prevalence | None = None,
     floor: float | None = None,
 ) -> float:
-    """The mean of ``-log p[true class]``, in nats. A zero there gives infinity, unless ``floor`` is given.
+    """The mean of ``-log p[true class]``.
+
+    Parameters
+    ----------
+    floor
+        Lower probabilities are raised to this. By default none is, and a zero on a true class gives infinity.
+
+    Returns
+    -------
+    float
+        The loss, in nats.
 
     Examples
     --------
@@ -37,6 +51,7 @@ def log_loss(
     return sample.mean(row_log_loss(sample, floor=floor))
 
 
+@shared
 def brier_score(
     labels: Data,
     probs: Data,
@@ -46,7 +61,12 @@ def brier_score(
     sampling_weights: Data = None,
     prevalence: Prevalence | None = None,
 ) -> float:
-    """The mean of ``sum_j (p_j - y_j)^2``, from 0 to 2. For two classes it is twice the usual binary score.
+    """The mean of ``sum_j (p_j - y_j)^2``.
+
+    Returns
+    -------
+    float
+        From 0 to 2. For two classes it is twice the usual binary score.
 
     Examples
     --------
@@ -57,15 +77,28 @@ def brier_score(
     return sample.mean(row_brier(sample))
 
 
+@shared
 def row_scores(
     labels: Data,
     probs: Data,
     *,
-    score: str = "log",
+    score: ScoreName = "log",
     classes: Iterable[Any] | None = None,
     floor: float | None = None,
-) -> Data:
-    """Each row's ``"log"`` or ``"brier"`` loss.
+) -> FloatArray | pd.Series:
+    """Each row's loss.
+
+    Parameters
+    ----------
+    score
+        The loss of ``log_loss`` or of ``brier_score``.
+    floor
+        As in ``log_loss``. The Brier score takes none.
+
+    Returns
+    -------
+    ndarray or Series
+        A Series if ``probs`` is pandas.
 
     Examples
     --------
@@ -80,8 +113,21 @@ def row_scores(
     return sample.scores.wrap_rows(values, score)
 
 
-def expected_score(truth: Data, probs: Data, *, score: str = "log") -> Data:
+@shared
+def expected_score(truth: Data, probs: Data, *, score: ScoreName = "log") -> FloatArray | pd.Series:
     """Each row's expected loss ``sum_j truth_j S(probs, j)``, where ``0 * inf`` is 0.
+
+    Parameters
+    ----------
+    truth
+        The distribution that each row's label follows, with the classes of ``probs``.
+    score
+        The loss S, as in ``row_scores``.
+
+    Returns
+    -------
+    ndarray or Series
+        A Series if ``probs`` is pandas.
 
     Examples
     --------

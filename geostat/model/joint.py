@@ -7,7 +7,15 @@ from geostat.estimation.estimator import Estimate
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import InferenceError
 from geostat.model.source import Census
-from geostat.model.wald import NO_VARIATION, WaldTest, check_enough_groups, quadratic_form, rao_scott_test
+from geostat.model.wald import (
+    NO_VARIATION,
+    WaldTest,
+    check_enough_groups,
+    chi2_test,
+    coefficient_test,
+    quadratic_form,
+    rao_scott_test,
+)
 
 # With fewer groups for each restriction, Hotelling's test rejects too often; see validation/inference.py.
 _GROUPS_PER_RESTRICTION = 50
@@ -22,7 +30,7 @@ def joint_test(errors: Uncertainty, census: Census, contrasts: FloatArray) -> Wa
         chi2, df = quadratic_form(effect, covariance)
         if df == 0:
             raise InferenceError(NO_VARIATION)
-        return WaldTest.of(chi2, df, n_groups, name)
+        return chi2_test(chi2, df, n_groups, name)
 
     is_weighted = census.effective_size is not None
     if fit.is_collinear:
@@ -30,7 +38,7 @@ def joint_test(errors: Uncertainty, census: Census, contrasts: FloatArray) -> Wa
     check_enough_groups(len(contrasts), errors.n_groups)
     if len(contrasts) == 1 and errors.cov_type in ("HC3", "jackknife"):
         place = int(np.abs(fit.free.expand(contrasts[0])).argmax())
-        return WaldTest.of_coefficient(errors.statistic_of(place), errors.df[place], errors.cov_type)
+        return coefficient_test(errors.statistic_of(place), errors.df[place], errors.cov_type)
     name, covariance = errors.cov_type, fit.sandwich
     if errors.spec.cov_type is None and not is_weighted:
         # The guards below hold the level by themselves, and a jackknife on top would leave little power.

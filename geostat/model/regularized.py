@@ -35,7 +35,7 @@ _NO_INFERENCE = (
 
 
 class RegularizedResults(GeometricCalibrationResults):
-    """What ``fit_regularized`` returns.
+    """What ``fit_regularized`` returns: ``GeometricCalibrationResults`` with no Wald inference.
 
     Attributes
     ----------
@@ -44,6 +44,14 @@ class RegularizedResults(GeometricCalibrationResults):
         chosen, and its effective number of parameters.
     design_effect
         How many rows counted as one independent row. It is 1 without groups or sampling weights.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(300)
+    >>> results = gs.GeometricCalibrationModel(data.labels, data.probs).fit_regularized()
+    >>> list(results.shrinkage.index), results.summary().tables[1].title
+    (['a', 'v', 'M', 'b'], 'Shrinkage')
     """
 
     def __init__(self, model: Any, source: Source, fit: ShrunkFit) -> None:
@@ -67,12 +75,26 @@ class RegularizedResults(GeometricCalibrationResults):
         return pd.DataFrame(columns, index=list(_PARTS), copy=True)
 
     def test_identity(self) -> NoReturn:
+        """Refused, because the shrinkage was chosen from the same rows."""
         raise InferenceError(_NO_INFERENCE)
 
     def test_temperature(self) -> NoReturn:
+        """Refused, because the shrinkage was chosen from the same rows."""
         raise InferenceError(_NO_INFERENCE)
 
     def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit on one page.
+
+        Parameters
+        ----------
+        alpha
+            There are no intervals, so any value but the default is refused.
+
+        Returns
+        -------
+        Summary
+            The method, the rows, the shrinkage, the estimates and the warnings.
+        """
         check_fraction("alpha", alpha)
         if alpha != 0.05:
             raise InferenceError(f"alpha sets the level of intervals. {_NO_INFERENCE}")

@@ -3,15 +3,17 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.stats.contrast import ContrastResults
 from statsmodels.tools.sm_exceptions import ValueWarning
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
 from geostat.calibrators.geometric import GeometricCalibrator
@@ -23,9 +25,9 @@ from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.metrics.evaluation import Evaluation, evaluate_change
 from geostat.metrics.totals import ScoreTotals
-from geostat.model.prediction import Prediction
+from geostat.model.prediction import Prediction, prediction_of
 from geostat.model.source import Source
-from geostat.model.wald import WaldTest, check_enough_groups
+from geostat.model.wald import WaldTest, as_contrast, check_enough_groups, chi2_test
 from geostat.tables import Summary
 
 
@@ -51,6 +53,29 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         The number of free parameters, less what the penalty takes away.
     converged
         Always True: a fit that fails raises an error.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(4000, classes=["a", "b", "c"], A=[[0.5, 0], [0, 0.5]])
+    >>> results = gs.GeometricCalibrationModel(data.labels[:3000], data.probs[:3000]).fit()
+    >>> list(results.conf_int().index), results.cov_params().shape
+    (['A[a,a]', 'A[a,b]', 'b[a]', 'A[b,a]', 'A[b,b]', 'b[b]'], (6, 6))
+    >>> results.test_identity().pvalue < 0.001, results.test_temperature().pvalue < 0.001
+    (True, False)
+    >>> bool(results.t_test("A[a,a] = 1").pvalue < 0.001)
+    True
+    >>> both = "b[a] = 0, b[b] = 0"
+    >>> round(float(results.wald_test(both).statistic / results.f_test(both).statistic))
+    2
+    >>> results.predict([[0.8, 0.1, 0.1]]).round(1)
+    array([[0.6, 0.2, 0.2]])
+    >>> results.get_prediction([[0.8, 0.1, 0.1]]).se.round(2)
+    array([[0.01, 0.01, 0.01]])
+    >>> results.evaluate(data.labels[3000:], data.probs[3000:]).difference["log_loss"].high < 0
+    True
+    >>> results.summary().tables[2].title
+    'Tests'
     """
 
     converged = True
@@ -100,17 +125,36 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
 
     @property
     def cov_params_default(self) -> FloatArray:
+        """The covariance as an array, where statsmodels looks for it."""
         return self._covariance().copy()
 
-    def cov_params(self, r_matrix: Data = None, column: Data = None, *, other: Data = None) -> Data:
-        """The covariance of the parameters, of those in ``column``, or of the contrasts ``r_matrix``."""
+    def cov_params(
+        self, r_matrix: Data = None, column: Data = None, *, other: Data = None
+    ) -> pd.DataFrame | FloatArray:
+        """The covariance V of the parameters.
+
+        Parameters
+        ----------
+        r_matrix
+            Contrasts R, for ``R V R'``.
+        column
+            The names or positions of some parameters, for theirs alone.
+        other
+            Contrasts S, for ``R V S'``.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            Labelled, unless contrasts or positions were given.
+        """
         names = self.params.index
+        labelled = partial(pd.DataFrame, index=names, columns=names, copy=True)
         if column is None and r_matrix is None and other is None:
-            return pd.DataFrame(self._covariance(), index=names, columns=names, copy=True)
+            return labelled(self._covariance())
         if column is not None and (r_matrix is not None or other is not None):
             raise InputError("Pass either column, or r_matrix and other, but not both.")
         if column is not None and np.asarray(column).dtype.kind in "UO":
-            return self.cov_params().loc[column, column]
+            return labelled(self._covariance()).loc[column, column]
         return self._plain.cov_params(self._by_name(r_matrix), column=column, other=self._by_name(other))
 
     @property
@@ -131,15 +175,34 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         """Two-sided p-values against the identity map: 1 on the diagonal of A, and 0 elsewhere."""
         return pd.Series(2 * special.stdtr(self._df(), -np.abs(self._statistics())), index=self.params.index)
 
+    @shared
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals of level ``1 - alpha``, in columns 0 and 1 as in statsmodels."""
+        """An interval for each parameter, by the method that the summary names.
+
+        Returns
+        -------
+        DataFrame
+            The limits are in columns 0 and 1, as in statsmodels.
+        """
         check_fraction("alpha", alpha)
         return pd.DataFrame(self._limits(alpha), index=self.params.index)
 
-    def t_test(self, r_matrix: Data, *, use_t: bool | None = None) -> Any:
-        """Test each linear hypothesis, given as in statsmodels: ``"A[cat,cat] = 1"``, R, or ``(R, q)``.
+    def t_test(self, r_matrix: Data, *, use_t: bool | None = None) -> ContrastResults:
+        """Test linear hypotheses one at a time.
 
         It is Wald's test, even where ``conf_int`` and ``pvalues`` are by profile likelihood.
+
+        Parameters
+        ----------
+        r_matrix
+            As in statsmodels: ``"A[cat,cat] = 1"``, a matrix R for ``R params = 0``, or ``(R, q)``.
+        use_t
+            Whether the reference is Student's t or the normal. By default, the fit's ``use_t``.
+
+        Returns
+        -------
+        ContrastResults
+            The record that statsmodels gives. What the structure fixes has a NaN statistic.
         """
         plain, hypotheses = self._plain, self._by_name(r_matrix)
         with np.errstate(invalid="ignore"):
@@ -159,11 +222,25 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
             result.pvalue = np.where(is_fixed, np.nan, result.pvalue)
         return result
 
-    def wald_test(self, r_matrix: Data, *, use_f: bool | None = None, scalar: bool = True) -> Any:
-        """Test linear hypotheses jointly, as in statsmodels. With groups, the default is Hotelling's F.
+    def wald_test(self, r_matrix: Data, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
+        """Test linear hypotheses jointly.
 
         It rests on the covariance alone. With few groups or few uncertain rows for each hypothesis it
         rejects too often; ``test_identity`` and ``test_temperature`` guard against that.
+
+        Parameters
+        ----------
+        r_matrix
+            As in ``t_test``.
+        use_f
+            Whether the reference is F or chi-squared. With groups, the default is Hotelling's F.
+        scalar
+            Whether the statistic is a number or an array. Hotelling's is always a number.
+
+        Returns
+        -------
+        ContrastResults
+            The record that statsmodels gives.
         """
         plain, hypotheses = self._plain, self._by_name(r_matrix)
         each = np.atleast_1d(self.t_test(hypotheses).pvalue)
@@ -179,30 +256,76 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
             )
         if n_groups is None or use_f is False:
             return plain.wald_test(hypotheses, use_f=use_f, scalar=scalar)
-        return WaldTest.of(chi2.statistic, each.size, n_groups).as_contrast()
+        return as_contrast(chi2_test(chi2.statistic, each.size, n_groups))
 
-    def f_test(self, r_matrix: Data) -> Any:
-        """``wald_test`` as an F test."""
+    def f_test(self, r_matrix: Data) -> ContrastResults:
+        """Test linear hypotheses jointly, as ``wald_test`` does with ``use_f=True``.
+
+        Parameters
+        ----------
+        r_matrix
+            As in ``t_test``.
+
+        Returns
+        -------
+        ContrastResults
+            The record that statsmodels gives.
+        """
         return self.wald_test(r_matrix, use_f=True)
 
     @abstractmethod
     def test_identity(self) -> WaldTest:
-        """Does it need recalibrating? Tests that the best map of the fitted structure is A = I, b = 0."""
+        """Test whether the classifier needs recalibrating.
+
+        Returns
+        -------
+        WaldTest
+            Of the hypothesis that the best map of the fitted structure is A = I, b = 0.
+        """
 
     @abstractmethod
     def test_temperature(self) -> WaldTest:
-        """Is a temperature enough? Tests that the best map of the fitted structure is A = aI, b = 0."""
+        """Test whether a temperature is enough.
 
-    def predict(self, probs: Data = None) -> Data:
-        """Calibrated probabilities for ``probs``, on the model's scale. By default, for the model's rows."""
+        Returns
+        -------
+        WaldTest
+            Of the hypothesis that the best map of the fitted structure is A = aI, b = 0.
+        """
+
+    def predict(self, probs: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
+        """Calibrated probabilities.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, on the model's scale. By default, the model's own rows.
+
+        Returns
+        -------
+        ndarray, DataFrame or Series
+            In the shape of ``probs``, and pandas if that is.
+        """
         return self._source.predict(self.calibrator, probs)
 
     def get_prediction(self, probs: Data = None) -> Prediction:
-        """Calibrated probabilities with standard errors and intervals."""
+        """Calibrated probabilities with standard errors and intervals.
+
+        Parameters
+        ----------
+        probs
+            As in ``predict``.
+
+        Returns
+        -------
+        Prediction
+            For each row and class.
+        """
         covariance, df = self._covariance(), self._uncertainty().wald_df[self._variances() > 0]
         reference = stats.t(1 / np.mean(1 / df)) if self.use_t and len(df) else stats.norm
-        return Prediction.of(self.calibrator, covariance, self._source.scores(probs), reference)
+        return prediction_of(self.calibrator, covariance, self._source.scores(probs), reference)
 
+    @shared
     def evaluate(
         self,
         labels: Data,
@@ -214,7 +337,18 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         groups: Data = None,
         alpha: float = 0.05,
     ) -> Evaluation:
-        """Metrics before and after, with intervals, on rows that the map was not fitted on."""
+        """Metrics before and after, with intervals, on rows that the map was not fitted on.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, on the model's scale.
+
+        Returns
+        -------
+        Evaluation
+            With paired differences.
+        """
         sample = read_with(
             self.calibrator, labels, probs, None, freq_weights, sampling_weights, prevalence, groups
         )
@@ -222,8 +356,15 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         return evaluate_change(as_forecast(sample, scale), as_forecast(sample, scale, self.calibrator), alpha)
 
     @abstractmethod
+    @shared
     def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit on one page, with ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``."""
+        """The fit on one page.
+
+        Returns
+        -------
+        Summary
+            The method, the rows, the coefficients, any tests, and the warnings.
+        """
 
     def save(self, *args: object, **kwargs: object) -> NoReturn:
         """Refused, because statsmodels would pickle the training rows."""

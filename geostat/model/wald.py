@@ -1,7 +1,6 @@
 """Joint Wald tests, with a small-sample reference distribution for clusters."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -19,9 +18,15 @@ NO_VARIATION = "The rows show no variation to test against. Use more rows."
 class WaldTest:
     """A joint test of several restrictions.
 
-    ``statistic`` is chi-squared on ``df`` degrees of freedom, or F if ``df_denom`` is given. ``df`` is the
-    number of restrictions, except in the Rao-Scott test, where it is smaller and not whole.
-    ``covariance`` names the one that was used.
+    Attributes
+    ----------
+    statistic, pvalue
+        The statistic is chi-squared, or F if there is a ``df_denom``.
+    df, df_denom
+        Its degrees of freedom. ``df`` is the number of restrictions, except in the Rao-Scott test, where it
+        is smaller and not whole.
+    covariance
+        The name of the one that was used.
     """
 
     statistic: float
@@ -30,31 +35,32 @@ class WaldTest:
     df_denom: float | None = None
     covariance: str = ""
 
-    @classmethod
-    def of(cls, chi2: float, df: int, n_groups: int | None, covariance: str = "") -> "WaldTest":
-        if n_groups is None:
-            return cls(float(chi2), float(stats.chi2.sf(chi2, df)), df, None, covariance)
-        check_enough_groups(df, n_groups)
-        # Hotelling's T^2: the covariance is itself estimated from only n_groups vectors.
-        statistic = float(chi2) * (n_groups - df) / (df * (n_groups - 1))
-        return cls(statistic, float(stats.f.sf(statistic, df, n_groups - df)), df, n_groups - df, covariance)
-
-    @classmethod
-    def of_coefficient(cls, t: float, df: float, covariance: str) -> "WaldTest":
-        if np.isnan(t):
-            raise InferenceError(NO_VARIATION)
-        return cls(
-            t**2, float(2 * special.stdtr(df, -abs(t))), 1, None if np.isinf(df) else float(df), covariance
-        )
-
     @property
     def distribution(self) -> str:
         """The reference distribution, such as ``chi2(6)`` or ``F(4.3, 29)``."""
         df = f"{round(self.df, 1):g}"
         return f"chi2({df})" if self.df_denom is None else f"F({df}, {round(self.df_denom, 1):.12g})"
 
-    def as_contrast(self) -> Any:
-        return ContrastResults(F=self.statistic, df_denom=self.df_denom, df_num=self.df)
+
+def chi2_test(chi2: float, df: int, n_groups: int | None, covariance: str = "") -> WaldTest:
+    if n_groups is None:
+        return WaldTest(float(chi2), float(stats.chi2.sf(chi2, df)), df, None, covariance)
+    check_enough_groups(df, n_groups)
+    # Hotelling's T^2: the covariance is itself estimated from only n_groups vectors.
+    statistic = float(chi2) * (n_groups - df) / (df * (n_groups - 1))
+    return WaldTest(statistic, float(stats.f.sf(statistic, df, n_groups - df)), df, n_groups - df, covariance)
+
+
+def coefficient_test(t: float, df: float, covariance: str) -> WaldTest:
+    if np.isnan(t):
+        raise InferenceError(NO_VARIATION)
+    return WaldTest(
+        t**2, float(2 * special.stdtr(df, -abs(t))), 1, None if np.isinf(df) else float(df), covariance
+    )
+
+
+def as_contrast(test: WaldTest) -> ContrastResults:
+    return ContrastResults(F=test.statistic, df_denom=test.df_denom, df_num=test.df)
 
 
 def check_enough_groups(df: int, n_groups: int | None) -> None:

@@ -1,5 +1,6 @@
 """The cases needed to certify an error rate."""
 
+from geostat._docstrings import shared
 from geostat.deferral.certify import main_share
 from geostat.deferral.power import MOST_CASES, cases_for_power, power_at
 from geostat.exceptions import InputError
@@ -15,7 +16,19 @@ def certification_power(
     delta: float = 0.05,
     search: bool = False,
 ) -> float:
-    """The chance that n independent cases certify alpha. See ``certification_sample_size``.
+    """The chance that n independent cases certify alpha.
+
+    Parameters
+    ----------
+    n
+        The number of cases, automated or not.
+    alpha, error_rate, automated_share, delta, search
+        As in ``certification_sample_size``.
+
+    Returns
+    -------
+    float
+        The power of the exact binomial test.
 
     Examples
     --------
@@ -28,6 +41,7 @@ def certification_power(
     return power_at(n, alpha, level, error_rate, automated_share)
 
 
+@shared
 def certification_sample_size(
     alpha: float = 0.05,
     *,
@@ -37,19 +51,27 @@ def certification_sample_size(
     delta: float = 0.05,
     search: bool = False,
 ) -> int:
-    """The independent cases needed to certify alpha with the given power, by the exact binomial test.
+    """The independent cases needed to certify alpha, by the exact binomial test.
 
-    The power of a binomial test rises in a saw-tooth; this is the size past its last dip below ``power``.
     With several rows for each patient, multiply by the design effect, which is at most the rows a patient.
 
     Parameters
     ----------
+    alpha
+        The error rate allowed among automated cases.
     error_rate, automated_share
         What you expect of the threshold: the true error among the cases that it automates, and their share.
+    power
+        The chance wanted of a certificate.
     search
         False plans for a threshold fixed beforehand (``fit_neutral_zone(threshold=...)``). True plans for
         the default search, whose main start, at a confidence of ``1 - 0.75 alpha``, has 70% of delta. Give
         the rates at that confidence; the search's other starts can only add power.
+
+    Returns
+    -------
+    int
+        The power of a binomial test rises in a saw-tooth; this is the size past its last dip below ``power``.
 
     Examples
     --------

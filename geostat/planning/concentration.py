@@ -2,11 +2,23 @@
 
 import math
 
+from geostat._docstrings import shared
 from geostat.inputs.options import check_count, check_fraction, check_positive
 
 
+@shared
 def reliability_range(sensitivity: float = 1.0, n_classes: int | None = None) -> tuple[float, float]:
-    """The least and greatest reliability score: for any number of classes, or sharply for ``n_classes``.
+    """The range of the reliability score.
+
+    Parameters
+    ----------
+    n_classes
+        The number of classes, which makes the range sharp. By default it holds for any number.
+
+    Returns
+    -------
+    tuple of float
+        The least score and the greatest.
 
     Examples
     --------
@@ -20,8 +32,19 @@ def reliability_range(sensitivity: float = 1.0, n_classes: int | None = None) ->
     return math.exp(-sensitivity * farthest), 1.0
 
 
+@shared
 def sub_gaussian_variance(sensitivity: float = 1.0, n_classes: int | None = None) -> float:
-    """Hoeffding's variance proxy for the reliability score: a quarter of its squared range.
+    """Hoeffding's variance proxy ``sigma^2`` for the reliability score.
+
+    Parameters
+    ----------
+    n_classes
+        As in ``reliability_range``.
+
+    Returns
+    -------
+    float
+        A quarter of the squared range.
 
     Examples
     --------
@@ -32,12 +55,29 @@ def sub_gaussian_variance(sensitivity: float = 1.0, n_classes: int | None = None
     return (high - low) ** 2 / 4
 
 
+@shared
 def reliability_tail_bound(
     precision: float, n: int = 1, sensitivity: float = 1.0, n_classes: int | None = None
 ) -> float:
-    """A bound on the chance that the mean score of n independent cases is off by over ``precision``.
+    """A bound on the chance that a sample's mean reliability score is off by over ``precision``.
 
-    It is ``2 exp(-n precision^2 / (2 sigma^2))``, or 1 if that is less.
+    Parameters
+    ----------
+    precision
+        The distance from the population's mean.
+    n
+        The number of independent cases.
+    n_classes
+        As in ``reliability_range``.
+
+    Returns
+    -------
+    float
+        Hoeffding's ``2 exp(-n precision^2 / (2 sigma^2))``, or 1 if that is less.
+
+    References
+    ----------
+    Das, Dasgupta and Dutta (2025), arXiv:2511.20960, Theorem 2.
 
     Examples
     --------
@@ -49,12 +89,25 @@ def reliability_tail_bound(
     return min(2 * math.exp(-n * precision**2 / (2 * sub_gaussian_variance(sensitivity, n_classes))), 1.0)
 
 
+@shared
 def reliability_sample_size(
     precision: float = 0.1, delta: float = 0.01, n_classes: int | None = None, sensitivity: float = 1.0
 ) -> int:
-    """The cases that bring the tail bound down to ``delta``: ``2 sigma^2 log(2 / delta) / precision^2``.
+    """The cases that bring ``reliability_tail_bound`` down to ``delta``.
 
     This is four times the paper's figure. It concerns the mean score, not any error rate.
+
+    Parameters
+    ----------
+    precision, delta
+        The sample's mean may be off by over ``precision`` with at most the chance ``delta``.
+    n_classes
+        As in ``reliability_range``.
+
+    Returns
+    -------
+    int
+        ``2 sigma^2 log(2 / delta) / precision^2``, rounded up.
 
     Examples
     --------

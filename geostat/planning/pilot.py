@@ -7,17 +7,31 @@ from typing import Any
 
 from scipy import special, stats
 
+from geostat._docstrings import shared
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_count, check_fraction, check_positive
 
 
+@shared
 def interval_sample_size(
     results: Any, width: float, *, parameters: str | Sequence[str] | None = None, alpha: float = 0.05
 ) -> int:
-    """The rows at which each parameter's interval is expected to be at most ``width`` from end to end.
+    """The rows at which each parameter's interval is expected to be narrow enough.
 
-    ``results`` is a pilot ``fit()``. The new rows are taken to be like its own, in groups of the same size.
+    Parameters
+    ----------
+    results
+        A pilot ``fit()``. The new rows are taken to be like its own, in groups of the same size.
+    width
+        The most that is wanted, from end to end.
+    parameters
+        Names from ``results.params``. By default, all.
+
+    Returns
+    -------
+    int
+        The size at which the widest Wald interval has this width.
 
     Examples
     --------
@@ -40,7 +54,30 @@ def interval_sample_size(
 
 
 def identity_test_power(results: Any, n: int, *, alpha: float = 0.05) -> float:
-    """The power of ``test_identity`` on n rows, if the miscalibration is as the pilot estimates it."""
+    """The power of ``test_identity`` on n rows, if the miscalibration is as the pilot estimates it.
+
+    Parameters
+    ----------
+    results
+        A pilot ``fit()`` whose ``test_identity`` rejects at 5%.
+    n
+        The number of rows, in groups like the pilot's.
+    alpha
+        The level of the test.
+
+    Returns
+    -------
+    float
+        A large-sample approximation.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1000, A=[[0.7, 0], [0, 0.7]])
+    >>> pilot = gs.GeometricCalibrationModel(data.labels, data.probs).fit()
+    >>> identity_test_power(pilot, 100) < 0.8 < identity_test_power(pilot, 1000)
+    True
+    """
     check_count("n", n)
     check_fraction("alpha", alpha)
     effect, df = _effect(results)
@@ -51,6 +88,26 @@ def identity_test_sample_size(results: Any, *, power: float = 0.8, alpha: float 
     """The rows at which ``test_identity`` has this power against the pilot's miscalibration.
 
     The pilot's own noise is taken off its statistic, but the answer is still only as sure as the pilot.
+
+    Parameters
+    ----------
+    results
+        As in ``identity_test_power``.
+    power, alpha
+        The chance wanted of a rejection, and the level of the test.
+
+    Returns
+    -------
+    int
+        The least such number of rows.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(2000, A=[[0.8, 0], [0, 0.8]])
+    >>> pilot = gs.GeometricCalibrationModel(data.labels, data.probs).fit()
+    >>> round(identity_test_power(pilot, identity_test_sample_size(pilot, power=0.9)), 2)
+    0.9
     """
     check_fraction("power", power)
     check_fraction("alpha", alpha)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from geostat._docstrings import shared
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_fraction, check_positive
 from geostat.planning.certification import certification_sample_size
@@ -76,6 +77,7 @@ def validation_sizes(
     return sizes
 
 
+@shared
 def sensitivity_sample_size(
     min_sensitivity: float, *, expected_sensitivity: float = 1.0, power: float = 0.8, delta: float = 0.05
 ) -> int:
@@ -83,13 +85,19 @@ def sensitivity_sample_size(
 
     Parameters
     ----------
+    min_sensitivity
+        The sensitivity to certify.
     expected_sensitivity
         The true sensitivity of a threshold that you want certified with this ``power``. The default gives the
+        fewest events that can certify anything: the threshold is then the lowest of their risks.
+    expected_sensitivity, power
+        The true sensitivity of a threshold, and the chance wanted that it is certified. The default gives the
         fewest events that can certify anything: the threshold is then the lowest of their risks.
 
     Returns
     -------
     int
+        A number of events, not of cases.
 
     Examples
     --------

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, read_with
 from geostat.diagnostics.cumulative import critical_range, cumulative_path, path_test
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _STRETCHES = 1000
 
 
+@shared
 def cumulative_differences(
     labels: Data,
     probs: Data,
@@ -44,6 +46,21 @@ def cumulative_differences(
         scale, and should be rows that it was not fitted on.
     target
         A class, or None for the top label.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    References
+    ----------
+    Arrieta-Ibarra et al. (2022), Metrics of calibration for probabilistic predictions.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500)
+    >>> ax = gs.plots.cumulative_differences(data.labels, data.probs, target=0)
     """
     fitted = as_calibrator(calibrator)
     stages = read_stages(

@@ -5,10 +5,11 @@ With a ``zone``, ``probs`` are read as the zone reads them, so through its calib
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
 from geostat.deferral import NeutralZone
@@ -61,6 +62,7 @@ class _Judged:
         return np.array([[automated.sum(), automated @ ~self.sample.correct]])
 
 
+@shared
 def confusion_matrix(
     labels: Data,
     probs: Data,
@@ -72,7 +74,23 @@ def confusion_matrix(
     prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Decisions against true classes, shaded by the share of each row. A zone adds a deferred column."""
+    """Decisions against true classes, shaded by the share of each row.
+
+    Parameters
+    ----------
+    zone
+        A rule whose decisions to draw, with a deferred column. Its calibrator is applied to ``probs``.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> ax = gs.plots.confusion_matrix([0, 1, 1], [0.2, 0.4, 0.9])
+    """
     judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     table = confusion_table(judged.sample, judged.choices).iloc[:, : None if zone else -1]
     counts = table.to_numpy()
@@ -101,6 +119,7 @@ def confusion_matrix(
     return ax
 
 
+@shared
 def reliability_histogram(
     labels: Data,
     probs: Data,
@@ -112,7 +131,24 @@ def reliability_histogram(
     prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The reliability scores of right and of wrong predictions, with the zone's thresholds."""
+    """The reliability scores of right and of wrong predictions.
+
+    Parameters
+    ----------
+    zone
+        A rule whose thresholds to mark. Its calibrator is applied to ``probs``.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500)
+    >>> ax = gs.plots.reliability_histogram(data.labels, data.probs)
+    """
     judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     sample, ax = judged.sample, canvas.make_axes(ax)
     edges = np.linspace(min(float(judged.scores.min()), 0.9), 1, 31)
@@ -135,11 +171,12 @@ def reliability_histogram(
     return ax
 
 
+@shared
 def error_detection(
     labels: Data,
     probs: Data,
     *,
-    kind: str = "roc",
+    kind: Literal["roc", "precision_recall"] = "roc",
     zone: NeutralZone | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -147,7 +184,26 @@ def error_detection(
     prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """How well a low R finds the errors, as an ``"roc"`` or a ``"precision_recall"`` curve."""
+    """How well a low reliability score finds the errors.
+
+    Parameters
+    ----------
+    kind
+        The curve to draw.
+    zone
+        A rule whose point to mark. Its calibrator is applied to ``probs``.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500)
+    >>> ax = gs.plots.error_detection(data.labels, data.probs, kind="precision_recall")
+    """
     check_choice("kind", kind, ("roc", "precision_recall"))
     judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     sample, ax = judged.sample, canvas.make_axes(ax)
@@ -178,6 +234,7 @@ def error_detection(
     return ax
 
 
+@shared
 def risk_coverage(
     labels: Data,
     probs: Data,
@@ -189,7 +246,24 @@ def risk_coverage(
     prevalence: Prevalence | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The error among automated cases against the share deferred, with the zone's point and its alpha."""
+    """The error among automated cases against the share deferred.
+
+    Parameters
+    ----------
+    zone
+        A rule whose point to mark, and its alpha if it has just one. Its calibrator is applied to ``probs``.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500)
+    >>> ax = gs.plots.risk_coverage(data.labels, data.probs)
+    """
     judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
     ax, curve = canvas.make_axes(ax), judged.curve()
     n, n_errors = curve[-1]

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat.calibrators.base import as_calibrator
 from geostat.exceptions import InputError
 from geostat.plots.canvas import BLUE, GREY, label_axes, make_axes
@@ -13,12 +14,28 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@shared
 def simplex_map(calibrator: Any, *, ax: "Axes | None" = None) -> "Axes":
     """An arrow from each of a grid of probability vectors to its calibrated value, at true length.
 
-    ``calibrator`` is a calibrator or fitted results, for three classes. Arrows that point inwards soften
-    an over-confident classifier, and one that crosses a dotted line changes the predicted class. The grid
-    covers the whole simplex, so where the classifier puts no rows the arrows are extrapolation.
+    Arrows that point inwards soften an over-confident classifier, and one that crosses a dotted line changes
+    the predicted class. The grid covers the whole simplex, so where the classifier puts no rows the arrows
+    are extrapolation.
+
+    Parameters
+    ----------
+    calibrator
+        A calibrator or fitted results, for three classes.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> ax = gs.plots.simplex_map(gs.datasets.simulate(1, A=[[0.5, 0], [0, 0.5]]).true_map)
     """
     calibrator = as_calibrator(calibrator)
     if calibrator is None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice
 from geostat.metrics.risk import RISK
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _MOST_NAMED = 50
 
 
+@shared
 def site_forest(
     sites: SiteMeasures,
     measure: Literal["auroc", "observed_expected", "intercept", "slope"] = "auroc",
@@ -28,10 +30,19 @@ def site_forest(
     ----------
     sites
         What ``metrics.site_measures`` returns.
+    measure
+        The one to draw.
 
     Returns
     -------
     Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1500, classes=2)
+    >>> ax = gs.plots.site_forest(gs.metrics.site_measures(data.labels, data.probs, list("abcde") * 300))
     """
     if not isinstance(sites, SiteMeasures):
         raise InputError(f"sites must be what site_measures returns, not a {type(sites).__name__}.")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.estimation.parameters import identity_parameters, intercept_mask
 from geostat.exceptions import InferenceError, InputError
@@ -18,15 +19,32 @@ if TYPE_CHECKING:
 _MOST_NAMED = 20
 
 
+@shared
 def coefficients(
     results: "GeometricCalibrationResults", *, alpha: float = 0.05, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each entry of A and b less its value in the identity map, with its ``1 - alpha`` interval.
+    """Each entry of A and b less its value in the identity map, with its interval.
 
     Entries that the structure fixes are left out. More than 20 are condensed into three strips (A's
     diagonal, the rest of A, and b), which count the intervals that exclude the identity. Intervals are
     one at a time, so about ``alpha`` of them do that by chance: ``test_identity`` tests them together.
     A fit that has no valid intervals shows its estimates alone, and says so.
+
+    Parameters
+    ----------
+    results
+        What ``fit``, ``fit_update`` or ``fit_regularized`` returns.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1000)
+    >>> ax = gs.plots.coefficients(gs.GeometricCalibrationModel(data.labels, data.probs).fit())
     """
     check_fraction("alpha", alpha)
     if not (hasattr(results, "calibrator") and hasattr(results, "conf_int")):

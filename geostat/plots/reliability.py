@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, read_with
 from geostat.inputs.options import check_count, check_fraction
@@ -24,6 +25,7 @@ _GRID = 400
 _LEAST_ROWS = 10  # The curve stops where it would rest on fewer.
 
 
+@shared
 def reliability_diagram(
     labels: Data,
     probs: Data,
@@ -54,6 +56,17 @@ def reliability_diagram(
         A class, or None for the top label.
     bins
         The number of equal-width, right-closed bins, at most 100.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500, A=[[0.5, 0], [0, 0.5]])
+    >>> ax = gs.plots.reliability_diagram(data.labels, data.probs, calibrator=data.true_map)
     """
     check_count("bins", bins, most=100)
     check_fraction("alpha", alpha)

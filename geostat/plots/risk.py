@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, as_forecast, read_with
 from geostat.decisions.thresholds import Cut, read_thresholds
@@ -26,6 +27,7 @@ _LINES = ("-", "--", "-.", ":")
 Risks = Mapping[str, OneClass]
 
 
+@shared
 def calibration_curve(
     labels: Data,
     probs: Data,
@@ -48,8 +50,6 @@ def calibration_curve(
 
     Parameters
     ----------
-    event
-        As in ``metrics.risk_measures``.
     calibrator
         A calibrator or fitted results. The plot is then of the calibrated risks, with the curve from before.
     bins
@@ -58,6 +58,17 @@ def calibration_curve(
     Returns
     -------
     Axes
+        Those drawn on.
+
+    References
+    ----------
+    Austin and Steyerberg (2019), The Integrated Calibration Index.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500, classes=2)
+    >>> ax = gs.plots.calibration_curve(data.labels, data.probs)
     """
     check_count("bins", bins, most=100)
     check_fraction("alpha", alpha)
@@ -67,6 +78,7 @@ def calibration_curve(
     return draw_calibration(risks, bins, alpha, ax=ax)
 
 
+@shared
 def roc_curve(
     labels: Data,
     probs: Data,
@@ -93,12 +105,20 @@ def roc_curve(
     Returns
     -------
     Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500, classes=2)
+    >>> ax = gs.plots.roc_curve(data.labels, data.probs, thresholds=[0.2, 0.5])
     """
     check_fraction("alpha", alpha)
     risks = _read(labels, probs, event, None, classes, freq_weights, sampling_weights, prevalence, groups)
     return draw_roc(risks, [] if thresholds is None else read_thresholds(thresholds), alpha, ax=ax)
 
 
+@shared
 def decision_curve(
     labels: Data,
     probs: Data,
@@ -114,7 +134,7 @@ def decision_curve(
     groups: Data = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Net benefit against the threshold, beside acting on all cases and on none (Vickers and Elkin, 2006).
+    """Net benefit against the threshold, beside acting on all cases and on none.
 
     Parameters
     ----------
@@ -128,6 +148,17 @@ def decision_curve(
     Returns
     -------
     Axes
+        Those drawn on.
+
+    References
+    ----------
+    Vickers and Elkin (2006), Decision curve analysis.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(500, classes=2)
+    >>> ax = gs.plots.decision_curve(data.labels, data.probs)
     """
     check_fraction("alpha", alpha)
     risks = _read(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from geostat._docstrings import shared
 from geostat._types import Data
 from geostat.deferral import NeutralZone
 from geostat.exceptions import InputError
@@ -17,10 +18,29 @@ if TYPE_CHECKING:
 _MOST_POINTS = 2000
 
 
+@shared
 def simplex_zone(zone: NeutralZone, probs: Data = None, *, ax: "Axes | None" = None) -> "Axes":
-    """The calibrated probabilities that the zone defers, shaded; and up to 2,000 of the cases ``probs``.
+    """The calibrated probabilities that a zone defers, shaded.
 
     R depends only on the largest probability, so the zone's edges are straight.
+
+    Parameters
+    ----------
+    zone
+        One for three classes.
+    probs
+        Cases as the zone takes them, of which up to 2,000 are drawn.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(2000, spread=4.0)
+    >>> ax = gs.plots.simplex_zone(gs.deferral.fit_neutral_zone(data.labels, data.probs), data.probs)
     """
     if not isinstance(zone, NeutralZone):
         raise InputError(f"zone must be what fit_neutral_zone returns, not a {type(zone).__name__}.")
