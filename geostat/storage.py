@@ -23,6 +23,8 @@ _FORMAT_VERSION = 2
 _SINCE_VERSION_2: dict[str, object] = {
     "estimand": "row",
     "effective_size": None,
+    "prevalence": None,
+    "prevalence_estimated": False,
     "warnings": [],
     "metadata": {},
 }

@@ -40,7 +40,7 @@ def log_ratios(calibrator: GeometricCalibrator, logs: FloatArray) -> FloatArray:
     place = calibrator.classes.index(calibrator.reference)
     is_last = place == len(calibrator.b)
     others = logs[:, :place] if is_last else np.concatenate([logs[:, :place], logs[:, place + 1 :]], axis=1)
-    return np.subtract(others, logs[:, place, None], order="C")
+    return np.asarray(np.subtract(others, logs[:, place, None], order="C"))
 
 
 def mapped_logits(calibrator: GeometricCalibrator, z: FloatArray) -> FloatArray:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import Data, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with, rows_fitted_on
 from geostat.deferral.base import DEFERRED, choose
@@ -16,6 +17,7 @@ from geostat.deferral.summary import rate
 from geostat.deferral.zone import ESTIMANDS, METHODS, NeutralZone, check_sensitivity
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import sum_by
+from geostat.inference.shares import EstimatedShares
 from geostat.inputs.columns import list_names
 from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_choice, check_fraction
@@ -26,13 +28,14 @@ from geostat.tables import percent
 Alpha = float | Mapping[Any, float | None]
 
 
+@shared
 def fit_neutral_zone(
     labels: Data,
     probs: Data,
     *,
     alpha: Alpha | None = None,
     delta: float = 0.05,
-    method: str = "certified",
+    method: Literal["certified", "plugin"] = "certified",
     estimand: Literal["row", "group"] = "row",
     sensitivity: float = 1.0,
     threshold: float | None = None,
@@ -41,7 +44,7 @@ def fit_neutral_zone(
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
-    prevalence: Prevalence | None = None,
+    prevalence: Prevalence | EstimatedShares | None = None,
     groups: Data = None,
 ) -> NeutralZone:
     """Find a threshold on the reliability score R, below which cases go to a person.
@@ -74,6 +77,19 @@ def fit_neutral_zone(
     calibrator
         A calibrator or fitted results. ``probs`` are then the classifier's own outputs, here and in the
         zone's methods, and the zone is saved with the calibrator.
+    prevalence
+        The class shares of the population to certify for, if they are not those of the rows. What
+        ``gs.monitoring.estimate_prevalence`` returns brings its error with it, and that is allowed for. Move
+        the map to those shares first, with ``gs.calibrators.shift_prevalence``, or less will be automated.
+
+    Returns
+    -------
+    NeutralZone
+        With ``decide``, ``evaluate`` and ``summary``.
+
+    References
+    ----------
+    Angelopoulos, Bates, Candes, Jordan and Lei (2021), Learn then Test.
 
     Examples
     --------
@@ -81,12 +97,16 @@ def fit_neutral_zone(
     [False, True]
     """
     fitted = as_calibrator(calibrator)
-    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    estimated = prevalence if isinstance(prevalence, EstimatedShares) else None
+    shares = prevalence.estimate if isinstance(prevalence, EstimatedShares) else prevalence
+    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, shares, groups)
     if method == "certified":
         check_unseen(calibrator, sample)
     _check_target(alpha, method, threshold, deferral_rate)
     alpha = 0.05 if alpha is None else alpha
-    return zone_for(sample, fitted, alpha, delta, estimand, method, sensitivity, threshold, deferral_rate)
+    return zone_for(
+        sample, fitted, alpha, delta, estimand, method, sensitivity, threshold, deferral_rate, estimated
+    )
 
 
 def zone_for(
@@ -99,6 +119,7 @@ def zone_for(
     sensitivity: float = 1.0,
     threshold: float | None = None,
     deferral_rate: float | None = None,
+    estimated: EstimatedShares | None = None,
 ) -> NeutralZone:
     check_choice("method", method, METHODS)
     check_fraction("delta", delta)
@@ -107,14 +128,23 @@ def zone_for(
     alphas = read_alphas(alpha, sample)
     sample = sample if calibrator is None else as_forecast(sample, calibrator.scale, calibrator)
     scores = reliability_score(sample.probs, sensitivity=sensitivity)
-    rules = []
+    rules, covariance = [], None
+    if estimated is not None:
+        order = np.argsort(
+            [sample.scores.schema.position(name, "prevalence's key") for name in estimated.estimate.index]
+        )
+        covariance = estimated.covariance.to_numpy()[np.ix_(order, order)]
     for j, own in enumerate(alphas):
         if own is None:
             cases = float(sample.weights @ (sample.predicted == j))
             rules.append(Rule(threshold=None, alpha=None, cases=cases, automated=0.0, errors=0.0))
             continue
         target = Target(
-            own, delta / (len(alphas) - alphas.count(None)), None if len(alphas) == 1 else j, estimand
+            own,
+            delta / (len(alphas) - alphas.count(None)),
+            None if len(alphas) == 1 else j,
+            estimand,
+            covariance,
         )
         if method == "plugin":
             rules.append(plugin_rule(sample, scores, target, deferral_rate))
@@ -130,9 +160,12 @@ def zone_for(
         n_groups=sample.n_groups,
         estimand=estimand,
         effective_size=sample.design.effective_size if sample.design.is_weighted else None,
+        prevalence=None if sample.design.prevalence is None else sample.design.prevalence.tolist(),
+        prevalence_estimated=estimated is not None,
         calibrator=calibrator,
     )
-    zone = replace(zone, warnings=flattery(zone, sample))
+    doubts = [estimated.caution] if estimated is not None and estimated.caution else []
+    zone = replace(zone, warnings=doubts + flattery(zone, sample))
     for message in zone.warnings:
         warn(message)
     return zone

@@ -28,6 +28,7 @@ class Target:
     delta: float
     column: int | None
     estimand: str
+    share_covariance: FloatArray | None = None  # If the prevalence was estimated.
 
     def weights(self, sample: Sample) -> FloatArray:
         """What each row counts for."""
@@ -71,6 +72,8 @@ def certified_rule(
         thresholds, levels = np.array([float(fixed)]), np.array([delta])
     tally = Tally(np.where(rows, scores, -1.0), ~sample.correct, thresholds, sample.design)
     counts, error_weight = tally.counts(delta), float(outcome_weights(sample, target.column)[1].max())
+    if target.share_covariance is not None:
+        counts = tally.with_share_error(counts, target.share_covariance)
     pvalues = (
         tally.group_pvalues(alpha) if target.estimand == "group" else counts.pvalues(alpha, error_weight)
     )
@@ -103,7 +106,7 @@ def advice(
     levels[-1] = delta if counts.events[-1] == 0 else levels[-1]
     # A handful of cases at the very top says nothing of the rates that a larger sample would have.
     starts = np.flatnonzero((levels > 0) & (rate < alpha) & (counts.total >= min(10, cases)))
-    if not len(starts) or target.estimand == "group":
+    if not len(starts) or target.estimand == "group" or target.share_covariance is not None:
         return int(np.argmin(counts.pvalues(alpha, weight))), None
     share = np.minimum(counts.total / (counts.effect * weight * cases), 1.0)
     divergence = special.rel_entr(rate, alpha) + special.rel_entr(1 - rate, 1 - alpha)

@@ -102,6 +102,17 @@ def _promise(zone: Any) -> list[str]:
     )
     promise += basis_of_promise(zone.n_groups, zone.effective_size is not None, zone.estimand)
     unit = "rows" if zone.n_groups is None else "groups"
+    if zone.prevalence is not None:
+        unit += " of each class"
+        shares = [
+            f"{name} {percent(share)}" for name, share in zip(zone.classes, zone.prevalence, strict=True)
+        ]
+        promise += f" It is for the class shares {', '.join(shares[:10])}{' and so on' * (len(shares) > 10)}"
+        promise += (
+            ", which are estimates; their error is allowed for, approximately."
+            if zone.prevalence_estimated
+            else "."
+        )
     assumptions = (
         f"It assumes that the {unit} are independent draws from the population that the rule will meet; "
         "that neither the classifier nor the calibrator was fitted on them; and that alpha, delta and any "

@@ -1,6 +1,6 @@
 """What each threshold of a sequence automates, with the p-value of "its error is above alpha"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,24 @@ class Tally:
         ee = self._running(first, errors**2 - errors_before**2)
         variance = ee - 2 * counts.rate * ne + counts.rate**2 * nn
         return counts.with_groups(variance, nn, min(delta, 0.25), correlation=None)
+
+    def with_share_error(self, counts: Counts, covariance: FloatArray) -> Counts:
+        """Add to the design effect the variance that comes from weighting by estimated class shares.
+
+        The tested sum is ``n sum_k share_k m_k``, where m_k is class k's mean of
+        ``automated x (wrong - rate)``. So that variance is ``n^2 m' covariance m``.
+        """
+        design, size = self.design, len(self.thresholds) + 1
+        own = design.weights / sum_by(design.labels, design.weights)[design.labels]
+        automated, errors = (
+            sum_by(design.labels * size + self._first, v, len(covariance) * size)
+            .reshape(-1, size)
+            .cumsum(axis=1)[:, :-1]
+            for v in (own, own * self.wrong)
+        )
+        means = errors - counts.rate * automated
+        variance = design.nobs**2 * (means * (covariance @ means)).sum(axis=0)
+        return replace(counts, effect=counts.effect + variance / np.maximum(counts.iid_variance, 1e-100))
 
     def share_of_wrong(self, delta: float) -> Counts:
         """Among the ``wrong`` rows alone, those that are automated as events."""

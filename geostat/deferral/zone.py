@@ -28,8 +28,9 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     """Defers a case when its reliability score is below the threshold. Made by ``fit_neutral_zone``.
 
     With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
-    ``effective_size`` is that of the rows that it was chosen on, if they had sampling weights, and
-    ``warnings`` are those that its fit gave.
+    ``effective_size`` is that of the rows that it was chosen on, if they had sampling weights;
+    ``prevalence`` holds the class shares that it is for, if any were given; and ``warnings`` are those that
+    its fit gave.
     """
 
     rules: Sequence[Rule]
@@ -39,12 +40,15 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     n_groups: int | None = None
     estimand: str = "row"
     effective_size: float | None = None
+    prevalence: Sequence[float] | None = None
+    prevalence_estimated: bool = False
     warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "rules", tuple(self.rules))
         object.__setattr__(self, "warnings", tuple(map(str, self.warnings)))
+        object.__setattr__(self, "prevalence", self.prevalence and tuple(self.prevalence))
         check_choice("method", self.method, METHODS)
         check_choice("estimand", self.estimand, ESTIMANDS)
         check_fraction("delta", self.delta)

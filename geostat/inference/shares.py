@@ -7,7 +7,8 @@ import pandas as pd
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EstimatedShares:
-    """An ``estimate`` for each class, and the ``covariance`` of its error."""
+    """An ``estimate`` for each class, and the ``covariance`` of its error. A ``caution`` doubts them both."""
 
     estimate: pd.Series
     covariance: pd.DataFrame
+    caution: str | None

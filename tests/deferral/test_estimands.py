@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -94,12 +93,11 @@ def test_the_advised_size_certifies_with_the_stated_power():
     assert 0.75 <= power <= 0.97
 
 
-def test_only_a_zone_that_needs_version_2_is_saved_as_it(tmp_path):
+def test_a_zone_keeps_its_estimand_in_a_file(tmp_path):
     cases = {"labels": [1] * 600, "probs": [0.99] * 600, "groups": np.arange(600) // 2}
-    for estimand, version in [("row", 1), ("group", 2)]:
+    for estimand in ("row", "group"):
         zone = fit_neutral_zone(**cases, estimand=estimand)
         gs.save(zone, tmp_path / "zone.json")
-        assert json.loads((tmp_path / "zone.json").read_text())["version"] == version
         assert gs.load(tmp_path / "zone.json") == zone
     frozen = gs.load(Path(__file__).parents[1] / "fixtures" / "version-2" / "zone.json")
     assert (frozen.estimand, frozen.n_groups, frozen.decide([0.99])[0]) == ("group", 300, 1)

@@ -1,0 +1,119 @@
+"""A log or a reference as checked arrays, in order of prediction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import BoolArray, Data, FloatArray, IntArray
+from geostat.calibrators.base import Calibrator, calibrate
+from geostat.deferral.base import DEFERRED, DecisionRule, choose
+from geostat.exceptions import InputError
+from geostat.inference.design import SamplingDesign
+from geostat.inputs.columns import Schema
+from geostat.inputs.labels import encode_labels
+from geostat.inputs.sample import Sample
+from geostat.inputs.scores import Scores, read_scores
+from geostat.inputs.vectors import read_vectors
+from geostat.monitoring.times import read_times
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Cases:
+    """``rows`` are places in the input. With no audit, every case is ``audited``."""
+
+    rows: IntArray
+    probs: FloatArray
+    labels: IntArray
+    choices: IntArray
+    audited: BoolArray
+    groups: Data
+    times: Data
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Cases":
+        columns = (getattr(self, each.name) for each in fields(self))
+        return Cases(*(column if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+
+    @property
+    def deferred(self) -> BoolArray:
+        return np.asarray(self.choices == DEFERRED)
+
+    @property
+    def is_labelled(self) -> BoolArray:
+        return np.asarray(self.labels != UNLABELLED)
+
+    def as_sample(self, schema: Schema, weights: FloatArray | None = None) -> Sample:
+        groups = None if self.groups is None else pd.factorize(self.groups)[0]
+        design = SamplingDesign(self.labels, None, weights, None, groups)
+        return Sample(Scores(self.probs, schema, None, False), design)
+
+
+def read_cases(
+    probs: Data,
+    vectors: dict[str, Data],
+    classes: Iterable[Any] | Schema | None,
+    calibrator: Calibrator | None,
+    rule: DecisionRule[Any] | None,
+) -> tuple[Cases, Scores]:
+    """The cases in the order given, and the classifier's own scores."""
+    scores = read_scores(
+        probs, classes=classes, scale="probability" if calibrator is None else calibrator.scale
+    )
+    n = len(scores.values)
+    given = read_vectors({name: data for name, data in vectors.items() if data is not None}, scores)
+    calibrated = scores.values if calibrator is None else calibrate(calibrator, scores)
+    labels = np.full(n, UNLABELLED)
+    if "labels" in given and len(known := np.flatnonzero(~pd.isna(given["labels"]))):
+        labels[known] = encode_labels(
+            given["labels"][known], scores.schema, lambda row: scores.name_row(int(known[row]))
+        )
+    for name in given.keys() - {"labels"}:
+        if (gaps := pd.isna(given[name])).any():
+            raise InputError(f"{scores.name_row(int(gaps.argmax()))} has no value in {name}. Fill it in.")
+    cases = Cases(
+        np.arange(n),
+        calibrated,
+        labels,
+        calibrated.argmax(axis=1) if rule is None else choose(rule, calibrated),
+        _read_flags(given["audited"], scores) if "audited" in given else np.full(n, True),
+        given.get("groups"),
+        read_times(given["times"], scores.name_row) if "times" in given else None,
+    )
+    return cases, scores
+
+
+def in_order_of_time(cases: Cases, rng: np.random.Generator) -> Cases:
+    """Cases of one time are shuffled, since a file may list them by score or outcome."""
+    if cases.times is None:
+        return cases
+    order = np.argsort(cases.times, kind="stable")
+    return cases[order[np.lexsort((rng.random(len(order)), cases.times[order]))]]
+
+
+def first_of_each_group(reference: Cases, log: Cases) -> tuple[BoolArray, BoolArray]:
+    """Which cases are independent of all before them."""
+    if log.groups is None:
+        return np.full(len(reference), True), np.full(len(log), True)
+    codes, names = pd.factorize(np.concatenate([reference.groups.astype(object), log.groups.astype(object)]))
+    # One file may hold an id as a number, and the other as text.
+    texts = [str(int(name) if isinstance(name, float) and name.is_integer() else name) for name in names]
+    is_first = ~pd.Index(pd.factorize(np.array(texts, dtype=object))[0][codes]).duplicated()
+    return is_first[: len(reference)], is_first[len(reference) :]
+
+
+def _read_flags(flags: Data, scores: Scores) -> BoolArray:
+    is_flag = pd.Series(flags, dtype=object if flags.dtype.kind in "US" else None).isin([0, 1, False, True])
+    if not is_flag.all():
+        row = int(np.argmin(is_flag))
+        raise InputError(
+            f"{scores.name_row(row)} has {flags[row]!r} in audited. Give True or 1 for a case that was "
+            "drawn for the audit, and False or 0 for any other."
+        )
+    return np.asarray(flags, dtype=bool)

@@ -1,0 +1,122 @@
+"""The three detectors: of the outputs, of calibration, and of a rule's error."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from geostat._types import BoolArray, FloatArray, IntArray, Label
+from geostat.decisions.triage import TARGETS, TriageRule
+from geostat.deferral.base import DecisionRule
+from geostat.deferral.summary import rate
+from geostat.deferral.zone import NeutralZone
+from geostat.monitoring.bets import LOG_ODDS, times_odds
+from geostat.monitoring.cases import Cases
+from geostat.monitoring.evidence import Bet, Evidence, combine
+
+Bets = Callable[[FloatArray, FloatArray, IntArray, Sequence[Label]], Iterator[Bet]]
+Stratum = Callable[[Cases], BoolArray]
+
+
+@dataclass(frozen=True)
+class ErrorLimit:
+    """The share of ``wrong`` cases ``among`` some is promised to be at most ``limit``."""
+
+    name: str
+    limit: float
+    among: BoolArray
+    wrong: BoolArray
+
+
+def cases_settled(log: Cases, due: BoolArray) -> int:
+    """The cases before the first whose label is due and has not come.
+
+    Skipping that case would favour the outcomes that are known soonest.
+    """
+    waiting = due & ~log.is_labelled
+    return int(waiting.argmax()) if waiting.any() else len(log)
+
+
+def rank_evidence(
+    bets: Bets,
+    pilot: Cases,
+    reference: Cases,
+    log: Cases,
+    used: BoolArray,
+    strata: Sequence[Stratum],
+    classes: Sequence[Label],
+    rng: np.random.Generator,
+) -> Evidence:
+    """Each ``used`` case is ranked within its stratum, so strata may be labelled at different rates."""
+    parts = []
+    for stratum in strata:
+        rows, earlier = np.flatnonzero(used & stratum(log)), reference[stratum(reference)]
+        probs, labels = (
+            np.vstack([earlier.probs, log.probs[rows]]),
+            np.append(earlier.labels, log.labels[rows]),
+        )
+        parts.append((rows, len(earlier), bets(pilot.probs[stratum(pilot)], probs, labels, classes)))
+
+    def directions() -> Iterator[tuple[str, float, FloatArray]]:
+        for same in zip(*(own for _, _, own in parts), strict=True):
+            # A generator of its own gives each ranking the same past on a longer log.
+            factors = [bet.log_factors(n, *rng.spawn(1)) for bet, (_, n, _) in zip(same, parts, strict=True)]
+            for name, sizes in same[0].changes.items():
+                merged = np.zeros((len(sizes), len(log)))
+                for own, (rows, _, _) in zip(factors, parts, strict=True):
+                    merged[:, rows] = own[name]
+                yield name, same[0].weight, merged
+
+    return combine(directions(), len(log))
+
+
+def error_limits(rule: DecisionRule[Any] | None, log: Cases) -> list[ErrorLimit]:
+    """What the rule promised. A cost rule, or a zone that defers everything, promised nothing."""
+    if isinstance(rule, NeutralZone):
+        is_single = len(rule.rules) == 1
+        return [
+            ErrorLimit(
+                f"error above {rate(own.alpha)} among "
+                + ("automated cases" if is_single else f"those decided as {name!r}"),
+                own.alpha,
+                ~log.deferred if is_single else log.choices == j,
+                log.choices != log.labels,
+            )
+            for j, (name, own) in enumerate(zip(rule.classes, rule.rules, strict=False))
+            if own.alpha is not None and own.threshold is not None
+        ]
+    if not isinstance(rule, TriageRule):
+        return []
+    event, place = log.labels == rule.classes.index(rule.event), rule.decisions.index(rule.event)
+    ruled_out, ruled_in = log.choices == 1 - place, log.choices == place
+    shares = {
+        "sensitivity": (event, ruled_out),
+        "npv": (ruled_out, event),
+        "specificity": (~event, ruled_in),
+        "ppv": (ruled_in, ~event),
+    }
+    return [
+        ErrorLimit(f"{TARGETS[p.measure][2]} below {rate(p.target)}", 1 - p.target, *shares[p.measure])
+        for p in rule.held_promises
+    ]
+
+
+def needs_deferred_cases(rule: DecisionRule[Any] | None) -> bool:
+    """Whether a promise is a share of a true class, to which deferred cases belong too."""
+    return isinstance(rule, TriageRule) and any(
+        promise.measure in ("sensitivity", "specificity") for promise in rule.held_promises
+    )
+
+
+def error_evidence(limits: Sequence[ErrorLimit], used: BoolArray) -> Evidence:
+    """Bernoulli likelihood ratios, whose mean is at most 1 for any error up to the limit."""
+
+    def log_factors(each: ErrorLimit) -> FloatArray:
+        higher, n = times_odds(each.limit, LOG_ODDS), len(used)
+        ratios = np.where(
+            each.wrong[:n], np.log(higher / each.limit), np.log((1 - higher) / (1 - each.limit))
+        )
+        return np.asarray(ratios * (used & each.among[:n]))
+
+    return combine(((each.name, 1.0, log_factors(each)) for each in limits), len(used))

@@ -1,0 +1,101 @@
+"""What happened in each period of a log. These figures describe; they raise no alarm."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import BoolArray, FloatArray
+from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
+from geostat.inference.means import mean_interval
+from geostat.inference.proportions import proportion_interval
+from geostat.inputs.columns import Schema
+from geostat.inputs.sample import Sample, for_inference
+from geostat.metrics.measures import measure_all, measure_frame
+from geostat.metrics.one_class import one_class
+from geostat.metrics.overall import OVERALL, Forecasts
+from geostat.metrics.risk import RISK
+from geostat.monitoring.cases import Cases
+
+ALPHA = 0.05
+_OVERALL = {key: OVERALL[key] for key in ("accuracy", "log_loss", "l2_error")}
+_RISK = {key: RISK[key] for key in ("auroc", "observed_expected", "slope")}
+TITLES = {
+    "deferral_rate": "Share deferred",
+    "automated_error": "Error among automated cases",
+    **{key: measure.title for key, measure in (_OVERALL | _RISK).items()},
+}
+
+
+def period_table(
+    log: Cases,
+    due: BoolArray,
+    periods: Mapping[str, slice],
+    schema: Schema,
+    decisions: tuple[int, ...] | None,
+) -> pd.DataFrame:
+    """``decisions`` gives, for each class, the rule's right decision. It is None with no rule."""
+    keys = [
+        "cases",
+        "labels_due",
+        "labels_missing",
+        *["deferral_rate", "automated_error"] * (decisions is not None),
+    ]
+    keys += [f"{kind}_share[{name}]" for kind in ("expected", "observed") for name in schema.classes]
+    keys += [*_OVERALL, *(_RISK if len(schema.classes) == 2 else ())]
+    lines: dict[tuple[str, str], Interval] = {}
+    for name, rows in periods.items():
+        found = _measure(log[rows], due[rows], schema, decisions)
+        lines |= {(name, key): found.get(key, UNDEFINED) for key in keys}
+    return measure_frame(lines, ["period", "measure"])
+
+
+def _measure(
+    cases: Cases, due: BoolArray, schema: Schema, decisions: tuple[int, ...] | None
+) -> dict[str, Interval]:
+    missing = due & ~cases.is_labelled
+    counts = {"cases": len(cases), "labels_due": due.sum(), "labels_missing": missing.sum()}
+    found = {key: without_limits(value) for key, value in counts.items()}
+    if len(cases) and (whole := cases.as_sample(schema)).design.n_units >= 2:
+        found["deferral_rate"] = proportion_interval(cases.deferred, None, whole.design, ALPHA)
+        for name, column in zip(schema.classes, cases.probs.T, strict=True):
+            found[f"expected_share[{name}]"] = clipped(mean_interval(column, whole.design, ALPHA), 0.0, 1.0)
+    # The labels that have come so far are no random sample of those that are due.
+    automated = due & ~cases.deferred
+    if (
+        decisions is not None
+        and not (missing & automated).any()
+        and (audit := _usable(cases[automated], schema))
+    ):
+        wrong = cases.choices[automated] != np.take(decisions, audit.labels)
+        found["automated_error"] = proportion_interval(
+            wrong, None, audit.design, ALPHA, assume_unseen_clusters=True
+        )
+    weights = _inverse_chances(cases.deferred, due)
+    if not missing.any() and weights is not None and (sample := _usable(cases[due], schema, weights)):
+        found |= _with_labels(sample)
+    return found
+
+
+def _inverse_chances(deferred: BoolArray, due: BoolArray) -> FloatArray | None:
+    """For the cases that are due. None if no label speaks for the deferred, or for the automated."""
+    sizes, seen = np.bincount(deferred, minlength=2), np.bincount(deferred[due], minlength=2)
+    if (seen < np.minimum(sizes, 2)).any():
+        return None
+    return np.asarray((sizes / np.maximum(seen, 1))[deferred[due].astype(np.intp)])
+
+
+def _usable(cases: Cases, schema: Schema, weights: FloatArray | None = None) -> Sample | None:
+    if len(cases) < 2:
+        return None
+    sample = cases.as_sample(schema, weights if weights is not None and np.ptp(weights) else None)
+    return for_inference(sample) if sample.design.n_units >= 2 else None
+
+
+def _with_labels(sample: Sample) -> dict[str, Interval]:
+    found = measure_all(_OVERALL, Forecasts(sample), ALPHA)
+    for j, name in enumerate(sample.classes):
+        found[f"observed_share[{name}]"] = proportion_interval(sample.labels == j, None, sample.design, ALPHA)
+    if len(sample.classes) == 2 and sample.class_counts.all():
+        found |= measure_all(_RISK, one_class(sample, 1), ALPHA)
+    return found
