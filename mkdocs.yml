@@ -5,9 +5,9 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections]
-# These tables are written by validation/, and included by the pages.
+# These tables are written by validation/, and the pages link to them.
+not_in_nav: /results/
 exclude_docs: |
-  /results/
   *.py
   __pycache__/
 validation:
@@ -35,6 +35,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             separate_signature: true
+            line_length: 90
             show_bases: false
             show_root_full_path: false
             show_root_heading: true

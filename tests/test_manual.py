@@ -82,6 +82,7 @@ def test_the_notebooks_run_to_their_last_cell(path, tmp_path):
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
 
 
-def test_each_measured_table_stands_on_exactly_one_page():
-    included = re.findall(r'--8<-- "docs/results/(.*)"', "".join(PAGES.values()))
-    assert sorted(included) == sorted(path.name for path in ROOT.glob("docs/results/*.md"))
+def test_each_measured_table_is_reached_from_the_manual_and_none_is_missing():
+    manual = "".join(text for page, text in PAGES.items() if page != "README.md")
+    reached = set(re.findall(r"results/([\w-]+\.md)", manual))
+    assert reached == {path.name for path in ROOT.glob("docs/results/*.md")}

@@ -46,9 +46,11 @@ def calibration_error(
     kind
         ``"top"`` bins the largest probability (ties go to the first class). ``"classwise"`` bins each
         class's probability, and averages over classes. ``"full"`` bins every coordinate at once.
-    bins, binning
-        Right-closed bins of equal ``"width"`` or equal ``"mass"``. The estimator's consistency is
-        established only for bins that do not depend on the data, so only for ``"width"``.
+    bins
+        The number of bins, which are closed on the right.
+    binning
+        Whether bins have equal width or equal mass. The estimator's consistency is established only for
+        bins that do not depend on the data, so only for ``"width"``.
     discrepancy
         The distance d, by name or as a function of the observed and the forecast vector. For ``"top"`` and
         ``"classwise"`` those are ``(p, 1 - p)``, and l1 and squared l2 count the first coordinate only, as
