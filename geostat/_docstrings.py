@@ -20,8 +20,7 @@ as ``alpha`` does in a certificate. Types and defaults stand in the signature, s
 
         Examples
         --------
-        >>> import geostat as gs
-        ...
+        A quick doctest, which imports what it needs.
         """
 
 It serves methods (below ``@classmethod``) and classes too. tests/test_reference.py says what a docstring

@@ -90,7 +90,8 @@ def test_a_separated_class_has_no_slope():
 def test_the_breakdown_averages_to_the_overall_figures():
     table = metrics.class_breakdown(LABELS, PROBS)
     found = table["count"] @ table[["log_loss_given_true_class", "brier_given_true_class"]] / 3000
-    assert found.tolist() == pytest.approx([sk.log_loss(LABELS, PROBS), sk.brier_score_loss(LABELS, PROBS)])
+    brier = sum(sk.brier_score_loss(j == LABELS, p) for j, p in enumerate(np.asarray(PROBS).T))
+    assert found.tolist() == pytest.approx([sk.log_loss(LABELS, PROBS), brier])
     for name, function in [
         ("classwise_ece", metrics.calibration_error),
         ("ece_if_calibrated", metrics.calibration_error_if_calibrated),

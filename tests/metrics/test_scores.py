@@ -15,8 +15,10 @@ WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 400)
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 def test_scores_agree_with_scikit_learn(weights):
-    for ours, theirs in [(metrics.log_loss, sk.log_loss), (metrics.brier_score, sk.brier_score_loss)]:
-        expected = theirs(LABELS, PROBS, sample_weight=weights)
+    # Before 1.7, scikit-learn's Brier score takes one class at a time.
+    brier = sum(sk.brier_score_loss(j == LABELS, p, sample_weight=weights) for j, p in enumerate(PROBS.T))
+    log_loss = sk.log_loss(LABELS, PROBS, sample_weight=weights)
+    for ours, expected in [(metrics.log_loss, log_loss), (metrics.brier_score, brier)]:
         assert ours(LABELS, PROBS, sampling_weights=weights) == pytest.approx(expected, abs=1e-10)
 
 
