@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         exceptions,
         integrations,
         metrics,
+        monitoring,
         planning,
         plots,
         proofs,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         surrogate,
     )
     from geostat.comparison import Comparison, compare
+    from geostat.export import to_sql
     from geostat.model import (
         GeometricCalibrationModel,
         GeometricCalibrationResults,
@@ -63,6 +65,7 @@ __all__ = [
     "integrations",
     "load",
     "metrics",
+    "monitoring",
     "planning",
     "plots",
     "proofs",
@@ -70,6 +73,7 @@ __all__ = [
     "save",
     "simplex",
     "surrogate",
+    "to_sql",
     "validate",
 ]
 
@@ -89,6 +93,7 @@ _HOMES = {
     "compare_models": "model_comparison",
     "load": "storage",
     "save": "storage",
+    "to_sql": "export",
     "validate": "report",
 }
 

@@ -4,6 +4,7 @@ from geostat.plots.cumulative import cumulative_differences
 from geostat.plots.deferral import confusion_matrix, error_detection, reliability_histogram, risk_coverage
 from geostat.plots.displacement import simplex_map
 from geostat.plots.forest import site_forest
+from geostat.plots.monitoring import monitoring_evidence
 from geostat.plots.parameters import coefficients
 from geostat.plots.reliability import reliability_diagram
 from geostat.plots.risk import calibration_curve, decision_curve, roc_curve
@@ -16,6 +17,7 @@ __all__ = [
     "cumulative_differences",
     "decision_curve",
     "error_detection",
+    "monitoring_evidence",
     "reliability_diagram",
     "reliability_histogram",
     "risk_coverage",
