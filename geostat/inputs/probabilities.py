@@ -17,12 +17,12 @@ LOGIT_REMEDY = (
 )
 
 # Squares and sums of larger logits would swamp the other rows in double precision.
-_LARGEST_LOGIT = 1e8
+LARGEST_LOGIT = 1e8
 # Sums this close to 1 are left alone: dividing would move values across bin edges and break ties.
 _EXACT = 1e-12
 # Covers float16, bfloat16 and values such as 1.00001.
-_SUM_SLACK = 0.01 + 1e-6
-_NEGATIVE_SLACK = 1e-4
+SUM_SLACK = 0.01 + 1e-6
+NEGATIVE_SLACK = 1e-4
 
 
 def row_by_position(row: int) -> str:
@@ -32,7 +32,7 @@ def row_by_position(row: int) -> str:
 def needs_no_check(row: list[float], scale: str) -> bool:
     """Whether the checks below are sure to leave this row as it is. A NaN fails both sums."""
     if scale == "logit":
-        return sum(map(abs, row)) <= _LARGEST_LOGIT
+        return sum(map(abs, row)) <= LARGEST_LOGIT
     return abs(sum(row) - 1) <= _EXACT / 2 and min(row) >= 0
 
 
@@ -41,8 +41,8 @@ def as_probabilities(
 ) -> FloatArray:
     """Rows that sum to 1, with rounding undone. ``values`` itself is never changed."""
     lowest = values.min(initial=0.0)
-    if lowest < -_NEGATIVE_SLACK:
-        row = int(np.argmax((values < -_NEGATIVE_SLACK).any(axis=1)))
+    if lowest < -NEGATIVE_SLACK:
+        row = int(np.argmax((values < -NEGATIVE_SLACK).any(axis=1)))
         raise InputError(
             f"{name_row(row)} holds or implies the negative probability {values[row].min():.4g}. {remedy}"
         )
@@ -52,7 +52,7 @@ def as_probabilities(
     if max(totals.max(initial=1.0) - 1, 1 - totals.min(initial=1.0)) <= _EXACT:
         return values
     gap = np.abs(totals - 1)
-    suspects = np.flatnonzero(~(gap <= _SUM_SLACK))
+    suspects = np.flatnonzero(~(gap <= SUM_SLACK))
     bad = suspects[~_explained_by_rounding(values[suspects], gap[suspects])]
     if bad.size:
         row = int(bad[0])
@@ -63,10 +63,10 @@ def as_probabilities(
 
 
 def as_logits(values: FloatArray, name_row: RowNamer) -> FloatArray:
-    if not max(values.max(initial=0.0), -values.min(initial=0.0)) <= _LARGEST_LOGIT:
-        row = int(np.argmin((np.abs(values) <= _LARGEST_LOGIT).all(axis=1)))
+    if not max(values.max(initial=0.0), -values.min(initial=0.0)) <= LARGEST_LOGIT:
+        row = int(np.argmin((np.abs(values) <= LARGEST_LOGIT).all(axis=1)))
         raise InputError(
-            f"{name_row(row)} holds a logit that is missing, infinite or beyond {_LARGEST_LOGIT:g} in size. "
+            f"{name_row(row)} holds a logit that is missing, infinite or beyond {LARGEST_LOGIT:g} in size. "
             "Correct or remove the row. If such values mask classes, pass the softmax as probabilities."
         )
     return np.ascontiguousarray(values)
