@@ -91,6 +91,14 @@ def on_calibrated(what: str, n: int, most_risk: float, _: Path, rng: np.random.G
     return float(np.mean(alarms))
 
 
+def on_overconfident(_: Path, rng: np.random.Generator, runs: int) -> float:
+    found = [
+        gs.metrics.calibration_error_interval(rng.random(100) < 0.015, np.full(100, 1e-4))
+        for _ in range(runs)
+    ]
+    return float(np.mean([not each.low <= 0.0149 <= each.high for each in found]))
+
+
 # The name, the file, the text that is replaced and its replacement, the test, the design and the experiment.
 ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
     (
@@ -117,8 +125,8 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "PSEUDO_EVENTS = 3.0",
         "PSEUDO_EVENTS = 1e-9",
         "three_pseudo_events",
-        "log loss; 62 patients whose rows are alike",
-        partial(missed, "accurate", ALIKE, "log_loss", "log loss"),
+        "accuracy; 62 patients whose rows are alike",
+        partial(missed, "accurate", ALIKE, "accuracy", "accuracy"),
     ),
     (
         "no less variance than independent rows",
@@ -189,8 +197,8 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "self.covariance + np.diag(unseen)",
         "self.covariance",
         "confident_and_right",
-        "l2 error; 310 rows, accurate",
-        partial(missed, "accurate", LAYOUTS["310 rows"], "l2_error", "l2 error"),
+        "l2 error; 100 risks of 0.01%, where 1.5% is true",
+        on_overconfident,
     ),
     (
         "Bennett's exponent",

@@ -135,7 +135,7 @@ def pooled(rate: float, k: int, n: int, runs: int) -> list[str]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=300, data=True)
+    options = arguments(__doc__, runs=1000, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     designs = ("random", "groups", "case-control")
     for rate, name in [(0.03, "rare"), (0.3, "common")]:

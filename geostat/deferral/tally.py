@@ -47,7 +47,7 @@ class Tally:
         return counts.with_groups(variance, nn, min(delta, 0.25), correlation=None)
 
     def with_share_error(self, counts: Counts, covariance: FloatArray) -> Counts:
-        """Add to the design effect the variance that comes from weighting by estimated class shares.
+        """Add to the errors' variance that which comes from weighting by estimated class shares.
 
         The tested sum is ``n sum_k share_k m_k``, where m_k is class k's mean of
         ``automated x (wrong - rate)``. So that variance is ``n^2 m' covariance m``.
@@ -62,7 +62,8 @@ class Tally:
         )
         means = errors - counts.rate * automated
         variance = design.nobs**2 * (means * (covariance @ means)).sum(axis=0)
-        return replace(counts, effect=counts.effect + variance / np.maximum(counts.iid_variance, 1e-100))
+        extra = variance / (counts.effect * np.maximum(1 - counts.rate, 1e-6) ** 2)
+        return replace(counts, event_squares=counts.event_squares + extra)
 
     def share_of_wrong(self, delta: float) -> Counts:
         """Among the ``wrong`` rows alone, those that are automated as events."""

@@ -42,11 +42,15 @@ def monitoring_evidence(watch: Watch, *, ax: "Axes | None" = None) -> "Axes":
         raise InputError(f"watch must be what monitor returns, not a {type(watch).__name__}.")
     ax, table, entries = canvas.make_axes(ax), watch.evidence, []
     x, top = table.index.to_numpy(), 1.6 * watch.alarm_line
-    for (name, read), colour, style in zip(watch.cases_read.items(), canvas.PALETTE, ("-", "--", "-."), strict=False):
+    for (name, read), colour, style in zip(
+        watch.cases_read.items(), canvas.PALETTE, ("-", "--", "-."), strict=False
+    ):
         # The highest of each run of cases, so that thinning hides no crossing.
         starts = np.unique(np.linspace(0, read, _MOST_POINTS, endpoint=False).astype(np.intp))[:read]
         peaks = np.maximum.reduceat(table[name].to_numpy()[:read], starts)
-        (line,) = ax.plot(x[starts], np.minimum(peaks, 0.99 * top), style, color=colour, linewidth=1, gid=name)
+        (line,) = ax.plot(
+            x[starts], np.minimum(peaks, 0.99 * top), style, color=colour, linewidth=1, gid=name
+        )
         entries.append((line, DETECTORS[name]))
         if name in watch.alarms.index:
             ax.plot(x[[watch.alarms.loc[name, "case"]]], [watch.alarm_line], "o", color=colour, markersize=4)

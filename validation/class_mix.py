@@ -1,0 +1,154 @@
+"""Estimated class shares, their test, and thresholds certified for a new mix, on real labels."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+from study import arguments, in_parallel, load_probs, write
+
+import geostat as gs
+
+SEED, ROWS = 2029, 2000
+ALPHAS = {"imdb": 0.05, "hpc_cv": 0.1, "pathmnist": 0.05, "cifar10_resnet50": 0.02}
+
+
+def row_weights(labels: NDArray, shares: NDArray) -> NDArray:
+    return (shares / np.bincount(labels))[labels]
+
+
+def em_with_temperature(labels: NDArray, probs: NDArray, new_probs: NDArray) -> NDArray:
+    """EM after a temperature with a bias for each class (Alexandari, Kundaje and Shrikumar 2020)."""
+    logs, new_logs = (np.log(each.clip(1e-30)) for each in (probs, new_probs))
+    truth = np.eye(probs.shape[1])[labels]
+
+    def loss(theta: NDArray) -> tuple[float, NDArray]:
+        fitted = log_softmax(theta[0] * logs + theta[1:], axis=1)
+        residuals = np.exp(fitted) - truth
+        return -(fitted * truth).sum(), np.append((residuals * logs).sum(), residuals.sum(axis=0))
+
+    theta = minimize(loss, np.eye(probs.shape[1] + 1)[0], jac=True, method="L-BFGS-B").x
+    ratios, shares = softmax(theta[0] * new_logs + theta[1:], axis=1) / truth.mean(axis=0), truth.mean(axis=0)
+    for _ in range(500):
+        shares = shares * (ratios / (ratios @ shares)[:, None]).mean(axis=0)
+    return shares
+
+
+def estimates(folder: Path, name: str, seed: int, runs: int) -> list[str]:
+    (labels, probs), rng, found = load_probs(folder, name), np.random.default_rng([SEED, seed]), []
+    for _ in range(runs):
+        truth = rng.dirichlet(np.ones(probs.shape[1]))
+        old, new = rng.choice(len(labels), ROWS), rng.choice(len(labels), ROWS, p=row_weights(labels, truth))
+        shares = gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new])
+        table, peer = shares.to_frame(), em_with_temperature(labels[old], probs[old], probs[new])
+        # The classifier's outputs also lose a fifth of their sharpness.
+        blurred = softmax(0.8 * np.log(probs[new].clip(1e-300)), axis=1)
+        found.append(
+            [
+                ((table["low"] <= truth) & (truth <= table["high"])).mean(),
+                (table["high"] - table["low"]).mean(),
+                np.abs(table["estimate"] - truth).mean(),
+                np.abs(peer - truth).mean(),
+                shares.pvalue < 0.05,
+                shares.caution is not None,
+                gs.monitoring.estimate_prevalence(labels[old], probs[old], blurred).caution is not None,
+            ]
+        )
+    covered, width, error, peer_error, *rates = np.mean(found, axis=0)
+    errors = [
+        f"{100 * width:.1f}",
+        f"{100 * error:.2f}",
+        f"{100 * peer_error:.2f} ({error / peer_error:.2f})",
+    ]
+    return [name, f"{covered:.1%}", *errors, *(f"{rate:.1%}" for rate in rates)]
+
+
+def certificates(folder: Path, name: str, alpha: float, seed: int, runs: int) -> list[str]:
+    (labels, probs), rng, found = load_probs(folder, name), np.random.default_rng([SEED, 1, seed]), []
+    for _ in range(runs):
+        truth = np.maximum(rng.dirichlet(np.ones(probs.shape[1])), 1e-6)
+        weights = row_weights(labels, truth / truth.sum())
+        (fit, old), new = rng.choice(len(labels), (2, ROWS)), rng.choice(len(labels), ROWS, p=weights)
+        fitted = (
+            gs.GeometricCalibrationModel(labels[fit], probs[fit]).fit_regularized(progress=False).calibrator
+        )
+        source, known = dict(enumerate(np.bincount(labels[fit]) / ROWS)), dict(enumerate(truth))
+        shares = gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new])
+        to_known, to_estimate = (
+            gs.calibrators.shift_prevalence(fitted, source, mix) for mix in (known, shares)
+        )
+        zones = [
+            gs.deferral.fit_neutral_zone(labels[old], probs[old], alpha=alpha, calibrator=own, prevalence=mix)
+            for own, mix in [
+                (fitted, None),
+                (to_known, known),
+                (to_estimate, shares),
+                (to_estimate, shares.estimate),
+            ]
+        ]
+        zones.append(gs.deferral.fit_neutral_zone(labels[new], probs[new], alpha=alpha, calibrator=to_known))
+        zones.append(
+            gs.deferral.fit_neutral_zone(
+                labels, probs, alpha=alpha, method="plugin", calibrator=to_known, prevalence=known
+            )
+        )
+        automated = np.array([weights * ~zone.defer(probs) for zone in zones])
+        wrong = np.array([zone.predict(probs).argmax(axis=1) != labels for zone in zones])
+        found.append([automated.sum(axis=1), (automated * (wrong - alpha)).sum(axis=1) > 1e-12])
+    share, missed = np.mean(found, axis=0)
+    cells = (f"{own / share[-1]:.2f} ({rate:.1%})" for own, rate in zip(share[:-1], missed, strict=False))
+    return [name, f"{alpha:.0%}", f"{share[-1]:.2f}", *cells]
+
+
+def main() -> None:
+    options = arguments(__doc__, runs=500, data=True)
+    warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
+    jobs = [(options.data, name, seed, options.runs) for seed, name in enumerate(ALPHAS)]
+    write(
+        "class-shares",
+        [
+            "labels",
+            "coverage",
+            "width",
+            "error",
+            "EM's error (ratio)",
+            "p < 0.05",
+            "warned",
+            "warned if blurred",
+        ],
+        in_parallel(estimates, jobs),
+        f"Means over the classes and {options.runs} runs, with 2,000 resampled rows on each side and shares "
+        "from a flat Dirichlet law. Widths and absolute errors are in points. EM follows a bias-corrected "
+        "temperature. Only the mix changes, but in the last column the log-probabilities are also "
+        "multiplied by 0.8.",
+    )
+    write(
+        "class-mix-certificates",
+        [
+            "labels",
+            "alpha",
+            "oracle's share",
+            "old zone",
+            "known mix",
+            "estimated mix",
+            "estimate taken as known",
+            "2,000 new labels",
+        ],
+        in_parallel(
+            certificates,
+            [
+                (options.data, *case, seed, options.runs)
+                for seed, case in enumerate([*ALPHAS.items(), ("hpc_cv", 0.2)])
+            ],
+        ),
+        "The share automated over the oracle's, and in brackets how often the true error exceeded alpha, "
+        f"for {options.runs} mixes from a flat Dirichlet law. The map, the certificate and the unlabelled "
+        "cases have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold for "
+        "the population.",
+    )
+
+
+if __name__ == "__main__":
+    main()
