@@ -182,12 +182,13 @@ class Watch(Summarised):
                 case, direction = self.alarms.loc[name, ["case", "direction"]]
                 finding, tone = f"alarm at {self._place(int(case))}: {direction}", "fail"
             elif read < len(self._log):
-                finding, tone = f"no alarm; waits for the label of {self._place(read)}", "inconclusive"
+                finding = f"no alarm up to {self._place(read)}, whose label has not come"
+                tone = "inconclusive" if self.is_blind else "pass"
             else:
                 finding, tone = "no alarm", "pass"
-            rows.append([DETECTORS[name], f"{read:,}", finding])
+            rows.append([DETECTORS[name], finding])
             tones.append(tone)
-        return Table("", ["detector", "cases read", "finding"], rows, text_columns=3, tones=tones)
+        return Table("", ["detector", "finding"], rows, text_columns=2, tones=tones)
 
 
 def period_tables(periods: pd.DataFrame) -> list[Table]:

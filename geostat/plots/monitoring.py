@@ -59,7 +59,7 @@ def monitoring_evidence(watch: Watch, *, ax: "Axes | None" = None) -> "Axes":
     if x.dtype.kind == "M":
         from matplotlib import dates
 
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
         ax.xaxis.get_offset_text().set_fontsize(canvas.SMALL_SIZE)
     canvas.add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     canvas.label_axes(ax, str(table.index.name).capitalize(), "Evidence of change (log10)")
