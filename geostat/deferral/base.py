@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat._docstrings import shared
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, read_with, schema_of
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema, as_label
@@ -27,6 +28,25 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
     """Decides each case as a class, or defers it to a person.
 
     With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
+
+    Attributes
+    ----------
+    classes, columns
+        The classes in order, and the names that their columns had, if those differ.
+    calibrator
+        The map that is applied first, if any.
+    metadata
+        What ``gs.save`` was given to keep with it.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> rule = gs.decisions.cost_rule([[0, 1], [1, 0]], deferral_cost=0.2, classes=["no", "yes"])
+    >>> risks = [0.1, 0.5, 0.9]
+    >>> rule.decide(risks).tolist(), rule.defer(risks).tolist(), rule.predict(risks).tolist()
+    (['no', None, 'yes'], [False, True, False], [0.1, 0.5, 0.9])
+    >>> round(float(rule.evaluate(["no", "no", "no"], risks).to_frame()["estimate"]["expected_cost"]), 3)
+    0.4
     """
 
     classes: Sequence[Label]
@@ -50,24 +70,58 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
         """What ``decide`` can give, besides None."""
         return self.classes
 
-    def predict(self, probs: Data) -> Data:
-        """The probabilities that the rule judges: the calibrator's, if it has one."""
+    def predict(self, probs: Data) -> FloatArray | pd.DataFrame | pd.Series:
+        """The probabilities that the rule judges: the calibrator's, if it has one.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, as at the fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray, DataFrame or Series
+            In the shape and kind of ``probs``.
+        """
         scores, calibrated = self._read(probs)
         return scores.wrap(calibrated.copy())
 
-    def defer(self, probs: Data) -> Data:
-        """For each case, whether it goes to a person."""
+    def defer(self, probs: Data) -> BoolArray | pd.Series:
+        """For each case, whether it goes to a person.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, as at the fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray or Series
+            Of booleans.
+        """
         scores, calibrated = self._read(probs)
         return scores.wrap_rows(self._choose(calibrated) == DEFERRED, "defer")
 
-    def decide(self, probs: Data) -> Data:
-        """For each case, the class that is decided, or None if it is deferred."""
+    def decide(self, probs: Data) -> np.ndarray | pd.Series:
+        """For each case, the class that is decided, or None if it is deferred.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, as at the fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray or Series
+            Of objects.
+        """
         scores, calibrated = self._read(probs)
         decisions = self._outcomes[self._choose(calibrated)]
         if scores.index is None:
             return decisions
         return pd.Series(decisions, index=scores.index, name="decision", dtype=object)
 
+    @shared
     def evaluate(
         self,
         labels: Data,
@@ -79,7 +133,13 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
         groups: Data = None,
         alpha: float = 0.05,
     ) -> Result:
-        """What the rule does on rows that it was not fitted on, with intervals of level ``1 - alpha``."""
+        """What the rule does on rows that it was not fitted on, with intervals of level ``1 - alpha``.
+
+        Returns
+        -------
+        ZoneEvaluation or RuleEvaluation
+            With ``summary()`` and ``to_frame()``.
+        """
         sample = read_with(self, labels, probs, None, freq_weights, sampling_weights, prevalence, groups)
         return evaluate_rule(self, as_forecast(sample, self.scale, self.calibrator), alpha)
 

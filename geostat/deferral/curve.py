@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.inputs.sample import Sample, read_sample
 from geostat.simplex import reliability_score, reliability_to_confidence
 
 
+@shared
 def risk_coverage_curve(
     labels: Data,
     probs: Data,
@@ -23,9 +25,13 @@ def risk_coverage_curve(
 ) -> pd.DataFrame:
     """What each distinct reliability score would do as a threshold, from strict to lenient.
 
-    The columns are the ``threshold``, the same as a ``confidence``, the ``automated`` share, the
-    ``automated_error``, and the ``error_capture``: the share of all errors that is deferred. Ties stay
-    together. A point picked from this curve has no guarantee.
+    Ties stay together. A point picked from this curve has no guarantee.
+
+    Returns
+    -------
+    DataFrame
+        The ``threshold``, the same as a ``confidence``, the ``automated`` share, the ``automated_error``, and
+        the ``error_capture``: the share of all errors that is deferred.
 
     Examples
     --------

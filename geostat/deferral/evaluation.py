@@ -87,6 +87,8 @@ class ZoneEvaluation(Summarised):
 
     Attributes
     ----------
+    deferral_rate, automated_error, overall_error
+        The share deferred, the error among the rest, and the error if none were deferred.
     error_capture, lift
         The share of errors that is deferred, and that over the deferral rate.
     auroc
@@ -100,6 +102,16 @@ class ZoneEvaluation(Summarised):
         ``recall_deferred_right``). ``automated_error`` is among the cases decided as that class.
     curve
         The risk-coverage curve, as ``risk_coverage_curve`` gives it.
+    alpha, nobs, n_groups
+        One less the intervals' level, the number of cases, and that of any groups.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> zone = gs.deferral.fit_neutral_zone([1] * 100, [0.9] * 100)
+    >>> found = zone.evaluate([1, 1, 1, 0], [0.9] * 4)
+    >>> found.summary().title, float(found.to_frame().loc["automated_error", "estimate"])
+    ('Neutral zone on 4 rows', 0.25)
     """
 
     deferral_rate: Interval
@@ -117,10 +129,23 @@ class ZoneEvaluation(Summarised):
     _rows: str = ""
 
     def to_frame(self) -> pd.DataFrame:
-        """A line for each overall figure, with ``estimate``, ``low``, ``high`` and ``method``."""
+        """A line for each overall figure.
+
+        Returns
+        -------
+        DataFrame
+            With ``estimate``, ``low``, ``high`` and ``method``.
+        """
         return measure_frame({key: getattr(self, key) for key in ZONE})
 
     def summary(self) -> Summary:
+        """The figures on one page.
+
+        Returns
+        -------
+        Summary
+            With each interval's method.
+        """
         rows = [[each.title, show(getattr(self, key))] for key, each in ZONE.items()]
         methods = describe_methods((each.title, getattr(self, key).method) for key, each in ZONE.items())
         tables = [Table("", ["", f"estimate [{100 * (1 - self.alpha):g}% interval]"], rows, methods)]

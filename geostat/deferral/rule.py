@@ -11,9 +11,15 @@ from geostat.inputs.options import check_fraction
 class Rule:
     """A threshold on R for all cases, or for those of one predicted class. None defers them all.
 
-    ``cases`` counts the rows that it was chosen on, and ``automated`` and ``errors`` what it did there.
-    If nothing was certified, they describe the threshold that came closest, and ``cases_needed`` is
-    roughly how many rows would do at its rates.
+    Attributes
+    ----------
+    threshold, alpha
+        The least R that is automated, and the error allowed.
+    cases, automated, errors
+        The rows that it was chosen on, and what it did there. If nothing was certified, they describe the
+        threshold that came closest.
+    cases_needed
+        Then, roughly how many rows would do at its rates.
     """
 
     threshold: float | None
@@ -31,4 +37,5 @@ class Rule:
 
     @property
     def cut(self) -> float:
+        """The threshold, or infinity if there is none."""
         return math.inf if self.threshold is None else self.threshold

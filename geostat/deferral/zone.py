@@ -28,9 +28,26 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
     """Defers a case when its reliability score is below the threshold. Made by ``fit_neutral_zone``.
 
     With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
-    ``effective_size`` is that of the rows that it was chosen on, if they had sampling weights;
-    ``prevalence`` holds the class shares that it is for, if any were given; and ``warnings`` are those that
-    its fit gave.
+
+    Attributes
+    ----------
+    rules
+        One threshold with its evidence, or one for each class.
+    method, delta, sensitivity, estimand
+        As given to the fit.
+    n_groups, effective_size
+        Of the rows that it was chosen on, if they had groups, or sampling weights.
+    prevalence, prevalence_estimated
+        The class shares that it is for, if any were given, and whether they were estimates.
+    warnings
+        Those that its fit gave.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> zone = gs.deferral.fit_neutral_zone([1] * 100, [0.9] * 100)
+    >>> zone.summary().title, zone.reliability([1.0]).tolist()
+    ('Neutral zone, certified', [1.0])
     """
 
     rules: Sequence[Rule]
@@ -84,13 +101,30 @@ class NeutralZone(DecisionRule[ZoneEvaluation]):
         """
         return self._per_rule([rule.cases_needed for rule in self.rules])
 
-    def reliability(self, probs: Data) -> Data:
-        """Each case's score R."""
+    def reliability(self, probs: Data) -> FloatArray | pd.Series:
+        """Each case's score R.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, as at the fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray or Series
+            From 0 to 1.
+        """
         scores, calibrated = self._read(probs)
         return scores.wrap_rows(reliability_score(calibrated, sensitivity=self.sensitivity), "reliability")
 
     def summary(self) -> Summary:
-        """The rule, its evidence, and what it does and does not guarantee."""
+        """The rule, its evidence, and what it does and does not guarantee.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
         return zone_summary(self, self._confidences)
 
     def _choose(self, calibrated: FloatArray) -> IntArray:

@@ -38,6 +38,8 @@ class PrevalenceEstimate(EstimatedShares, Summarised):
         Each class's share of the labelled rows.
     statistic, df, pvalue
         The test that a change of class mix alone explains the new outputs.
+    alpha
+        One less the intervals' level.
     caution
         The warning that the test gave, if any.
     """
