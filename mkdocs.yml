@@ -60,6 +60,9 @@ nav:
       - report.md
       - command-line.md
       - files.md
+  - Deploy:
+      - serving.md
+      - monitoring.md
   - Check:
       - ledger.md
       - surrogate.md
