@@ -10,14 +10,22 @@ from pathlib import Path
 from geostat.exceptions import InputError
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of ``path`` only if the block succeeds."""
+def check_replaceable(path: str | os.PathLike[str]) -> Path:
+    """The file that ``path`` leads to, once it is sure that one can stand there."""
     target = Path(path).resolve()
+    if files := [parent for parent in target.parents if parent.is_file()]:
+        raise InputError(f"Cannot write {path}: {files[0].name} is a file, not a folder. Give another name.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist. Create the folder first.")
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file. Give a file name.")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of ``path`` only if the block succeeds."""
+    target = check_replaceable(path)
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:
         yield scratch

@@ -1,6 +1,5 @@
 """Calibrators side by side, cross-validated on the user's rows."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from geostat._process_state import ignoring
 from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.calibrators.isotonic import isotonic_for
@@ -213,9 +213,8 @@ def fit_method(name: str, sample: Sample, scale: str, floor: float | None) -> Ca
         return isotonic_for(sample, scale)
     if name in ("temperature", "platt"):
         return (temperature_for if name == "temperature" else platt_for)(sample, scale, floor)
-    with warnings.catch_warnings():
-        # The held-out scores measure the very overfitting that these would warn of.
-        warnings.simplefilter("ignore", CalibrationWarning)
+    # The held-out scores measure the very overfitting that these would warn of.
+    with ignoring(CalibrationWarning):
         ungrouped = sample if (sample.n_groups or 2) > 1 else sample.without_groups()
         return fit_sample(ungrouped, "full" if name == "geometric" else name, scale, floor).calibrator
 

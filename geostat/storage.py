@@ -95,14 +95,21 @@ def dumps(obj: Any, metadata: Mapping[str, Any] | None = None) -> str:
     content = _encode(obj, metadata)
     document = {
         "format": "geostat",
-        "version": 2
-        if content.keys() & _SINCE_VERSION_2 or content["kind"] not in _KINDS_OF_VERSION_1
-        else 1,
+        "version": 2 if _needs_version_2(content) else 1,
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _needs_version_2(content: dict[str, Any]) -> bool:
+    return (
+        bool(content.keys() & _SINCE_VERSION_2)
+        or content["kind"] not in _KINDS_OF_VERSION_1
+        or len(content["columns"] or ()) == 1
+        or content["scale"] not in ("probability", "logit")
+    )
 
 
 def _encode(obj: Any, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:

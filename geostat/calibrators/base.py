@@ -17,6 +17,8 @@ from geostat.inputs.scores import Scores, read_scores
 from geostat.inputs.transform import LogTransform, softmax
 from geostat.inputs.zeros import true_zeros_caution
 
+_BLOCK_CELLS = 65_536
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Calibrator(ABC):
@@ -27,15 +29,19 @@ class Calibrator(ABC):
     classes
         The classes, in the order of the columns.
     columns
-        The names that the input columns had, if they were not the classes.
+        The names that the input columns had, if they were not the classes. One name for two classes is that
+        of a single column, which held the second.
     scale
-        Whether the input is ``"probability"`` or ``"logit"``.
+        What the input is: ``"probability"``, ``"logit"``, ``"percent"`` or ``"unnormalized"``.
     floor, floor_zeros_only
         Probabilities below ``floor`` are raised to it. With ``floor_zeros_only``, only zeros are.
     smoothing
         Added to every probability before its logarithm is taken.
     metadata
         What ``gs.save`` was given to keep with it. It plays no part in predictions or equality.
+    from_vector
+        Whether it was fitted on one unnamed column, so that two values cannot be meant as one case. It only
+        spares a warning, and is not saved.
     """
 
     classes: Sequence[Label]
@@ -45,6 +51,7 @@ class Calibrator(ABC):
     floor_zeros_only: bool = False
     smoothing: float = 0.0
     metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    from_vector: bool = field(default=False, compare=False, repr=False)
     _takes_logs: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -52,7 +59,8 @@ class Calibrator(ABC):
             if key == "classes" or self.columns is not None:
                 names = tuple(map(as_label, getattr(self, key)))
                 check_unique(names)
-                if len(names) < 2 or len(names) != len(self.classes):
+                is_single = (key, len(names), len(self.classes)) == ("columns", 1, 2)
+                if not is_single and (len(names) < 2 or len(names) != len(self.classes)):
                     raise InputError(f"{key} must name each of two or more classes.")
                 object.__setattr__(self, key, names)
         transform_of(self)
@@ -104,7 +112,8 @@ def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
     return {
         "classes": schema.classes,
         "columns": schema.columns,
-        "scale": transform.scale,
+        "from_vector": schema.from_vector,
+        "scale": transform.input_scale,
         "floor": transform.floor,
         "floor_zeros_only": transform.zeros_only,
         "smoothing": transform.smoothing,
@@ -113,7 +122,8 @@ def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
 
 def schema_of(fitted: Any) -> Schema:
     """The columns that a calibrator or a zone expects."""
-    return Schema(tuple(fitted.classes), tuple(fitted.columns) if fitted.columns else None)
+    from_vector = getattr(getattr(fitted, "calibrator", fitted), "from_vector", False)
+    return Schema(tuple(fitted.classes), tuple(fitted.columns) if fitted.columns else None, from_vector)
 
 
 def transform_of(calibrator: Calibrator) -> LogTransform:
@@ -125,7 +135,7 @@ def finite_logs(calibrator: Calibrator, scores: Scores) -> FloatArray:
     is_plain_row = len(scores.values) == 1 and calibrator.scale == "probability" and not calibrator.smoothing
     if is_plain_row and min(scores.values.tolist()[0]) > (calibrator.floor or 0.0):
         return np.log(scores.values)
-    is_unguarded = calibrator.scale == "probability" and not calibrator.floor and not calibrator.smoothing
+    is_unguarded = calibrator.scale != "logit" and not calibrator.floor and not calibrator.smoothing
     if is_unguarded and not scores.values.all():
         row = scores.name_row(int(np.argmin(scores.values.all(axis=1))))
         raise InputError(f"{row} holds a zero, which has no log-ratio. Give the calibrator a floor.")
@@ -134,9 +144,22 @@ def finite_logs(calibrator: Calibrator, scores: Scores) -> FloatArray:
 
 def calibrate(calibrator: Calibrator, scores: Scores) -> FloatArray:
     """``predict``, for scores that are already checked."""
+    if scores.values.size > _BLOCK_CELLS and len(calibrator.classes) <= 128:
+        return _calibrate_in_blocks(calibrator, scores)
     if calibrator._takes_logs:
         return calibrator._map(finite_logs(calibrator, scores))
     return calibrator._map(softmax(scores.values) if calibrator.scale == "logit" else scores.values)
+
+
+def _calibrate_in_blocks(calibrator: Calibrator, scores: Scores) -> FloatArray:
+    """The same numbers, with the steps between held in the cache and not in five arrays of the whole."""
+    calibrated, step = np.empty(scores.values.shape), _BLOCK_CELLS // scores.values.shape[1]
+    for start in range(0, len(calibrated), step):
+        rows = slice(start, start + step)
+        index = None if scores.index is None else scores.index[rows]
+        part = Scores(scores.values[rows], scores.schema, index, False, (scores.first_row or 0) + start)
+        calibrated[rows] = calibrate(calibrator, part)
+    return calibrated
 
 
 def as_calibrator(fitted: Any) -> Calibrator | None:

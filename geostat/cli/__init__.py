@@ -1,14 +1,18 @@
 """The ``geostat`` command. Its parts import the library only when they run, so that help is quick."""
 
+import atexit
+import errno
+import gc
 import io
+import os
+import signal
 import sys
+import threading
 import traceback
-import warnings
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-import typer
-
+from geostat._process_state import ignoring
 from geostat.cli.app import app
 from geostat.cli.console import Status, complain
 from geostat.exceptions import (
@@ -21,24 +25,61 @@ from geostat.exceptions import (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # The process is ours. Looking for cycles among the libraries' objects takes a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console that lacks a class name's letters should still show the rest.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            # Each command prints these in its summary.
-            warnings.simplefilter("ignore", CalibrationWarning)
+        # Each command prints its warnings in its summary.
+        with ignoring(CalibrationWarning), _unwinding_on_signals():
             app(args=arguments, prog_name="geostat")
+    except SystemExit as end:
+        if not isinstance(end.__context__, BrokenPipeError):
+            raise
+        # typer's status for this is 1, which would read as a failed verdict.
+        with suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(Status.BROKEN_PIPE)
     except (InputError, EstimationError, InferenceError, MissingExtraError) as error:
         complain(str(error))
         sys.exit(Status.BAD_INPUT)
+    except MemoryError:
+        complain("There is not enough memory. Pass fewer rows, or fit from Python with gs.integrations.dask.")
+        sys.exit(Status.BAD_INPUT)
     except OSError as error:
-        complain(
-            f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, and that it is not "
-            "open elsewhere."
-        )
+        remedy = "Check the path, and that it is not open elsewhere."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space for the output, and in the folder for temporary files."
+        complain(f"{error.filename or 'A file'}: {error.strerror or error}. {remedy}")
         sys.exit(Status.BAD_INPUT)
     except Exception:
-        # Python's own status for this is 1, which would read as a failed verdict.
+        # Python's own status for this is 1 too.
         traceback.print_exc()
         sys.exit(Status.FAULT)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Turn a request to stop into an exception, so that partial files are removed on the way out."""
+    received = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        raise SystemExit(128 + number)
+
+    wanted = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    # nohup has SIGHUP ignored, and it stays so.
+    caught = [number for number in wanted if is_main and signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in caught}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:
+            # DuckDB turns the exception into an error of its own.
+            raise SystemExit(128 + received[0]) from None

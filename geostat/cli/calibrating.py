@@ -1,8 +1,7 @@
 """geostat fit, apply and compare."""
 
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +10,11 @@ from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
 from geostat.tables import Summarised
+
+if TYPE_CHECKING:
+    from geostat.files.layout import Layout
+    from geostat.files.predictions import Roles
+    from geostat.files.sheet import Sheet
 
 
 def fit(
@@ -27,6 +31,8 @@ def fit(
         str | None,
         Option(help="HC0, HC3, nonrobust, cluster or jackknife. By default, one that holds its level."),
     ] = None,
+    labels: o.LabelsFile = None,
+    ids: o.JoinId = None,
     classes: o.Classes = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
@@ -37,22 +43,19 @@ def fit(
     missing: o.Missing = "raise",
     as_json: o.Json = False,
     delimiter: o.Delimiter = None,
-    decimal: o.Decimal = ".",
+    decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.SheetName = None,
     skip_rows: o.SkipRows = 0,
     skip_footer: o.SkipFooter = 0,
 ) -> None:
     """Fit the calibration map, and print its summary."""
+    from geostat.files.layout import Layout
     from geostat.files.predictions import Roles, read_predictions
-    from geostat.files.reading import Layout, read_sheet
-    from geostat.files.writing import check_not_an_input
-    from geostat.report.figures import fit_figures
-    from geostat.workflow import fit_sample
+    from geostat.files.writing import check_output
 
     if output is not None:
-        check_not_an_input(output, [file])
-    table = read_sheet(file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer))
+        check_output(output, [file, labels])
     roles = Roles(
         label,
         probs,
@@ -64,14 +67,22 @@ def fit(
         sampling_weights,
         o.shares(prevalence),
     )
+    table = _open(
+        file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer), labels, ids, roles
+    )
     sample = read_predictions(table, roles)
+    console.say_columns(table)
+    # After the reading, so that a mistake in a column's name is heard of without waiting for statsmodels.
+    from geostat.workflow import fit_sample
+
     results = fit_sample(sample, fit, scale, floor, cov_type)
     if output is not None:
         gs.save(results, output)
     if as_json:
-        console.show_json(
-            {"classes": sample.classes, "dropped": sample.n_dropped} | fit_figures(results, 0.05)
-        )
+        from geostat.report.figures import fit_figures
+
+        about = {"classes": sample.classes, "dropped": sample.n_dropped, "columns": table.read_as}
+        console.show_json(about | fit_figures(results, 0.05))
     else:
         console.show(results.summary())
     if output is not None:
@@ -83,7 +94,9 @@ def apply(
     file: o.File,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", help="A .csv, .tsv, .xlsx or .parquet file. By default, CSV is printed."),
+        Option(
+            "--output", "-o", help="A .csv, .tsv, .jsonl, .xlsx or .parquet file. By default, CSV is printed."
+        ),
     ] = None,
     probs: Annotated[
         str | None,
@@ -97,29 +110,31 @@ def apply(
     ] = "raise",
     as_json: Annotated[bool, Option("--json", help="With -o, print the counts as JSON.")] = False,
     delimiter: o.Delimiter = None,
-    decimal: o.Decimal = ".",
+    decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.SheetName = None,
     skip_rows: o.SkipRows = 0,
     skip_footer: o.SkipFooter = 0,
 ) -> None:
     """Add calibrated probabilities, the reliability and the decision to every row."""
-    from geostat.files.applying import apply_to_sheet
-    from geostat.files.reading import Layout, read_sheet
-    from geostat.files.writing import check_not_an_input, write_table, write_text
+    from geostat.files.applying import Application
+    from geostat.files.layout import Layout
+    from geostat.files.reading import read_sheet
+    from geostat.files.writing import check_output, open_writer
 
     if output is not None:
-        check_not_an_input(output, [file, calibrator])
+        check_output(output, [file, calibrator])
     elif as_json:
         raise InputError("--json prints the counts, so the rows need somewhere to go. Give -o as well.")
     if file.suffix.lower() == ".json" != calibrator.suffix.lower():
         calibrator, file = file, calibrator
     layout, saved = Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer), gs.load(calibrator)
-    frame, counts = apply_to_sheet(saved, read_sheet(file, layout), probs, prefix, missing)
+    application = Application(saved, read_sheet(file, layout), probs, prefix, missing)
+    with open_writer(output, application.sheet, application.added) as writer:
+        counts = application.run(writer)
+    console.say_columns(application.sheet)
     if output is None:
-        write_text(frame, sys.stdout, layout.delimiter or ",", decimal, "\n")
         return
-    write_table(frame, output, layout)
     if as_json:
         console.show_json(counts)
     console.remark(f"Wrote {output}: {', '.join(f'{n:,} {name}' for name, n in counts.items())}.")
@@ -149,6 +164,8 @@ def compare(
     ] = None,
     event: o.Event = None,
     threshold: Annotated[float | None, Option(help="With --model, the risk for the net benefit.")] = None,
+    labels: o.LabelsFile = None,
+    ids: o.JoinId = None,
     classes: o.Classes = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
@@ -159,17 +176,17 @@ def compare(
     missing: o.Missing = "raise",
     as_json: o.Json = False,
     delimiter: o.Delimiter = None,
-    decimal: o.Decimal = ".",
+    decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.SheetName = None,
     skip_rows: o.SkipRows = 0,
     skip_footer: o.SkipFooter = 0,
 ) -> None:
     """Cross-validate calibrators against each other, or compare classifiers on the same cases."""
+    from geostat.files.layout import Layout
+    from geostat.files.limits import STUDYING
     from geostat.files.predictions import Roles, read_predictions
-    from geostat.files.reading import Layout, read_sheet
 
-    table = read_sheet(file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer))
     roles = Roles(
         label,
         probs,
@@ -197,15 +214,21 @@ def compare(
                 f"--{name.replace('_', '-')} has no use {'with' if model else 'without'} --model. Leave it "
                 "out."
             )
+    table = _open(
+        file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer), labels, ids, roles
+    )
+    table.footprint = STUDYING
     found: Summarised
     if model:
         from geostat.files.predictions import read_models
         from geostat.model_comparison import compare_samples
 
         samples = read_models(table, roles, o.models(model))
+        console.say_columns(table)
         sample, found = next(iter(samples.values())), compare_samples(samples, scale, event, threshold, 0.05)
     else:
         sample = read_predictions(table, roles)
+        console.say_columns(table)
         design, given = (
             sample.design,
             {name.replace("seed", "rng"): value for name, value in crossing.items() if value is not None},
@@ -213,7 +236,8 @@ def compare(
         found = gs.compare(
             sample.labels,
             sample.probs,
-            scale=scale,
+            # The sample holds logits or probabilities, whatever the file held.
+            scale="logit" if scale == "logit" else "probability",
             freq_weights=design.counts,
             sampling_weights=design.sampling_weights,
             prevalence=None if design.prevalence is None else dict(enumerate(design.prevalence)),
@@ -228,3 +252,13 @@ def compare(
         console.remark(f"{sample.n_dropped:,} rows were dropped.")
     if sample.caution:
         console.remark(console.in_flags(sample.caution))
+
+
+def _open(file: Path, layout: "Layout", labels: Path | None, ids: str | None, roles: "Roles") -> "Sheet":
+    from geostat.files.predictions import with_labels
+    from geostat.files.reading import read_labels_sheet, read_sheet
+
+    if labels is None and ids is not None:
+        raise InputError("--id has no use without --labels. Leave it out.")
+    second = None if labels is None else read_labels_sheet(labels, layout)
+    return with_labels(read_sheet(file, layout), second, ids, roles)

@@ -4,11 +4,16 @@ import json
 import re
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from geostat.tables import Summary, printable
+
+if TYPE_CHECKING:
+    from geostat.files.sheet import Sheet
+
+_MOST_COLUMNS_SAID = 12
 
 
 class Status(IntEnum):
@@ -17,13 +22,16 @@ class Status(IntEnum):
     BAD_INPUT = 2
     INCONCLUSIVE = 3
     FAULT = 70
+    # 128 and the signal's number, as a shell reports any command that a signal ended.
+    BROKEN_PIPE = 141
 
 
 # The library's messages name Python arguments.
 _FLAGS = {
-    r'(pass|Pass) scale="logit" to the model': r"\1 --scale logit",
+    r'(pass|Pass) scale="logit" to the model(, or apply a softmax first)?': r"\1 --scale logit",
     r'(give the model )?missing="drop"': "--missing drop",
-    r'scale="logit"': "--scale logit",
+    r'scale="(\w+)"': r"--scale \1",
+    r"\blabels=": "--labels",
     r"\bshares=([\d.,]+\d)": r"--shares \1",
     r'\bfit="(\w+)"': r"--fit \1",
     r"\braw=True": "--raw",
@@ -53,6 +61,16 @@ def complain(message: str) -> None:
 def remark(message: str) -> None:
     """To standard error, so that standard output holds only the result."""
     typer.echo(printable(message), err=True)
+
+
+def say_columns(sheet: "Sheet") -> None:
+    """Which columns were read, and as what."""
+    said = [f"{column!r} as {role}" for column, role in sheet.read_as.items()]
+    if len(said) > _MOST_COLUMNS_SAID:
+        said[5:-4] = [f"{len(said) - 9:,} more likewise"]
+    remark(f"Read {sheet.name}: {'; '.join(said)}.")
+    for text in sheet.remarks:
+        remark(in_flags(text))
 
 
 def show(summary: Summary) -> None:

@@ -7,7 +7,20 @@ from typer import Argument, Option
 
 from geostat.exceptions import InputError
 
-File = Annotated[Path, Argument(help="The predictions: .csv, .tsv, .xlsx, .parquet or .npz.", metavar="FILE")]
+File = Annotated[
+    Path,
+    Argument(
+        help="The predictions: CSV, JSON Lines, xlsx, npz, Parquet, its folder, or - for standard input.",
+        metavar="FILE",
+    ),
+]
+LabelsFile = Annotated[
+    Path | None,
+    Option("--labels", help="A second file that holds the labels, joined by --id.", metavar="FILE"),
+]
+JoinId = Annotated[
+    str | None, Option("--id", help="With --labels, the column that both files have.", metavar="COLUMN")
+]
 LabelColumns = Annotated[
     str, Option("--label", help="The column of true labels, or the one-hot columns: a,b,c.", metavar="COLUMN")
 ]
@@ -37,7 +50,8 @@ Prevalence = Annotated[
 Event = Annotated[
     str | None, Option(help="The class whose risk matters. By default the second of two.", metavar="CLASS")
 ]
-Scale = Annotated[str, Option(help="probability, or logit.")]
+SCALES_HELP = "probability, logit, percent, or unnormalized: divide each row by its sum."
+Scale = Annotated[str, Option(help=SCALES_HELP)]
 Floor = Annotated[
     float | None, Option(help="Raise smaller probabilities to this. By default only zeros are raised.")
 ]
@@ -45,9 +59,9 @@ Missing = Annotated[str, Option(help="raise, or drop: what to do about rows with
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 
 Delimiter = Annotated[
-    str | None, Option(help="Between fields, such as ';' or tab. By default, as the file's ending says.")
+    str | None, Option(help="Between fields, such as ';' or tab. By default it is found from the file.")
 ]
-Decimal = Annotated[str, Option(help="The decimal mark: '.' or ','.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark: '.' or ','. By default, as the numbers show.")]
 Encoding = Annotated[str | None, Option(help="Of a text file, if it is not UTF-8.")]
 SheetName = Annotated[str | None, Option("--sheet", help="The sheet of a workbook that has several.")]
 SkipRows = Annotated[int, Option(help="Lines above the header.")]

@@ -44,8 +44,12 @@ def validate(
     seed: Annotated[int | None, Option(help="Of that split. [default: the plan's, or 0]")] = None,
     groups: o.Groups = None,
     ids: Annotated[
-        str | None, Option("--id", help="The column of case ids, to check for leaks.", metavar="COLUMN")
+        str | None,
+        Option(
+            "--id", help="The column of case ids, to check for leaks and to join --labels.", metavar="COLUMN"
+        ),
     ] = None,
+    labels: o.LabelsFile = None,
     subgroups: Annotated[
         str | None, Option(help="Columns to break the results down by: a,b.", metavar="COLUMNS")
     ] = None,
@@ -74,31 +78,30 @@ def validate(
     sampling_weights: o.SamplingWeights = None,
     prevalence: o.Prevalence = None,
     scale: Annotated[
-        str | None, Option(help="probability, or logit. [default: the calibrator's, or probability]")
+        str | None, Option(help=f"{o.SCALES_HELP} [default: the calibrator's, or probability]")
     ] = None,
     floor: o.Floor = None,
     missing: o.Missing = "raise",
     as_json: o.Json = False,
     delimiter: o.Delimiter = None,
-    decimal: o.Decimal = ".",
+    decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.SheetName = None,
     skip_rows: o.SkipRows = 0,
     skip_footer: o.SkipFooter = 0,
 ) -> None:
     """Fit, certify and test on separate cases, and write the report."""
-    from geostat.files.reading import Layout, read_sheet
-    from geostat.report.dossier import check_folder
+    from geostat.files.layout import Layout
+    from geostat.files.reading import read_labels_sheet, read_sheet
+    from geostat.report.dossier import check_folder, sheets_of
     from geostat.report.parts import PARTS
 
     require(*_REPORT_NEEDS)
     if len(files) not in (1, len(PARTS)):
         raise InputError(f"Give one file, or three: to fit, to certify and to test. There are {len(files)}.")
-    check_folder(output, [*files, plan, calibrator], has_calibrator=not raw)
-    tables = [
-        read_sheet(file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer))
-        for file in files
-    ]
+    check_folder(output, [*files, labels, plan, calibrator], has_calibrator=not raw)
+    layout = Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
+    tables = [read_sheet(file, layout) for file in files]
     report = gs.validate(
         tables[0] if len(tables) == 1 else dict(zip(PARTS, tables, strict=True)),
         label=label,
@@ -110,6 +113,7 @@ def validate(
         shares=None if shares is None else o.numbers(shares, "--shares"),
         groups=groups,
         ids=ids,
+        labels=labels and read_labels_sheet(labels, layout),
         subgroups=o.names(subgroups) or (),
         alpha=alpha,
         delta=delta,
@@ -128,6 +132,8 @@ def validate(
         ledger=ledger,
         rng=seed,
     )
+    for table in sheets_of(report):
+        console.say_columns(table)
     written = report.save(output)
     if as_json:
         console.show_json(report.figures)

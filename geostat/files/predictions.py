@@ -1,29 +1,33 @@
 """From a sheet to a checked sample."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, Label, Prevalence
+from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat.calibrators.base import schema_of
 from geostat.exceptions import InputError
-from geostat.files.naming import (
-    Naming,
-    columns_for,
-    find_columns,
-    infer_columns,
-    label_key,
-    name_classes,
-    stems,
-)
-from geostat.files.sheet import Sheet, is_missing, loose
-from geostat.inputs.columns import Schema, list_names
+from geostat.files.discovery import discover_columns
+from geostat.files.joining import JoinedSheet
+from geostat.files.labels import identifiers, one_hot_labels, read_labels
+from geostat.files.layout import Layout
+from geostat.files.naming import Names, Naming, columns_for, find_columns, name_classes, stems
+from geostat.files.reading import read_sheet
+from geostat.files.sheet import Sheet
+from geostat.inputs.columns import Schema, as_label, check_unique, list_names
+from geostat.inputs.labels import match_labels, unknown_label
 from geostat.inputs.options import check_choice
+from geostat.inputs.probabilities import SCALES
 from geostat.inputs.sample import Sample, read_sample
+from geostat.inputs.scores import read_scores
 
-Names = str | Sequence[str]
+_QUANTITIES = {"percent": "percentage", "unnormalized": "unnormalized score"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Roles:
     prevalence: Prevalence | None = None
 
     def __post_init__(self) -> None:
+        check_choice("scale", self.scale, SCALES)
         check_choice("missing", self.missing, ("raise", "drop"))
         for name in ("label", "probs", "groups", "freq_weights", "sampling_weights"):
             value = getattr(self, name)
@@ -49,63 +54,105 @@ class Roles:
                 raise InputError(f"{name} must name a column of the table, not be a {type(value).__name__}.")
 
 
-def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) -> Sample:
-    """The sheet's labelled rows, indexed by line. ``known`` holds classes that are already fixed."""
-    outcome, others, naming = _find(sheet, roles, known)
-    drop = roles.missing == "drop"
-    probs = probability_frame(sheet, naming, drop)
-    classes = list(known.classes if known else roles.classes or naming.classes)
-    if len(outcome) > 1:
-        labels = _one_hot_labels(sheet, outcome, naming, classes, drop)
-    else:
-        labels = _labels(sheet, outcome[0], classes, drop)
+@dataclass(frozen=True)
+class Cases:
+    """A file's rows for a saved map or rule, all indexed by position.
+
+    ``labels`` holds the map's classes, or None. ``probs`` is as the map's ``predict`` takes it. ``extra`` has
+    the text of the other columns, under the names asked for; an empty cell is "". ``sheet.error(row, column,
+    problem)`` names a row's line, and ``console.say_columns(sheet)`` says what was read.
+    """
+
+    labels: pd.Series
+    probs: Data
+    extra: pd.DataFrame
+    sheet: Sheet
+
+
+def read_cases(
+    file: str | os.PathLike[str] | Sheet,
+    saved: Any,
+    *,
+    label: str | None,
+    probs: Names | None = None,
+    extra: Sequence[str] = (),
+    allow_missing_labels: bool = False,
+    layout: Layout | None = None,
+) -> Cases:
+    """Every row of a file, checked, for a saved map or rule. With no ``label``, all labels are None."""
+    sheet, known = file if isinstance(file, Sheet) else read_sheet(file, layout), schema_of(saved)
+    outcome, others = [] if label is None else [sheet.find(label)], [sheet.find(name) for name in extra]
+    columns = saved_columns(sheet, known, probs, saved.scale, [*outcome, *others])
+    sheet.load([*outcome, *others], columns)
+    values = _values(sheet, columns, False)
     with sheet.located():
-        counts, weights = (
-            None if name is None else sheet.numbers(sheet.find(name), drop)
-            for name in (roles.freq_weights, roles.sampling_weights)
+        read_scores(values, classes=known, scale=saved.scale)
+    labels = np.full(len(values), None)
+    if outcome:
+        found = read_labels(sheet, outcome[0], known.classes, allow_missing_labels)
+        places = _check_labels(sheet, found, known)
+        labels = np.array([*(known.classes[place] for place in places), None], dtype=object)[found.codes]
+        sheet.read_as = {outcome[0]: "the true label"} | sheet.read_as
+    names = list(known.classes if known.single_column is not None else known.columns or known.classes)
+    texts = {name: sheet.texts(column).astype(object) for name, column in zip(extra, others, strict=True)}
+    return Cases(
+        pd.Series(labels, dtype=object),
+        pd.Series(values) if values.ndim == 1 else pd.DataFrame(values, columns=names),
+        pd.DataFrame(texts, index=range(len(values)), dtype=object),
+        sheet,
+    )
+
+
+def with_labels(predictions: Sheet, labels: Sheet | None, ids: str | None, roles: Roles) -> Sheet:
+    """The predictions, with their labels if those are in a second table."""
+    if labels is None:
+        return predictions
+    if ids is None:
+        raise InputError(
+            "Labels in a second table are joined by id. Name the column that both have with ids=."
         )
-        return read_sample(
+    outcome = find_columns(labels, roles.label)
+    return JoinedSheet(predictions, labels, ids, outcome, roles.missing == "drop", roles.groups is not None)
+
+
+def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) -> Sample:
+    """The sheet's labelled rows, indexed by position. ``known`` holds classes that are already fixed."""
+    sheet.in_percent, drop = roles.scale == "percent", roles.missing == "drop"
+    outcome = find_columns(sheet, roles.label)
+    groups, counts, weights = (
+        None if name is None else sheet.find(name)
+        for name in (roles.groups, roles.freq_weights, roles.sampling_weights)
+    )
+    others = {groups: "the group", counts: "the count", weights: "the sampling weight"}
+    design = {name: role for name, role in others.items() if name is not None}
+    naming = _load(sheet, roles, known, outcome, design)
+    schema = known or _schema(naming, roles)
+    sheet.read_as |= dict.fromkeys(outcome, "the true label") | _describe(naming, roles.scale) | design
+    values = _values(sheet, naming.columns, drop)
+    if len(outcome) > 1:
+        labels = one_hot_labels(sheet, outcome, naming, schema.classes, drop)
+    else:
+        labels = read_labels(sheet, outcome[0], schema.classes, drop)
+        if roles.probs is None and not drop:
+            # A mistyped label is the cause, and a sum that then lacks its column only the effect.
+            _check_labels(sheet, labels, schema)
+    counted, weighted = (None if name is None else sheet.numbers(name, drop) for name in (counts, weights))
+    keys = None if groups is None else identifiers(sheet, groups, drop).to_numpy()
+    sheet.forget_numbers()
+    with sheet.located():
+        sample = read_sample(
             labels,
-            _as_given(probs, known),
-            classes=known or classes,
+            values,
+            schema,
+            counted,
+            weighted,
+            roles.prevalence,
+            keys,
             scale=roles.scale,
-            freq_weights=counts,
-            sampling_weights=weights,
-            prevalence=roles.prevalence,
-            groups=None if roles.groups is None else identifiers(sheet, others[0], drop).to_numpy(),
             missing=roles.missing,
         )
-
-
-def columns_read(sheet: Sheet, roles: Roles, known: Schema | None = None) -> dict[str, str]:
-    """What each column was read as."""
-    outcome, _, naming = _find(sheet, roles, known)
-    classes = list(known.classes if known else roles.classes or naming.classes)[-len(naming.columns) :]
-    found = dict.fromkeys(outcome, "the true label")
-    found |= {
-        column: f"the {roles.scale} of {name}" for column, name in zip(naming.columns, classes, strict=True)
-    }
-    others = {
-        "the group": roles.groups,
-        "the count": roles.freq_weights,
-        "the sampling weight": roles.sampling_weights,
-    }
-    return found | {sheet.find(name): role for role, name in others.items() if name is not None}
-
-
-def _find(sheet: Sheet, roles: Roles, known: Schema | None) -> tuple[list[str], list[str], Naming]:
-    """The columns of the outcome, those of groups and weights, and those of the probabilities."""
-    outcome = find_columns(sheet, roles.label)
-    others = [
-        sheet.find(name)
-        for name in (roles.groups, roles.freq_weights, roles.sampling_weights)
-        if name is not None
-    ]
-    seen = stems(outcome) if len(outcome) > 1 else _distinct(sheet.texts(outcome[0]))
-    naming = _naming(sheet, roles, known, seen, [*outcome, *others], is_one_hot=len(outcome) > 1)
-    if set(naming.columns) & {*outcome, *others}:
-        raise InputError("A column cannot hold both probabilities and labels, groups or weights.")
-    return outcome, others, naming
+    index = pd.RangeIndex(len(values)) if sample.kept is None else pd.Index(np.flatnonzero(sample.kept))
+    return replace(sample, scores=replace(sample.scores, index=index))
 
 
 def read_models(sheet: Sheet, roles: Roles, columns: Mapping[str, Names]) -> dict[str, Sample]:
@@ -113,6 +160,9 @@ def read_models(sheet: Sheet, roles: Roles, columns: Mapping[str, Names]) -> dic
     samples: dict[str, Sample] = {}
     for name, own in columns.items():
         sample = read_predictions(sheet, replace(roles, probs=own))
+        sheet.read_as |= {
+            column: f"{sheet.read_as[column]}, by {name}" for column in find_columns(sheet, own)
+        }
         first = next(iter(samples.values()), sample)
         if set(sample.classes) != set(first.classes) or not sample.scores.index.equals(first.scores.index):
             raise InputError(
@@ -125,50 +175,61 @@ def read_models(sheet: Sheet, roles: Roles, columns: Mapping[str, Names]) -> dic
     return samples
 
 
-def read_probabilities(sheet: Sheet, known: Schema, given: Names | None, allow_missing: bool) -> Data:
-    """The outputs for a saved calibrator, in its order of the classes."""
-    return _as_given(
-        probability_frame(sheet, columns_for(sheet, _as_naming(known), given, []), allow_missing), known
-    )
+def read_probabilities(sheet: Sheet, known: Schema, given: Names, scale: str, rows: IntArray) -> FloatArray:
+    """Some rows of another model's outputs, checked, in the order of these classes."""
+    columns = columns_for(sheet, known, given, [], scale, is_saved=False).columns
+    sheet.load(numbers=columns)
+    frame = pd.DataFrame(_values(sheet, columns, False, rows), index=rows)
+    with sheet.located():
+        return read_scores(frame, classes=Schema(tuple(range(len(known.classes)))), scale=scale).values
 
 
-def probability_frame(sheet: Sheet, naming: Naming, allow_missing: bool) -> pd.DataFrame:
-    values = {column.strip(): sheet.numbers(column, allow_missing) for column in naming.columns}
-    return pd.DataFrame(values, index=sheet.cells.index)
+def saved_columns(
+    sheet: Sheet, known: Schema, given: Names | None, scale: str, taken: Sequence[str] = ()
+) -> Sequence[str]:
+    """The columns that a saved map reads, in its order of the classes."""
+    sheet.in_percent = scale == "percent"
+    naming = columns_for(sheet, known, given, taken, scale, is_saved=True)
+    _check_roles_differ(naming, taken)
+    sheet.read_as |= _describe(naming, scale)
+    return naming.columns
 
 
-def identifiers(sheet: Sheet, column: str, allow_missing: bool) -> pd.Series:
-    """Keys under which "P01" and "p01", or "007" and 7, are one patient. Joining two is the safe mistake."""
-    texts = sheet.texts(column)
-    keys = {text: re.sub(r"^0+(?=\d+$)", "", label_key(text)) for text in texts.unique()}
-    blank = texts.isin([text for text in keys if is_missing(text)]).to_numpy()
-    if blank.any() and not allow_missing:
-        raise sheet.no_value(int(np.argmax(blank)), column, int(blank.sum()))
-    return texts.map(keys).astype(object).where(~blank, None)
-
-
-def _as_given(probs: pd.DataFrame, known: Schema | None) -> Data:
-    if probs.shape[1] == 1:
-        return probs.iloc[:, 0].rename(None)
-    return probs if known is None else probs.set_axis(list(known.columns or known.classes), axis=1)
-
-
-def _as_naming(known: Schema) -> Naming:
-    return Naming([str(name) for name in known.columns or ()], [str(name) for name in known.classes])
-
-
-def _distinct(texts: pd.Series) -> list[str]:
-    return [text for text in texts.value_counts().index if text]
-
-
-def _naming(
-    sheet: Sheet, roles: Roles, known: Schema | None, seen: list[str], taken: list[str], is_one_hot: bool
+def _load(
+    sheet: Sheet, roles: Roles, known: Schema | None, outcome: list[str], design: dict[str, str]
 ) -> Naming:
+    """Find the columns of probabilities, and read them with the others, in one pass if that can be done."""
+    taken, is_one_hot = [*outcome, *design], len(outcome) > 1
+    texts = [name for name, role in design.items() if role == "the group"] + outcome * (not is_one_hot)
+    numbers = [name for name in taken if name not in texts]
     if known is not None or roles.classes is not None:
-        fixed = _as_naming(known or Schema(tuple(roles.classes or ())))
-        return columns_for(sheet, fixed, roles.probs, taken)
-    columns = infer_columns(sheet, seen, taken) if roles.probs is None else find_columns(sheet, roles.probs)
-    if not is_one_hot or len(columns) == 1:
+        fixed = known or Schema(tuple(map(as_label, roles.classes or ())))
+        naming = columns_for(sheet, fixed, roles.probs, taken, roles.scale, is_saved=known is not None)
+    elif is_one_hot:
+        naming = _one_hot_naming(sheet, roles, stems(outcome), taken)
+    else:
+        columns = [] if roles.probs is None else find_columns(sheet, roles.probs)
+        if not columns:
+            # The first rows nearly always show the columns. If they do not, the rest will.
+            with suppress(InputError):
+                first = _by_frequency(pd.Series(sheet.first_texts(outcome[0]), dtype=object))
+                columns = discover_columns(sheet, first, taken, roles.scale, "first rows")
+        sheet.load(texts, [*columns, *numbers])
+        seen = _by_frequency(sheet.texts(outcome[0]))
+        if roles.probs is None:
+            columns = discover_columns(sheet, seen, taken, roles.scale, "labels")
+        naming = name_classes(sheet, columns, seen)
+    _check_roles_differ(naming, taken)
+    sheet.load(texts, [*naming.columns, *numbers])
+    return naming
+
+
+def _one_hot_naming(sheet: Sheet, roles: Roles, seen: list[str], taken: list[str]) -> Naming:
+    if roles.probs is None:
+        columns = discover_columns(sheet, seen, taken, roles.scale, "labels")
+    else:
+        columns = find_columns(sheet, roles.probs)
+    if len(columns) == 1 or columns[0] in sheet.head.elements:
         return name_classes(sheet, columns, seen)
     prefix = re.match(r".*[\W_]", columns[0])
     names = [column.removeprefix(prefix[0] if prefix else "").strip() for column in columns]
@@ -176,55 +237,44 @@ def _naming(
     return Naming(columns, names if is_shared else [column.strip() for column in columns])
 
 
-def _labels(sheet: Sheet, column: str, classes: Sequence[Label], allow_missing: bool) -> Data:
-    texts, keys = sheet.texts(column), [label_key(name) for name in classes]
-    exact = {str(name): name for name in classes}
-    near = {key: name for key, name in zip(keys, classes, strict=True) if keys.count(key) == 1}
-    for pair in [("0", "false"), ("1", "true")]:
-        near |= {other: near[own] for own, other in (pair, pair[::-1]) if own in near and other not in near}
-
-    def read(text: str) -> Label | None:
-        if text in exact or label_key(text) in near:
-            return exact[text] if text in exact else near[label_key(text)]
-        # A whole number is left to the library, which knows when it can only be a column's position.
-        return None if is_missing(text) else int(label_key(text)) if label_key(text).isdecimal() else text
-
-    codes, distinct = pd.factorize(texts)
-    labels = np.array([read(text) for text in distinct], dtype=object)[codes]
-    blank = pd.isna(labels)
-    if blank.any() and not allow_missing:
-        raise sheet.no_value(int(np.argmax(blank)), column, int(blank.sum()))
-    return labels
+def _schema(naming: Naming, roles: Roles) -> Schema:
+    """The map remembers its columns, unless they are just the classes."""
+    classes = tuple(map(as_label, roles.classes or naming.classes))
+    columns = tuple(column.strip() for column in naming.columns)
+    check_unique(classes)
+    check_unique(columns)
+    return Schema(classes, None if columns == tuple(map(str, classes)) else columns)
 
 
-def _one_hot_labels(
-    sheet: Sheet, outcome: list[str], naming: Naming, classes: Sequence[Label], allow_missing: bool
-) -> Data:
-    if len(outcome) != len(classes):
+def _describe(naming: Naming, scale: str) -> dict[str, str]:
+    pairs = zip(naming.columns, naming.classes[-len(naming.columns) :], strict=True)
+    return {column: f"the {_QUANTITIES.get(scale, scale)} of {name}" for column, name in pairs}
+
+
+def _values(
+    sheet: Sheet, columns: Sequence[str], allow_missing: bool, rows: IntArray | None = None
+) -> FloatArray:
+    values = [sheet.numbers(column, allow_missing, rows) for column in columns]
+    return values[0] if len(values) == 1 else np.column_stack(values)
+
+
+def _by_frequency(texts: pd.Series) -> list[str]:
+    return [text for text in texts.value_counts().index if text]
+
+
+def _check_roles_differ(naming: Naming, taken: Sequence[str]) -> None:
+    if shared := [name for name in naming.columns if name in taken]:
         raise InputError(
-            f"There are {len(outcome)} outcome columns for the {len(classes)} classes {list_names(classes)}. "
-            "Name one for each class, or one column of labels."
+            f"The column {list_names(shared)} cannot hold both probabilities and labels, groups or weights."
         )
-    own = stems(outcome)
-    for names in (naming.columns, naming.classes):
-        if sorted(stems(names)) == sorted(own) and len(set(own)) == len(own):
-            outcome = [outcome[own.index(stem)] for stem in stems(names)]
-            break
-    else:
-        for place, column in enumerate(outcome):
-            words = re.split(r"[\W_]+", loose(column))
-            if any(loose(name) in words for name in classes) and loose(classes[place]) not in words:
-                raise InputError(
-                    f"List the outcome columns in the order of the classes, {list_names(classes)}."
-                )
-    marks = np.column_stack([sheet.numbers(column, allow_missing) for column in outcome])
-    blank = np.isnan(marks).any(axis=1)
-    bad = ~blank & ~(np.isin(marks, (0, 1)).all(axis=1) & (marks.sum(axis=1) == 1))
-    if bad.any():
-        row = int(np.argmax(bad))
-        problem = (
-            f"and the other outcome columns hold {marks[row].tolist()}. Exactly one must be 1, and the "
-            "rest 0."
-        )
-        raise sheet.error(row, outcome[0], problem)
-    return np.array([*classes, None], dtype=object)[np.where(blank, -1, marks.argmax(axis=1))]
+
+
+def _check_labels(sheet: Sheet, labels: pd.Categorical, schema: Schema) -> list[int]:
+    """The place of each distinct label among the classes."""
+    distinct = labels.categories.tolist()
+    places = match_labels(distinct, schema)
+    if None in places:
+        row = int(np.argmax(np.isin(labels.codes, [k for k, place in enumerate(places) if place is None])))
+        with sheet.located():
+            raise unknown_label(f"Row {row}", labels[row], schema)
+    return [place for place in places if place is not None]

@@ -1,73 +1,80 @@
-"""A table as it was read, which knows where each of its rows came from."""
+"""A table whose columns are read when they are first needed, and whose errors name the line."""
 
-import hashlib
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tqdm.auto import tqdm
 
-from geostat._types import Data, FloatArray
+from geostat._types import FloatArray, IntArray
 from geostat.exceptions import InputError
-from geostat.inputs.columns import as_label, list_names
-
-# How R, pandas, databases and spreadsheets write "no value". As a label, a class's name comes first.
-_MISSING = re.compile(
-    r"|na|n/a|nan|<na>|null|none|-|\.|#n/a|#(div/0|value|ref|num|null)!|#name\?", re.IGNORECASE
-)
-
-
-def loose(name: object) -> str:
-    """A name without the differences that typing and saving bring: case, spaces and Unicode forms."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+from geostat.files.cells import Notation, is_missing
+from geostat.files.columns import Numbers, TextCollector, block_numbers
+from geostat.files.head import Head
+from geostat.files.limits import FITTING, Footprint
+from geostat.files.source import Block, Request, Source
+from geostat.inputs.columns import list_names
+from geostat.inputs.naming import loose
 
 
-def is_missing(text: str) -> bool:
-    return _MISSING.fullmatch(text.strip()) is not None
-
-
-@dataclass(frozen=True)
 class Sheet:
-    """``cells`` has the header's names as they stood, and is indexed by line number.
+    """Rows are known by their positions, from 0.
 
-    ``header_hint`` says how to mend a header that seems to have been misread. ``arrays`` names the columns
-    that each two-dimensional array of an npz file became, by class.
+    Before reading columns, set ``in_percent`` if "5%" is to be 5, and ``footprint`` for a command that needs
+    more memory than a fit. ``read_as`` gathers what each column was read as, and ``remarks`` what else the
+    user should be told.
     """
 
-    name: str
-    cells: pd.DataFrame
-    sha256: str
-    path: Path | None = None
-    unit: str = "line"
-    decimal: str = "."
-    header_hint: str = ""
-    arrays: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    def __init__(self, source: Source) -> None:
+        self.source, self.head = source, Head(source)
+        self.in_percent, self.shows_progress = False, True
+        self.footprint: Footprint = FITTING
+        self.read_as: dict[str, str] = {}
+        self.remarks: list[str] = []
+        self._decimal, self._n_rows = source.decimal, -1
+        self._texts: dict[str, pd.Series] = {}
+        self._numbers: dict[str, Numbers] = {}
 
-    @classmethod
-    def of_frame(cls, frame: Data, name: str) -> "Sheet":
-        if not hasattr(frame, "columns"):
-            raise InputError(
-                f"Expected a data frame or the path of a file, not a {type(frame).__name__}. Put the labels "
-                "and the probabilities in one table, and name their columns."
-            )
-        if not isinstance(frame, pd.DataFrame):
-            frame = pd.DataFrame({column: frame[column].to_list() for column in frame.columns})
-        cells = frame.reset_index(drop=True).rename(columns=str)
-        digest = hashlib.sha256(cells.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
-        return cls(name, cells, digest, unit="row")
+    @property
+    def name(self) -> str:
+        return self.source.origin.name
+
+    @property
+    def path(self) -> Path | None:
+        return self.source.origin.path
 
     @property
     def columns(self) -> list[str]:
-        return list(self.cells.columns)
+        return self.source.header
+
+    @property
+    def arrays(self) -> Mapping[str, Mapping[str, str]]:
+        """For each matrix, or column of lists, the name that stands for each class's column."""
+        return {**self.source.arrays, **self.head.vectors}
+
+    @property
+    def n_rows(self) -> int:
+        if self._n_rows < 0:
+            self._n_rows = sum(len(block.rows) for block in self.source.blocks(Request()))
+        return self._n_rows
+
+    @cached_property
+    def sha256(self) -> str:
+        return self.source.sha256()
+
+    @property
+    def inputs(self) -> dict[str, "Sheet"]:
+        """The tables behind this one, by what each adds to its role."""
+        return {"": self}
 
     def matches(self, name: object) -> list[str]:
         """The columns of exactly this name, or failing that, of nearly this name."""
-        exact = [column for column in self.columns if column == str(name)]
-        return exact or [column for column in self.columns if loose(column) == loose(name)]
+        exact, near = self._by_name
+        return exact.get(str(name)) or near.get(loose(name), [])
 
     def find(self, name: object) -> str:
         found = self.matches(name)
@@ -76,40 +83,101 @@ class Sheet:
         if not found:
             raise InputError(
                 f"{self.name} has no column {name!r}; its columns are {list_names(self.columns, 12)}. "
-                f"{self.header_hint or 'Name one of those.'}"
+                f"{self.source.header_hint or 'Name one of those.'}"
             )
         return found[0]
 
+    def notation(self, columns: Sequence[str]) -> Notation:
+        """A file has one decimal mark: that of the first columns of numbers that show one."""
+        self._decimal = self._decimal or self.head.decimal(columns)
+        return Notation(self._decimal or ".", self.in_percent)
+
+    def stream(
+        self, texts: Sequence[str], numbers: Sequence[str], carried: Sequence[str] = ()
+    ) -> Iterator[tuple[Block, dict[str, Numbers]]]:
+        """One pass over the file, which keeps nothing."""
+        elements = {name: self.head.elements[name] for name in numbers if name in self.head.elements}
+        lists = [element.column for element in elements.values()]
+        places = {name: place for place, name in enumerate(self.source.header)}
+        request = Request(
+            texts=[places[name] for name in dict.fromkeys([*texts, *lists])],
+            numbers=[places[name] for name in numbers if name not in elements],
+            notation=self.notation(numbers),
+            carried=carried,
+            usual={
+                places[name]: own for name in texts if name not in lists and (own := self.head.usual(name))
+            },
+        )
+        total, rows, is_quiet = self.source.expected_rows(), 0, not self.shows_progress
+        with tqdm(
+            desc=self.name, total=total, unit=" rows", unit_scale=True, delay=3, leave=False, disable=is_quiet
+        ) as bar:
+            for block in self.source.blocks(request):
+                yield block, block_numbers(block, numbers, places, elements, request.notation)
+                rows = block.rows.stop
+                bar.update(len(block.rows))
+        self._n_rows = rows
+
+    def load(self, texts: Sequence[str] = (), numbers: Sequence[str] = ()) -> None:
+        """Read, in one pass, those of these columns that are not yet in memory."""
+        collectors = {name: TextCollector() for name in texts if name not in self._texts}
+        parts: dict[str, list[Numbers]] = {name: [] for name in numbers if name not in self._numbers}
+        if not collectors and not parts:
+            return
+        most = self._most_rows(len(parts))
+        for block, found in self.stream(list(collectors), list(parts)):
+            if block.rows.stop > most:
+                raise self.footprint.refusal(self.name, f"over {most:,}", len(parts))
+            for name, collector in collectors.items():
+                collector.add(block.texts[self.source.header.index(name)])
+            for name, own in parts.items():
+                own.append(found[name])
+        self._texts |= {name: collector.finish().rename(name) for name, collector in collectors.items()}
+        self._numbers |= {name: Numbers.join(parts.pop(name)) for name in list(parts)}
+
+    def forget_numbers(self) -> None:
+        """Free their memory, once a sample holds them."""
+        self._numbers.clear()
+
     def texts(self, column: str) -> pd.Series:
-        """A column as text without surrounding spaces, which is empty where there is no value."""
-        codes, values = pd.factorize(self.cells[column])
-        texts = np.array([*(str(as_label(value)).strip() for value in values), ""], dtype=object)
-        return pd.Series(texts[codes], index=self.cells.index, name=column, dtype=object)
+        """A categorical column of text without surrounding spaces, which is empty where there is no value."""
+        self.load(texts=[column])
+        return self._texts[column]
 
-    def numbers(self, column: str, allow_missing: bool) -> FloatArray:
-        cells = self.cells[column]
-        if pd.api.types.is_numeric_dtype(cells):
-            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-        else:
-            values = np.array([self._number(cell, row, column) for row, cell in enumerate(cells.tolist())])
-        if not allow_missing and np.isnan(values).any():
-            row = int(np.argmax(np.isnan(values)))
-            raise self.no_value(row, column, int(np.isnan(values).sum()))
-        return np.asarray(values, dtype=np.float64)
+    def first_texts(self, column: str) -> list[str]:
+        return self.head.texts(column)
 
-    def no_value(self, row: int, column: str, how_many: int) -> InputError:
-        text = self.texts(column).iloc[row]
-        found = f"holds {text!r} in place of a value" if text else "is empty"
+    def raw_numbers(self, column: str) -> Numbers:
+        self.load(numbers=[column])
+        return self._numbers[column]
+
+    def numbers(self, column: str, allow_missing: bool, rows: IntArray | None = None) -> FloatArray:
+        found = self.raw_numbers(column)
+        return self.checked(found if rows is None else found.take(rows), column, allow_missing)
+
+    def checked(self, found: Numbers, column: str, allow_missing: bool) -> FloatArray:
+        strange = [text for text in found.unread.unique() if not is_missing(text)]
+        if strange:
+            row = int(found.unread.index[found.unread == strange[0]][0])
+            raise self.error(row, column, self._not_a_number(strange[0], column))
+        if not allow_missing and (gaps := np.isnan(found.values)).any():
+            row = int(found.rows[int(np.argmax(gaps))])
+            how_many = int(gaps.sum()) if len(found.rows) == self._n_rows else 1
+            raise self.no_value(row, column, found.unread.get(row, ""), how_many)
+        return found.values
+
+    def no_value(self, row: int, column: str, text: str, how_many: int) -> InputError:
+        found = f"holds {text.strip()!r} in place of a value" if text.strip() else "is empty"
         others = f" ({how_many:,} such rows)" if how_many > 1 else ""
         return self.error(
             row, column, f'{found}{others}. Correct it, or leave such rows out with missing="drop".'
         )
 
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.source.unit} {self.source.line(row)}"
+
     def error(self, row: int, column: str, problem: str) -> InputError:
-        line = self.cells.index[row]
-        return InputError(
-            f"{self.name}, {self.unit} {line}, column {column!r} {problem}{self._footer_hint(line)}"
-        )
+        return InputError(f"{self.place(row)}, column {column!r} {problem}{self._footer_hint(row)}")
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -120,54 +188,45 @@ class Sheet:
             found = re.match(r"Row (\d+)(?: \(index (\d+)\))?", str(error))
             if found is None:
                 raise
-            line = int(found[2] or found[1])
-            rest = str(error)[found.end() :]
-            raise InputError(f"{self.name}, {self.unit} {line}{rest}{self._footer_hint(line)}") from None
+            row, rest = int(found[2] or found[1]), str(error)[found.end() :]
+            raise InputError(f"{self.place(row)}{rest}{self._footer_hint(row)}") from None
 
-    def _number(self, cell: object, row: int, column: str) -> float:
-        if not isinstance(cell, str):
-            cell = "" if pd.isna(cell) else str(cell).replace(".", self.decimal)
-        other = "," if self.decimal == "." else "."
-        try:
-            if other not in cell and "_" not in cell:
-                return float(cell.replace(",", "."))
-        except ValueError:
-            pass
-        if is_missing(cell):
-            return np.nan
-        truth = {"true": 1.0, "false": 0.0}.get(loose(cell))
-        if truth is not None:
-            return truth
-        remedy = "Correct it."
-        if "%" in cell:
-            remedy = "Format the column as plain numbers, not percentages, and save it again."
-        elif other in cell and self.path is not None:
-            remedy = f"If {other!r} is its decimal mark, pass --decimal {other!r}."
-        elif loose(cell) == loose(column):
+    @cached_property
+    def _by_name(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        exact: dict[str, list[str]] = {}
+        near: dict[str, list[str]] = {}
+        for column in [*self.columns, *self.head.elements]:
+            exact.setdefault(column, []).append(column)
+            near.setdefault(loose(column), []).append(column)
+        return exact, near
+
+    def _most_rows(self, numbers: int) -> float:
+        """A table that is plainly too long is refused before it is read."""
+        expected = self.source.expected_rows()
+        if not self.source.origin.files or (expected is not None and expected * max(numbers, 2) < 1_000_000):
+            return np.inf
+        most = self.footprint.most_rows(numbers)
+        if expected is not None and expected > 1.5 * most:
+            raise self.footprint.refusal(self.name, f"about {expected:,}", numbers)
+        return most
+
+    def _not_a_number(self, text: str, column: str) -> str:
+        if column in self.head.elements:
+            size = self.head.elements[column].size
+            return f"holds {text[:80]!r}, which is not {size} numbers like the first row's. Correct it."
+        remedy, other = "Correct it.", Notation(self._decimal or ".").other_mark
+        if loose(text) == loose(column):
             remedy = "The header is repeated there, as when files are joined. Remove that row."
-        raise self.error(row, column, f"holds {cell!r}, which is not a number. {remedy}")
+        elif other in text and self.source.origin.files:
+            remedy = (
+                f"If {other!r} is the file's decimal mark, pass --decimal {other!r}; if it separates "
+                "thousands, save the numbers without it."
+            )
+        return f"holds {text[:80]!r}, which is not a number. {remedy}"
 
-    def _footer_hint(self, line: int) -> str:
-        rest = int((self.cells.index >= line).sum())
-        if self.path is None or rest > 3 or rest == len(self.cells):
+    def _footer_hint(self, row: int) -> str:
+        expected = self.source.expected_rows() or 0
+        is_far = self._n_rows < 0 and expected > 2 * row + 100_000
+        if self.source.unit != "line" or row == 0 or is_far or (rest := self.n_rows - row) > 3:
             return ""
         return f" If that is a totals row or a note below the table, pass --skip-footer {rest}."
-
-
-def header_hint(rows: Sequence[tuple[int, Sequence[object]]], delimiter: str | None) -> str:
-    """Why the first of these numbered rows may not have given the columns, and the flag that mends it."""
-    line, header = rows[0]
-    filled = [(number, sum(cell not in (None, "") for cell in cells)) for number, cells in rows[:20]]
-    for other, flag in [(";", "';'"), ("\t", "tab"), ("|", "'|'"), (",", "','")]:
-        is_unsplit = len(header) == 1 and all(other in str(cells[0]) for _, cells in rows[:2])
-        if delimiter not in (None, other) and is_unsplit:
-            commas = ", and --decimal ',' if its numbers have decimal commas" if other == ";" else ""
-            return f"Line {line} seems to be separated by {other!r}: pass --delimiter {flag}{commas}."
-    widest = max(width for _, width in filled)
-    if filled[0][1] <= widest / 2:
-        first = next(number for number, width in filled if width > widest / 2)
-        return (
-            f"Line {line} was read as the header, but looks like a title. If the header is on line {first}, "
-            f"pass --skip-rows {first - 1}."
-        )
-    return f"Line {line} was read as the header; if that is not it, pass --skip-rows."

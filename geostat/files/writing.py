@@ -1,111 +1,82 @@
-"""Write a table so that every value stays what it was, and text stays text."""
+"""Where ``apply`` writes: a file whose ending gives its format, or standard output."""
 
-import csv
-import datetime
-import math
+import gzip
+import os
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-import pandas as pd
-
-from geostat._extras import require
-from geostat._files import replacing
+from geostat._files import check_replaceable, replacing
 from geostat.exceptions import InputError
-from geostat.files.reading import DELIMITERS, Layout
-from geostat.tables import escape_formula
-
-_MOST_SHEET_ROWS = 1_048_575
+from geostat.files.delimited import DELIMITERS, DelimitedSource
+from geostat.files.output import AddedColumns, Writer
+from geostat.files.reading import JSON_ENDINGS, kind_of
+from geostat.files.sheet import Sheet
+from geostat.files.source import Source
+from geostat.files.typed import PARQUET_ENDINGS
+from geostat.files.writing_tables import MAX_SHEET_ROWS, ParquetWriter, WorkbookWriter, check_sheet_size
+from geostat.files.writing_text import DelimitedWriter, JsonLinesWriter
 
 
 def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
-    if output.exists() and any(
-        path is not None and path.exists() and output.samefile(path) for path in inputs
-    ):
-        raise InputError(f"{output} is one of the inputs, and would be overwritten. Write somewhere else.")
-
-
-def write_table(frame: pd.DataFrame, path: Path, layout: Layout) -> None:
-    """Text is written with the delimiter, decimal mark and encoding that ``layout`` gave for the input."""
-    kind = path.suffix.lower()
-    if kind not in (*DELIMITERS, ".xlsx", ".parquet"):
-        raise InputError(f"Cannot write {path.name}. Give it the ending .csv, .tsv, .xlsx or .parquet.")
-    with replacing(path) as scratch:
-        if kind == ".parquet":
-            _parquet(frame, scratch)
-        elif kind == ".xlsx":
-            _workbook(frame, scratch)
-        else:
-            delimiter = DELIMITERS[kind] if DELIMITERS[kind] == "\t" else layout.delimiter or ","
-            try:
-                with scratch.open("w", encoding=layout.encoding or "utf-8", newline="") as stream:
-                    write_text(frame, stream, delimiter, layout.decimal, "\r\n")
-            except UnicodeEncodeError as error:
-                raise InputError(
-                    f"A class name cannot be written in {error.encoding}. Write .xlsx instead."
-                ) from None
-
-
-def write_text(frame: pd.DataFrame, stream: TextIO, delimiter: str, decimal: str, ending: str) -> None:
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return repr(value).replace(".", decimal)
-        return "" if value is None else escape_formula(value) if isinstance(value, str) else str(value)
-
-    csv.writer(stream, delimiter=delimiter, lineterminator=ending).writerows(
-        map(text, row) for row in _rows(frame)
-    )
-
-
-def _rows(frame: pd.DataFrame) -> Iterator[Iterable[Any]]:
-    yield frame.columns
-    columns = (frame.iloc[:, place].tolist() for place in range(frame.shape[1]))
-    for row in zip(*columns, strict=True):
-        yield (None if value is pd.NA or value is pd.NaT or _is_nan(value) else value for value in row)
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float) and math.isnan(value)
-
-
-def _parquet(frame: pd.DataFrame, path: Path) -> None:
-    require("files", "pyarrow")
-    try:
-        frame.to_parquet(path, index=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"These columns cannot be stored in Parquet ({error}). Write .csv or .xlsx."
-        ) from None
-
-
-def _workbook(frame: pd.DataFrame, path: Path) -> None:
-    require("files", "openpyxl")
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    if len(frame) > _MOST_SHEET_ROWS or frame.shape[1] > 16_384:
-        raise InputError(f"{len(frame):,} rows of {frame.shape[1]:,} columns do not fit a sheet. Write .csv.")
-    rows = [[_for_a_sheet(value) for value in row] for row in _rows(frame)]
-    for line, row in enumerate(rows, 1):
-        if any(isinstance(v, str) and (len(v) > 32_767 or ILLEGAL_CHARACTERS_RE.search(v)) for v in row):
+    for path in inputs:
+        if path is not None and path.is_dir() and output.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{output} is inside the input {path}, and would join it. Write somewhere else.")
+        if path is not None and path.exists() and output.exists() and output.samefile(path):
             raise InputError(
-                f"Row {line} holds a control character, or text too long for a cell. Write .csv."
+                f"{output} is one of the inputs, and would be overwritten. Write somewhere else."
             )
-    book = Workbook(write_only=True)
-    page = book.create_sheet("calibrated")
-    for row in rows:
-        cells = [WriteOnlyCell(page, value) for value in row]
-        for cell in cells:
-            # openpyxl would take "=..." for a formula, and "#N/A" for an error.
-            cell.data_type = "s" if isinstance(cell.value, str) else cell.data_type
-        page.append(cells)
-    book.save(path)
 
 
-def _for_a_sheet(value: Any) -> Any:
-    """The value, or its text where a spreadsheet's own types would change it."""
-    if isinstance(value, int | float):
-        is_exact = abs(value) < 10**15 if isinstance(value, int) else math.isfinite(value)
-        return value if is_exact else str(value)
-    is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-    return value if value is None or (is_time and getattr(value, "tzinfo", None) is None) else str(value)
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Find what would stop a file being written, before the work that fills it."""
+    check_not_an_input(output, inputs)
+    check_replaceable(output)
+    if not os.access(output.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {output}: its folder cannot be written to. Give another.")
+
+
+@contextmanager
+def open_writer(path: Path | None, sheet: Sheet, added: AddedColumns) -> Iterator[Writer]:
+    """A file appears only when it is whole. With no path, CSV goes to standard output as it is made."""
+    with ExitStack() as stack:
+        if path is None:
+            sys.stdout.flush()
+            delimiter = _delimiter(sheet.source, ".csv")
+            writer: Writer = DelimitedWriter(sys.stdout.buffer, sheet.source, added, delimiter, "\n")
+        else:
+            writer = _file_writer(path, stack, sheet, added)
+        stack.callback(writer.release)
+        yield writer
+        writer.finish()
+        sys.stdout.flush()
+
+
+def _file_writer(path: Path, stack: ExitStack, sheet: Sheet, added: AddedColumns) -> Writer:
+    (kind, is_packed), source = kind_of(path), sheet.source
+    if kind not in (*DELIMITERS, *JSON_ENDINGS, *(() if is_packed else (*PARQUET_ENDINGS, ".xlsx"))):
+        raise InputError(
+            f"Cannot write {path.name}. Give it the ending .csv, .tsv, .jsonl, .xlsx or .parquet; text may "
+            "also be packed as .gz."
+        )
+    scratch = stack.enter_context(replacing(path))
+    if kind in PARQUET_ENDINGS:
+        return ParquetWriter(scratch, source, added)
+    if kind == ".xlsx":
+        check_sheet_size(sheet.n_rows, MAX_SHEET_ROWS, "rows")
+        return WorkbookWriter(scratch, source, added)
+    stream: Any = stack.enter_context(scratch.open("wb"))
+    if is_packed:
+        stream = stack.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=3, fileobj=stream))
+    if kind in JSON_ENDINGS:
+        return JsonLinesWriter(stream, source, added)
+    return DelimitedWriter(stream, source, added, _delimiter(source, kind), None)
+
+
+def _delimiter(source: Source, kind: str) -> str:
+    """The input's, unless one of the two endings says otherwise."""
+    if DELIMITERS[kind] == "\t" or not isinstance(source, DelimitedSource):
+        return DELIMITERS[kind]
+    return source.layout.delimiter or ("," if DELIMITERS[source.kind] == "\t" else source.delimiter)

@@ -10,10 +10,11 @@ from geostat.exceptions import InputError
 
 RowNamer = Callable[[int], str]
 
-SCALES = ("probability", "logit")
+SCALES = ("probability", "logit", "percent", "unnormalized")
 LOGIT_REMEDY = (
-    "If a class column is missing, add it; if these are percentages, divide by 100; if these are "
-    'logits, pass scale="logit" to the model, or apply a softmax first.'
+    'If a class column is missing, add it. If these are logits, pass scale="logit" to the model, or apply a '
+    'softmax first. For percentages, divide by 100 or pass scale="percent"; and to divide each row by its '
+    'sum, as for a language model\'s options, scale="unnormalized".'
 )
 
 # Squares and sums of larger logits would swamp the other rows in double precision.
@@ -33,7 +34,7 @@ def needs_no_check(row: list[float], scale: str) -> bool:
     """Whether the checks below are sure to leave this row as it is. A NaN fails both sums."""
     if scale == "logit":
         return sum(map(abs, row)) <= LARGEST_LOGIT
-    return abs(sum(row) - 1) <= _EXACT / 2 and min(row) >= 0
+    return scale == "probability" and abs(sum(row) - 1) <= _EXACT / 2 and min(row) >= 0
 
 
 def as_probabilities(
@@ -60,6 +61,34 @@ def as_probabilities(
             raise InputError(f"{name_row(row)} holds a missing or infinite value. Correct or remove the row.")
         raise InputError(f"{name_row(row)} sums to {totals[row]:.2f}, not 1. {remedy}")
     return np.asarray(values / np.where(gap <= _EXACT, 1.0, totals)[:, None])
+
+
+def on_scale(values: FloatArray, scale: str, name_row: RowNamer) -> FloatArray:
+    """Checked logits, or on any other scale, probabilities."""
+    if scale == "logit":
+        return as_logits(values, name_row)
+    if scale == "percent":
+        remedy = 'That is after scale="percent" divided it by 100. Check that these are percentages.'
+        return as_probabilities(values / 100, name_row, remedy)
+    return _normalized(values, name_row) if scale == "unnormalized" else as_probabilities(values, name_row)
+
+
+def _normalized(values: FloatArray, name_row: RowNamer) -> FloatArray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = values.sum(axis=1, keepdims=True)
+    bad = ~((totals[:, 0] > 0) & (totals[:, 0] < np.inf) & (values >= 0).all(axis=1))
+    if bad.any():
+        row = int(np.argmax(bad))
+        if (values[row] < 0).any():
+            raise InputError(
+                f"{name_row(row)} holds the negative score {np.nanmin(values[row]):.4g}. If these are logits "
+                'or log-probabilities, pass scale="logit".'
+            )
+        raise InputError(
+            f"{name_row(row)} sums to {totals[row, 0]:g}, so it cannot be normalised. Correct or remove the "
+            "row."
+        )
+    return np.ascontiguousarray(values / totals)
 
 
 def as_logits(values: FloatArray, name_row: RowNamer) -> FloatArray:

@@ -11,6 +11,7 @@ from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevale
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inference.effects import error_correlation
+from geostat.inputs.cautions import percent_caution, winners_score_caution
 from geostat.inputs.columns import Schema
 from geostat.inputs.labels import encode_labels
 from geostat.inputs.options import check_choice
@@ -150,9 +151,11 @@ def read_sample(
         raise InputError(NO_ROWS)
     codes = encode_labels(vectors["labels"], scores.schema, name_row)
     design, caution = read_design(codes, vectors, prevalence, scores)
-    if caution:
-        warn(caution)
-    return Sample(scores, design, kept, caution)
+    found = (caution, winners_score_caution(scores, codes, scale), percent_caution(scores, scale))
+    cautions = [text for text in found if text]
+    for text in cautions:
+        warn(text)
+    return Sample(scores, design, kept, " ".join(cautions) or None)
 
 
 def for_inference(sample: Sample) -> Sample:

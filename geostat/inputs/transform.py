@@ -1,6 +1,7 @@
 """From probabilities or logits to finite logarithms."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -20,15 +21,21 @@ class LogTransform:
 
     With ``zeros_only``, positive values are left as they are, and a zero becomes the smaller of the
     floor and half its row's smallest positive value, so that it stays the least of its row.
+
+    Percentages and unnormalized scores are probabilities by the time that they get here, so ``scale`` becomes
+    ``"probability"`` or ``"logit"``, and ``input_scale`` keeps what the user gave.
     """
 
     scale: str = "probability"
     floor: float | None = None
     zeros_only: bool = False
     smoothing: float = 0.0
+    input_scale: str = ""
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, SCALES)
+        object.__setattr__(self, "input_scale", self.input_scale or self.scale)
+        object.__setattr__(self, "scale", "logit" if self.scale == "logit" else "probability")
         check_fraction("smoothing", self.smoothing, allow_zero=True)
         if self.floor is not None:
             check_fraction("floor", self.floor, below=0.5)
@@ -79,6 +86,11 @@ def lower_limits(values: FloatArray) -> FloatArray:
 
 
 def softmax(logits: FloatArray) -> FloatArray:
+    if len(logits) > 100 and logits.shape[1] < 8:
+        # A few long columns are several times as fast as many short rows, and add up in the same order.
+        weights = np.exp(logits - reduce(np.maximum, logits.T)[:, None])
+        weights /= reduce(np.add, weights.T)[:, None]
+        return np.asarray(weights)
     top = max(logits.tolist()[0]) if len(logits) == 1 else logits.max(axis=1, keepdims=True)
     weights = np.exp(logits - top)
     weights /= np.add.reduce(weights, axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """Labels, weights and groups, each checked and lined up with the rows of scores."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from geostat._types import BoolArray, Data, FloatArray, IntArray
 from geostat.exceptions import InputError
+from geostat.inputs.containers import as_array, column_names, table_column
 from geostat.inputs.probabilities import RowNamer
 from geostat.inputs.scores import Scores
 
@@ -72,14 +74,19 @@ def _alignment(own: Data, target: Data, name: str, target_is_scores: bool) -> In
 def _as_vector(data: Data, name: str) -> Data:
     if np.ma.isMaskedArray(data):
         data = np.where(np.ma.getmaskarray(data), np.array(None), np.ma.getdata(data))
-    elif isinstance(data, list | tuple):
-        # NumPy would turn a NaN among strings into the text "nan".
-        dtype = object if name == "groups" else None
-        data = pd.Series(data, dtype=dtype).to_numpy() if data and np.ndim(data[0]) == 0 else data
-    vector = np.asarray(data.to_numpy() if hasattr(data, "to_numpy") else data)
-    if name == "groups" and vector.dtype.kind == "f" and hasattr(data, "to_list"):
-        # One missing value turns whole numbers into floats, which would merge long identifiers.
-        vector = np.array(data.to_list(), dtype=object)
+    if name == "labels" and isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
+        return pd.Categorical(data)
+    if isinstance(data, Mapping):
+        raise InputError(f"The {name} are a dict. Pass a list, array or column, in the order of the rows.")
+    if (names := column_names(data)) is not None and len(names) == 1:
+        data = table_column(data, 0)
+    vector = as_array(data)
+    if vector.dtype == object and vector.ndim == 1 and len(vector) and np.ndim(vector[0]):
+        vector = np.array(vector.tolist(), dtype=object)
+        vector = vector if vector.ndim > 1 else np.empty((len(vector), 0))
+    elif isinstance(data, list | tuple) and name != "groups" and not pd.isna(vector).any():
+        # Ids stay as they are: beside one float, long ones would merge.
+        vector = pd.Series(vector.tolist()).to_numpy()
     if vector.ndim == 2 and vector.shape[1] == 1:
         return vector[:, 0]
     if vector.ndim != 1:

@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from statsmodels.base.model import LikelihoodModel
 
+from geostat._process_state import blas_threads
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.estimation.estimator import Specification, check_dense_limit, estimate
-from geostat.estimation.objective import Need, Sums, blas_threads
+from geostat.estimation.objective import Need, Sums
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import InputError, warn
+from geostat.inputs.containers import as_pandas_table, column_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import read_sample
 from geostat.model.findings import check_fit_is_possible
@@ -125,6 +127,8 @@ class GeometricCalibrationModel(LikelihoodModel):
         The terms are column names, in backticks if they hold ``+`` or ``~``. The weights and
         ``groups`` may be column names too.
         """
+        if column_names(data) is not None and hasattr(type(data), "column_names"):
+            data = as_pandas_table(data)
         label, columns = parse_formula(formula, data)
         freq_weights, sampling_weights, groups = (
             data[find_column(value, data)] if isinstance(value, str) else value
@@ -250,7 +254,8 @@ class GeometricCalibrationModel(LikelihoodModel):
         >>> len(results.params), results.effective_parameters < 15
         (90, True)
         """
-        return fit_regularized(self, self._source, progress=progress)
+        with blas_threads(len(self.classes)):
+            return fit_regularized(self, self._source, progress=progress)
 
     def loglike(self, params: Data) -> float:
         """The log-likelihood, without the penalty."""

@@ -76,7 +76,7 @@ class Source(ABC):
         """``probs`` checked against the model's columns, or with None, the model's own rows."""
         if probs is None:
             raise InputError("This model's rows are not in memory. Pass the probabilities to predict for.")
-        return read_scores(probs, classes=self.schema, scale=self.transform.scale)
+        return read_scores(probs, classes=self.schema, scale=self.transform.input_scale)
 
     def predict(self, calibrator: Calibrator, probs: Data) -> Data:
         scores = self.scores(probs)

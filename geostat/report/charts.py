@@ -1,7 +1,6 @@
 """Rows of plots as SVG, drawn without pyplot and regardless of the user's style."""
 
 import io
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._extras import require
+from geostat._process_state import MATPLOTLIB_LOCK, ignoring
 from geostat.exceptions import CalibrationWarning
 from geostat.inference.interval import Interval
 from geostat.inputs.sample import Sample
@@ -30,9 +30,12 @@ def chart(caption: str, *panels: Draw, across: int = 2, height: float = 2.9) -> 
     lines = -(-len(panels) // across)
     # Text stays text, so that the viewer's fonts can supply scripts that matplotlib's lacks.
     settings = {"svg.fonttype": "none", "svg.hashsalt": "geostat"}
-    with style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        warnings.simplefilter("ignore", CalibrationWarning)  # The first page carries them.
+    with (
+        MATPLOTLIB_LOCK,
+        style.context(["default", settings]),
+        ignoring(UserWarning, "Glyph .* missing from|Matplotlib currently does not support"),
+        ignoring(CalibrationWarning),  # The first page carries them.
+    ):
         figure = Figure(figsize=(_WIDTH, height * lines), layout="constrained")
         for place, draw in enumerate(panels, 1):
             draw(ax=figure.add_subplot(lines, across, place))

@@ -21,8 +21,10 @@ from geostat.deferral import NeutralZone
 from geostat.deferral.base import DecisionRule
 from geostat.deferral.fitting import Alpha
 from geostat.exceptions import InputError
-from geostat.files.predictions import Names, Roles
-from geostat.files.reading import read_sheet
+from geostat.files.limits import STUDYING
+from geostat.files.naming import Names
+from geostat.files.predictions import Roles, with_labels
+from geostat.files.reading import read_sheet, sheet_of_frame
 from geostat.files.sheet import Sheet
 from geostat.files.writing import check_not_an_input
 from geostat.inputs.options import check_choice, check_count, check_fraction, check_positive
@@ -125,6 +127,7 @@ def validate(
     shares: Sequence[float] | None = None,
     groups: str | None = None,
     ids: str | None = None,
+    labels: Data = None,
     subgroups: Names = (),
     alpha: Alpha | None = None,
     delta: float | None = None,
@@ -163,6 +166,8 @@ def validate(
         certifies, or failing that, fits. With none to certify, nothing is deferred.
     groups, ids, subgroups, freq_weights, sampling_weights
         Columns. A group or an id in two parts is refused.
+    labels
+        A second table or path, which holds the labels and is joined by ``ids``.
     prevalence
         Each class's share of the population, if rows were sampled by class.
     alpha, delta, estimand
@@ -200,7 +205,7 @@ def validate(
         }
         unusable |= {"classes": classes, "raw": raw or None} if given is not None else {}
         _refuse(unusable, "when nothing is fitted" if given is None else "with a saved calibrator")
-    sheets = _sheets(data, is_assessing)
+    sheets = _sheets(data, is_assessing, progress)
     if len(sheets) > 1 or split is not None:
         _refuse({"shares": shares, "split": split if len(sheets) > 1 else None}, "when the parts are given")
     scale = _scale(given, scale)
@@ -257,6 +262,8 @@ def validate(
             {"alpha": alpha, "estimand": None if settings.estimand == "row" else "group"},
             "with the plan's own rule",
         )
+    second = None if labels is None else _sheet(labels, "the labels table", progress)
+    sheets = {name: with_labels(sheet, second, ids, roles) for name, sheet in sheets.items()}
     division = divide(sheets, roles, known, wanted, split, shares or _SHARES, settings.seed)
     with tqdm(total=5, desc="Validating", delay=1, leave=False, disable=not progress) as bar:
 
@@ -269,6 +276,10 @@ def validate(
         study = run_study(division, agreed, settings, given, saved, copies, is_assessing, announce)
         announce("measuring")
         return Report(study, _inputs(sheets, agreed, calibrator))
+
+
+def sheets_of(report: Report) -> list[Sheet]:
+    return list(report._study.division.sheets.values())
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, has_calibrator: bool) -> None:
@@ -317,19 +328,22 @@ def _refuse(options: Mapping[str, object], reason: str) -> None:
             raise InputError(f"{name}{'=' * name.isidentifier()} has no use {reason}. Leave it out.")
 
 
-def _sheets(data: Data, is_assessing: bool) -> dict[str, Sheet]:
-    def read(table: Data, name: str) -> Sheet:
-        if isinstance(table, Sheet):
-            return table
-        return read_sheet(table) if isinstance(table, str | os.PathLike) else Sheet.of_frame(table, name)
+def _sheet(table: Data, name: str, progress: bool) -> Sheet:
+    if not isinstance(table, Sheet):
+        table = read_sheet(table) if isinstance(table, str | os.PathLike) else sheet_of_frame(table, name)
+    sheet: Sheet = table
+    sheet.footprint, sheet.shows_progress = STUDYING, progress
+    return sheet
 
+
+def _sheets(data: Data, is_assessing: bool, progress: bool) -> dict[str, Sheet]:
     if not isinstance(data, Mapping):
-        return {"data": read(data, "the table")}
+        return {"data": _sheet(data, "the table", progress)}
     if is_assessing or set(data) != set(PARTS):
         raise InputError(
             "Pass one table; or to fit a calibrator, one for each of 'fit', 'certify' and 'test'."
         )
-    return {name: read(data[name], f"the {name} table") for name in PARTS}
+    return {name: _sheet(data[name], f"the {name} table", progress) for name in PARTS}
 
 
 def _check(settings: Settings, plan: Plan) -> None:
@@ -349,6 +363,5 @@ def _check(settings: Settings, plan: Plan) -> None:
 
 def _inputs(sheets: Mapping[str, Sheet], plan: Plan, calibrator: Any) -> list[Path | None]:
     saved = Path(calibrator) if isinstance(calibrator, str | os.PathLike) else None
-    return [
-        path and path.resolve() for path in (*(sheet.path for sheet in sheets.values()), plan.path, saved)
-    ]
+    tables = [table.path for sheet in sheets.values() for table in sheet.inputs.values()]
+    return [path and path.resolve() for path in (*tables, plan.path, saved)]

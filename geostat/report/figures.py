@@ -39,7 +39,7 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "plan": None if study.plan.name is None else study.plan.entries,
         "classes": test.final.sample.classes,
         "cases": {
-            "read": sum(len(sheet.cells) for sheet in division.sheets.values()),
+            "read": sum(sheet.n_rows for sheet in division.sheets.values()),
             "dropped": division.dropped,
             "unused": division.unused,
             "parts": account,

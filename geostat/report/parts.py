@@ -1,7 +1,7 @@
 """The rows that fit, certify and test, and the proof that they are apart."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -9,10 +9,12 @@ import pandas as pd
 
 from geostat._types import IntArray
 from geostat.exceptions import InputError
-from geostat.files.predictions import Roles, columns_read, identifiers, read_predictions
-from geostat.files.sheet import Sheet, loose
+from geostat.files.labels import identifiers
+from geostat.files.predictions import Roles, read_predictions
+from geostat.files.sheet import Sheet
 from geostat.inputs.columns import Schema, list_names
 from geostat.inputs.copies import copies_caution
+from geostat.inputs.naming import loose
 from geostat.inputs.sample import Sample
 from geostat.splitting import as_cases, split_by_group
 
@@ -21,7 +23,7 @@ PARTS = ("fit", "certify", "test")
 
 @dataclass(frozen=True)
 class Part:
-    """``sample`` is indexed by the lines of ``sheet``."""
+    """``sample`` is indexed by position among the rows of ``sheet``."""
 
     sheet: Sheet
     sample: Sample
@@ -29,13 +31,10 @@ class Part:
     @property
     def rows(self) -> IntArray:
         """Positions among the sheet's rows, from 0."""
-        return np.asarray(self.sheet.cells.index.get_indexer(self.sample.scores.index))
+        return np.asarray(self.sample.scores.index)
 
     def keys(self, column: str) -> pd.Series:
-        rows = np.unique(self.rows)
-        return identifiers(
-            replace(self.sheet, cells=self.sheet.cells.iloc[rows]), self.sheet.find(column), False
-        )
+        return identifiers(self.sheet, self.sheet.find(column), False, np.unique(self.rows))
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,11 @@ class Division:
     method: str
     dropped: int
     cautions: Sequence[str]
-    columns: Mapping[str, str]
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """What each column was read as."""
+        return next(iter(self.sheets.values())).read_as
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -73,7 +76,6 @@ def divide(
     shares: Sequence[float],
     seed: int,
 ) -> Division:
-    columns = columns_read(next(iter(sheets.values())), roles, known)
     if len(sheets) > 1:
         parts = {}
         for name, sheet in sheets.items():
@@ -83,9 +85,7 @@ def divide(
             raise InputError("Two parts are the same table. Each part needs its own cases.")
         dropped = sum(part.sample.n_dropped for part in parts.values())
         cautions = [caution for part in parts.values() if (caution := part.sample.caution)][:1]
-        return Division(
-            parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions, columns
-        )
+        return Division(parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions)
     (sheet,) = sheets.values()
     sample = read_predictions(sheet, roles, known)
     dropped, cautions = sample.n_dropped, [sample.caution] if sample.caution else []
@@ -110,7 +110,7 @@ def divide(
         for k, name in enumerate(PARTS)
         if k in place
     }
-    return Division(parts, wanted, sheets, method, dropped, cautions, columns)
+    return Division(parts, wanted, sheets, method, dropped, cautions)
 
 
 def check_apart(parts: Mapping[str, Part], groups: str | None, ids: str | None) -> None:
@@ -118,16 +118,14 @@ def check_apart(parts: Mapping[str, Part], groups: str | None, ids: str | None) 
     for kind, column in [("group", groups), ("id", ids)]:
         if column is None:
             continue
-        keys = pd.concat({name: part.keys(column) for name, part in parts.items()}, names=["part", "line"])
+        keys = pd.concat({name: part.keys(column) for name, part in parts.items()}, names=["part", "row"])
         table = keys.rename("key").reset_index()
         spread = table.groupby("key")["part"].transform("nunique") > 1
         if spread.any():
             leaked = table[table["key"] == table["key"][spread].iloc[0]].drop_duplicates("part")
             first = parts[leaked["part"].iloc[0]].sheet
-            name = first.texts(first.find(column)).loc[leaked["line"].iloc[0]]
-            places = (
-                f"{part} ({parts[part].sheet.name}, {first.unit} {line})" for part, line, _ in leaked.values
-            )
+            name = first.texts(first.find(column)).iloc[leaked["row"].iloc[0]]
+            places = (f"{part} ({parts[part].sheet.place(row)})" for part, row, _ in leaked.values)
             remedy = "Keep each in one part" + (
                 "." if kind == "group" else "; if rows share a patient, use groups=."
             )
@@ -167,7 +165,7 @@ def check_copies(division: Division, seen: Sample | None) -> list[str]:
 
 def _read_split(whole: Part, column: str, wanted: Sequence[str]) -> IntArray:
     rows = whole.rows
-    texts = whole.sheet.texts(column).iloc[rows]
+    texts = whole.sheet.texts(column).iloc[rows].astype(object)
     place = pd.Index(PARTS).get_indexer(texts.map({text: loose(text) for text in texts.unique()}))
     if (place < 0).any():
         row = int(np.argmin(place))

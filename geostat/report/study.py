@@ -1,9 +1,8 @@
 """Run the study: every number of the report is computed here, once."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from geostat import comparison, planning
+from geostat._process_state import ignoring
 from geostat._types import BoolArray, FloatArray
 from geostat.calibrators import TemperatureCalibrator
 from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, input_fields, transform_of
@@ -23,7 +23,6 @@ from geostat.exceptions import CalibrationWarning, EstimationError, InputError
 from geostat.files.predictions import read_probabilities
 from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample, for_inference
-from geostat.inputs.scores import read_scores
 from geostat.inputs.transform import LogTransform
 from geostat.metrics.sites import SiteMeasures, measure_sites
 from geostat.model import GeometricCalibrationResults
@@ -143,9 +142,8 @@ def run_study(
     second = _second_model(part, settings)
     announce("fitting")
     results, calibrator, flattery = None, rule.calibrator if rule else as_calibrator(given), {}
-    with warnings.catch_warnings():
-        # The report's first page carries them.
-        warnings.simplefilter("ignore", CalibrationWarning)
+    # The report's first page carries the warnings.
+    with ignoring(CalibrationWarning):
         if "certify" in parts and not settings.triage and "costs" not in plan.entries:
             read_alphas(settings.alpha, sample)
             check_estimand(settings.estimand, sample)
@@ -229,13 +227,8 @@ def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[An
 def _second_model(part: Part, settings: Settings) -> FloatArray | None:
     if settings.second_model is None:
         return None
-    sheet, schema = (
-        replace(part.sheet, cells=part.sheet.cells.iloc[np.unique(part.rows)]),
-        part.sample.scores.schema,
-    )
-    with sheet.located():
-        given = read_probabilities(sheet, Schema(schema.classes), settings.second_model, False)
-        values = read_scores(given, classes=Schema(schema.classes), scale=settings.scale).values
+    schema, rows = Schema(part.sample.classes), np.unique(part.rows)
+    values = read_probabilities(part.sheet, schema, settings.second_model, settings.scale, rows)
     return np.asarray(values[np.unique(part.rows, return_inverse=True)[1]])
 
 

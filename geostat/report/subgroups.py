@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from geostat.exceptions import InputError
-from geostat.files.sheet import loose
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.interval import UNDEFINED, without_limits
+from geostat.inputs.naming import loose
 from geostat.report.assessment import Assessment, Intervals
 from geostat.report.parts import Part
 
@@ -42,7 +42,7 @@ class Subgroup:
 
 def read_levels(part: Part, column: str) -> pd.Series:
     """Each test row's level. Spellings that differ only in case or spaces take the most common one."""
-    texts = part.sheet.texts(part.sheet.find(column)).iloc[part.rows].replace("", "(missing)")
+    texts = part.sheet.texts(part.sheet.find(column)).iloc[part.rows].astype(object).replace("", "(missing)")
     counts = texts.value_counts().index
     spelling = {loose(text): text for text in reversed(counts)}
     if len(spelling) > _MOST_LEVELS:

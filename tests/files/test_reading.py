@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from geostat.exceptions import InputError
-from geostat.files import reading
+from geostat.files import limits
+from geostat.files.layout import Layout
 from geostat.files.predictions import Roles, read_predictions
-from geostat.files.reading import Layout, read_sheet
+from geostat.files.reading import read_sheet
 
 CLEAN = "obs,low,mid,high\nlow,0.8,0.1,0.1\nhigh,0.2,0.3,0.5\nmid,0.25,0.5,0.25\nlow,0.6,0.3,0.1\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN))
@@ -66,18 +67,19 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, content, layout):
 @pytest.mark.parametrize(
     ("content", "layout", "message"),
     [
-        (SEMICOLONS, {}, r"Line 1 seems to be separated by ';': pass --delimiter ';', and --decimal ','"),
-        (CLEAN.replace(",", "\t"), {}, "--delimiter tab"),
-        (SEMICOLONS, {"delimiter": ";"}, r"line 2, column 'low' holds '0,8'.*--decimal ','"),
+        (SEMICOLONS, {"delimiter": "|"}, r"Line 1 seems to be separated by ';': pass --delimiter ';'"),
+        (CLEAN.replace(",", "\t"), {"delimiter": ","}, "--delimiter tab"),
+        (SEMICOLONS, {"decimal": "."}, r"line 2, column 'low' holds '0,8'.*--decimal ','"),
+        (SEMICOLONS.replace("0,2;", "0.2;"), {}, r"line 3, column 'low' holds '0.2'.*decimal mark"),
         (CLEAN, {"decimal": ","}, r"line 2.*--decimal '\.'"),
         ("Predictions\n\n" + CLEAN, {}, "header is on line 3, pass --skip-rows 2"),
         ("Predictions,,,\n" + CLEAN, {}, "header is on line 2, pass --skip-rows 1"),
-        (CLEAN + "Total,1.85,1.2,0.95\n", {}, "line 6 sums to 4.00.*--skip-footer 1"),
+        (CLEAN + "Total,1.85,1.2,0.95\n", {}, "line 6 has the label 'Total'.*--skip-footer 1"),
         (CLEAN + "Mean,0.4,0.3,0.3\n", {}, "line 6 has the label 'Mean'.*--skip-footer 1"),
         (CLEAN + ",0.4,0.3,0.3\n", {}, "line 6, column 'obs' is empty.*--skip-footer 1"),
         (CLEAN.replace("0.2,", "#DIV/0!,"), {}, r"line 3, column 'low' holds '#DIV/0!'.*missing="),
         (CLEAN.replace("\nhigh", "\n\nNA"), {}, r"line 4, column 'obs' holds 'NA'"),
-        (CLEAN.replace("0.8", "80%"), {}, "line 2.*percentages"),
+        (CLEAN.replace("0.8", "0_8"), {}, "line 2.*'0_8', which is not a number"),
         (CLEAN[:-9], {}, "line 5 has 2 fields, but the header has 4.*cut short"),
         (CLEAN.replace("high,0.2", '"high,0.2'), {}, "line 3 has a stray or unclosed quotation mark"),
         (CLEAN + CLEAN, {}, "line 6.*header is repeated"),
@@ -142,7 +144,7 @@ def test_zeros_that_a_sheet_pads_an_id_with_are_kept(tmp_path):
     book.active["A1"], book.active["A2"] = "id", 42
     book.active["A2"].number_format = "00000"
     book.save(tmp_path / "p.xlsx")
-    assert read_sheet(tmp_path / "p.xlsx").cells["id"].tolist() == ["00042"]
+    assert read_sheet(tmp_path / "p.xlsx").texts("id").tolist() == ["00042"]
 
 
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet", "p.npz"])
@@ -161,9 +163,7 @@ def test_files_past_the_limits_are_refused_before_they_are_parsed(read, monkeypa
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("sheet.xml", " " * 5000)
 
-    monkeypatch.setattr(reading, "MAX_TEXT_BYTES", 1000)
-    with pytest.raises(InputError, match="the limit is 1,000"):
-        read(CLEAN * 50)
+    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="5,000 bytes when unpacked"):
         read(compressed, "p.xlsx")
 
@@ -209,8 +209,8 @@ def test_one_column_is_the_probability_of_the_class_that_it_can_only_mean(read, 
         ("obs,p_0\n1,0.9\n0,0.2\n", {}, "Say which that is"),
         ("obs,p0\n1,0.9\n0,0.2\n", {"probs": "p0"}, "Say which that is"),
         ("obs,p_not_ill\nill,0.9\nwell,0.2\n", {}, "Say which that is"),
-        ("obs,raw_a,raw_b,new_a,new_b\na,1,0,1,0\nb,0,1,0,1\n", {}, "could be"),
-        ("obs,p_a,p_b,p_c\na,0.995,0,0.005\nb,0,1,0\n", {}, "may or may not be a class"),
+        ("obs,raw_a,raw_b,new_a,new_b\na,.9,.1,.8,.2\nb,.3,.7,.4,.6\n", {}, "could be"),
+        ("obs,p_a,p_b,p_c\na,0.9,0.1,0\nb,0.2,0.8,0\n", {}, "may or may not be a class"),
         ("obs,x,y\n1,0.9,0.1\n2,0.2,0.8\n", {"probs": "x,y"}, "classes="),
         ("obs,p1,p2,p3\n0,1,0,0\n1,0,1,0\n2,0,0,1\n", {"probs": "p1,p2,p3"}, "classes="),
     ],

@@ -24,12 +24,14 @@ def purpose(study: Study) -> list[Block]:
 
 def accounting(study: Study) -> list[Block]:
     division, account, settings = study.division, study.account(), study.settings
-    read = sum(len(sheet.cells) for sheet in division.sheets.values())
+    read = sum(sheet.n_rows for sheet in division.sheets.values())
     text = f"Of {read:,} rows read, {read - division.dropped - division.unused:,} were used, and "
     text += f"{division.dropped:,} dropped for a missing value or a weight of 0."
     text += f" Another {division.unused:,} belong to parts that this assessment does not use." * bool(
         division.unused
     )
+
+    text = " ".join([text, *(remark for sheet in division.sheets.values() for remark in sheet.remarks)])
 
     def line(title: str, values: list[float | None]) -> list[str]:
         return [title, *("–" if value is None else count(value) for value in values)]  # noqa: RUF001
@@ -95,7 +97,7 @@ def _columns(study: Study) -> list[list[str]]:
     if len(rows) > 2 * MOST_CLASSES_SHOWN:
         rows = [*rows[:3], ["…", "report.json lists all"], *rows[-3:]]
     others = [
-        (settings.ids, "the id"),
+        (None if "the id" in study.division.columns.values() else settings.ids, "the id"),
         (settings.second_model, "the second model"),
         *((name, "a subgroup") for name in settings.subgroups),
     ]

@@ -39,12 +39,13 @@ def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
 def provenance_figures(study: Study) -> dict[str, Any]:
     inputs = [
         {
-            "role": role,
-            "name": sheet.name,
-            "sha256": sheet.sha256,
-            "of": "file" if sheet.path else "the frame as CSV",
+            "role": extra or role,
+            "name": table.name,
+            "sha256": table.sha256,
+            "of": "file" if table.source.origin.files else "the frame as CSV",
         }
         for role, sheet in study.division.sheets.items()
+        for extra, table in sheet.inputs.items()
     ]
     if study.plan.name is not None:
         inputs.append(

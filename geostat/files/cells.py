@@ -1,0 +1,92 @@
+"""What the text of a cell means: no value, a number, or a number for each class."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from geostat.inputs.naming import loose
+
+# How R, pandas, databases and spreadsheets write "no value". As a label, a class's name comes first.
+_MISSING = re.compile(
+    r"|na|n/a|nan|<na>|null|none|-|\.|\\n|#n/a|#(div/0|value|ref|num|null)!|#name\?", re.IGNORECASE
+)
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(e[-+]?\d+)?\s*%?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_missing(text: str) -> bool:
+    return _MISSING.fullmatch(text.strip()) is not None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark of most of these numbers. "1,234" may be a thousand, and so says nothing."""
+    marks = [
+        found[1]
+        for text in texts
+        if (found := _FRACTION.fullmatch(text)) is not None and not _THOUSANDS.fullmatch(text)
+    ]
+    return max(".,", key=marks.count) if marks else None
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How numbers are written. ``in_percent``: they are wanted as percentages, so "5%" is 5."""
+
+    decimal: str = "."
+    in_percent: bool = False
+
+    @property
+    def other_mark(self) -> str:
+        return "," if self.decimal == "." else "."
+
+    def parse(self, text: str) -> float | None:
+        """The number; NaN for no value; or None for any other text."""
+        plain = text.strip().replace("\N{MINUS SIGN}", "-")
+        if self.other_mark not in plain and "_" not in plain:
+            plain = plain.replace(",", ".")
+            try:
+                if not plain.endswith("%"):
+                    return float(plain)
+                # An exponent gives the very number that 0.194 does, which 19.4 / 100 is not.
+                digits, _, power = plain[:-1].rstrip().lower().partition("e")
+                return float(f"{digits}e{int(power or 0) - (0 if self.in_percent else 2)}")
+            except ValueError:
+                pass
+        return np.nan if is_missing(text) else {"true": 1.0, "false": 0.0}.get(loose(text))
+
+    def sql(self, text: str) -> str:
+        """``parse`` for the usual cells of a column, and NULL for those that it leaves to ``parse``."""
+        plain = text if self.decimal == "." else f"translate({text}, ',.', '._')"
+        shift = "" if self.in_percent else "e-2"
+        percentage = (
+            f"CASE WHEN suffix({text}, '%') THEN TRY_CAST(rtrim({plain}[:-2]) || '{shift}' AS DOUBLE) END"
+        )
+        number = f"coalesce(TRY_CAST({plain} AS DOUBLE), {percentage})"
+        # DuckDB would read 1_000 as a thousand.
+        return f"CASE WHEN NOT contains({plain}, '_') THEN {number} END"
+
+
+def parse_vector(text: str) -> dict[str, float] | list[float] | None:
+    """The numbers of a list as JSON, NumPy or Spark prints it, or of an object with one for each class."""
+    try:
+        if text.startswith("[") and text.endswith("]"):
+            items = text[1:-1].replace(",", " ").replace("null", "nan").replace("None", "nan")
+            return list(map(float, items.split()))
+        if text.startswith("{"):
+            found = json.loads(text if '"' in text else text.replace("'", '"'))
+            if found.keys() == {"type", "size", "indices", "values"}:
+                return _spark_vector(found["size"], found["indices"], found["values"])
+            return {name: np.nan if value is None else float(value) for name, value in found.items()}
+    except (ValueError, TypeError, IndexError):
+        pass
+    return None
+
+
+def _spark_vector(size: int | None, indices: list[int] | None, values: list[float]) -> list[float]:
+    if indices is None:
+        return list(map(float, values))
+    entries = dict(zip(indices, values, strict=True))
+    return [float(entries.get(place, 0.0)) for place in range(min(size or 0, 100_000))]

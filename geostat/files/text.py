@@ -1,0 +1,105 @@
+"""The bytes of a text file, as the UTF-8 that DuckDB reads."""
+
+import codecs
+import gzip
+import io
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from geostat.exceptions import InputError
+from geostat.files.engine import Scratch, file_literal
+from geostat.files.source import Origin
+
+_SAMPLE_BYTES = 1 << 18
+
+
+class TextFile:
+    """A file is read where it lies, unless it has another encoding, or lines to leave out at its start."""
+
+    def __init__(
+        self, origin: Origin, is_packed: bool, encoding: str | None, skip_rows: int, keeps_mark: bool = True
+    ) -> None:
+        self.name, self.skip_rows, self.encoding = origin.name, skip_rows, encoding or "utf-8"
+        self._path: Path = origin.files[0]
+        self._is_packed = is_packed
+        self._copy: Scratch | None = None
+        try:
+            self.encoding = codecs.lookup(self.encoding).name
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
+        with self._open(self.encoding) as stream:
+            start = stream.read(_SAMPLE_BYTES)
+            if "\0" in start:
+                raise InputError(
+                    f"{self.name} holds null characters. If it is UTF-16, pass --encoding utf-16-le."
+                )
+        self.has_mark = start.startswith("\ufeff")
+        first = next(iter(io.StringIO(start, newline="")), "")
+        self.line_end = first[len(first.rstrip("\r\n")) :] or "\r\n"
+        self.line_bytes = len(start.encode()) / max(start.count(self.line_end[-1]), 1)
+        if self.encoding != "utf-8" or skip_rows or (self.has_mark and not keeps_mark):
+            self._rewrite()
+
+    @property
+    def sql(self) -> str:
+        """The first arguments of DuckDB's readers."""
+        return f"{file_literal(self._path)}, compression = '{'gzip' if self._is_packed else 'uncompressed'}'"
+
+    @contextmanager
+    def lines(self) -> Iterator[IO[str]]:
+        """From the first line that is not skipped."""
+        with self._open("utf-8-sig") as stream:
+            yield stream
+
+    def expected_lines(self) -> int | None:
+        return None if self._is_packed else round(self._path.stat().st_size / max(self.line_bytes, 1))
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        """Reading every byte also finds a packed file that was cut short."""
+        found = False
+        with self._bytes() as stream:
+            while block := stream.read(1 << 20):
+                found = found or b'"' in block
+        return found
+
+    def _rewrite(self) -> None:
+        copy = Scratch("text")
+        with self._open(self.encoding) as stream, copy.path.open("w", encoding="utf-8", newline="") as out:
+            stream.read(int(self.has_mark))
+            for _ in zip(range(self.skip_rows), stream, strict=False):
+                pass
+            shutil.copyfileobj(stream, out, 1 << 20)
+        self._path, self._is_packed, self._copy = copy.path, False, copy
+
+    @contextmanager
+    def _bytes(self) -> Iterator[Any]:
+        try:
+            with gzip.open(self._path) if self._is_packed else self._path.open("rb") as stream:
+                yield stream
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{self.name} cannot be unpacked ({error}). Save or copy it again.") from None
+
+    @contextmanager
+    def _open(self, encoding: str) -> Iterator[IO[str]]:
+        try:
+            with self._bytes() as raw, io.TextIOWrapper(raw, encoding, newline="") as stream:
+                yield stream
+        except UnicodeError:
+            raise InputError(
+                f"{self.name}, line {self._undecodable_line(encoding)} is not {self.encoding} text. Pass "
+                "--encoding: cp1252 for Excel's plain CSV on Western Windows, or utf-16 for its Unicode text."
+            ) from None
+
+    def _undecodable_line(self, encoding: str) -> int:
+        try:
+            with self._bytes() as raw, io.TextIOWrapper(raw, encoding, "replace", newline="") as stream:
+                return next((number for number, line in enumerate(stream, 1) if "\ufffd" in line), 1)
+        except UnicodeError:
+            return 1

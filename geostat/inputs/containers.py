@@ -1,0 +1,107 @@
+"""Arrow, polars and torch objects as NumPy's and pandas' own, with the values that a plain list would have.
+
+They are known by their methods, so that none of those libraries is imported.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import Data
+from geostat.exceptions import InputError
+
+_PLAIN = {bool, int, float, str, type(None)}
+
+
+def column_names(table: Data) -> list[Any] | None:
+    """None for what is not a table. A table that is not in memory is refused."""
+    if isinstance(table, pd.DataFrame):
+        return list(table.columns)
+    if isinstance(table, Mapping):
+        raise InputError("A dict is not a table. Pass pd.DataFrame(your_dict), or a list with each row.")
+    if hasattr(type(table), "column_names") and hasattr(type(table), "to_pandas"):
+        return list(table.column_names)
+    if not hasattr(type(table), "columns"):
+        return None
+    if not hasattr(type(table), "to_numpy"):
+        raise InputError(
+            "The table is not a pandas, polars or Arrow data frame in memory. Call .collect(), .compute() "
+            "or .to_pandas() on it, or, for data larger than memory, use geostat.integrations.dask."
+        )
+    return list(table.columns)
+
+
+def as_pandas_table(table: Data) -> pd.DataFrame:
+    names = column_names(table)
+    if names is None:
+        raise InputError(
+            f"Expected a data frame or the path of a file, not a {type(table).__name__}. Put the labels "
+            "and the probabilities in one table, and name their columns."
+        )
+    if isinstance(table, pd.DataFrame):
+        return table
+    columns = {place: table_column(table, place) for place in range(len(names))}
+    series = {
+        k: pd.Series(list(own) if own.ndim > 1 else own, dtype=object if own.ndim > 1 else own.dtype)
+        for k, own in columns.items()
+    }
+    return pd.DataFrame(series).set_axis(names, axis=1)
+
+
+def table_column(table: Data, place: int) -> np.ndarray:
+    """A column of an Arrow or polars table."""
+    return as_array(table.column(place) if hasattr(table, "column_names") else table[:, place])
+
+
+def as_array(data: Data) -> np.ndarray:
+    """A column or a tensor. Whole numbers beside a missing value stay whole, and the missing one is None."""
+    if hasattr(type(data), "detach"):
+        return _tensor(data)
+    if hasattr(type(data), "to_pylist"):
+        is_plain = not data.null_count and str(data.type).startswith(
+            ("int", "uint", "float", "double", "bool")
+        )
+        return np.asarray(data if is_plain else _objects(data.to_pylist()))
+    if isinstance(data, pd.Categorical):
+        data = pd.Series(data)
+    if hasattr(type(data), "to_numpy") and hasattr(data, "dtype"):
+        array = np.asarray(data.to_numpy())
+        is_widened = array.dtype.kind == "f" and "float" not in str(data.dtype).lower()
+        return unboxed(_objects(list(data)) if is_widened else array)
+    if isinstance(data, list | tuple):
+        return unboxed(_objects(data))
+    return unboxed(np.asarray(data.to_numpy() if hasattr(type(data), "to_numpy") else data))
+
+
+def unboxed(array: np.ndarray) -> np.ndarray:
+    """Tensors and Arrow scalars among objects are equal to nothing but themselves, so take their values."""
+    if array.dtype != object or array.ndim != 1:
+        return array
+    kinds = set(map(type, array)) - _PLAIN
+    if not any(
+        hasattr(kind, "as_py") or (hasattr(kind, "tolist") and not issubclass(kind, np.generic))
+        for kind in kinds
+    ):
+        return array
+    return _objects([_value(item) for item in array])
+
+
+def _value(item: Any) -> Any:
+    if hasattr(item, "detach"):
+        return _tensor(item).tolist()
+    return item.as_py() if hasattr(item, "as_py") else item.tolist() if hasattr(item, "tolist") else item
+
+
+def _tensor(tensor: Any) -> np.ndarray:
+    try:
+        plain = tensor.detach().cpu()
+        # NumPy has no bfloat16.
+        return np.asarray((plain.double() if plain.is_floating_point() else plain).numpy())
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"The tensor cannot be read ({error}). Pass a dense one that holds data.") from None
+
+
+def _objects(items: Any) -> np.ndarray:
+    return np.fromiter(items, dtype=object, count=len(items))
