@@ -2,16 +2,20 @@
 
 from pathlib import Path
 
-from geostat.proofs import verify_all
+from geostat.proofs import Ledger, theorems, verify_all
 from geostat.proofs.claims import CLAIMS
+from geostat.proofs.kernel import Theorem
+from geostat.proofs.terms import eq
 from geostat.tables import Table, markdown_table
 
 RESULTS = Path(__file__).parent.parent / "docs" / "results"
+EXPLAINED = "[The proof ledger](../ledger.md) explains the verdicts and the two checkers."
+CAPITALS = "X, Y, Z, K and W are bounded random variables, and F_t is all that is known at time t."
 MADE_BY = "Made by `python validation/ledger_page.py`.\n"
 
 
-def pages() -> dict[Path, str]:
-    ledger = verify_all()
+def pages(ledger: Ledger) -> dict[Path, str]:
+    ledger = ledger.recheck()
     if not ledger.passed:
         raise SystemExit(f"{ledger}\n\nNothing was written.")
     rows = [
@@ -20,13 +24,26 @@ def pages() -> dict[Path, str]:
         for name, kind in claim.parameters.items()
     ]
     parameters = markdown_table(Table("", ("Claim", "Parameter", "Meaning", "Default"), rows, text_columns=4))
-    return {
-        RESULTS / "ledger.md": f"{ledger.to_markdown()}\n{MADE_BY}",
-        RESULTS / "ledger-parameters.md": f"{parameters}\n\n{MADE_BY}",
+    texts = {
+        "ledger.md": ["# The ledger", EXPLAINED, ledger.to_markdown().replace("\n### ", "\n## ").strip()],
+        "ledger-theorems.md": ["# Theorems taken on trust", CAPITALS, classical_theorems()],
+        "ledger-parameters.md": ["# The claims' parameters", parameters],
     }
+    return {RESULTS / name: "\n\n".join([*parts, MADE_BY]) for name, parts in texts.items()}
+
+
+def classical_theorems() -> str:
+    """Everything that a chained proof takes on trust, in the form that the kernel uses."""
+    named = [each for each in vars(theorems).values() if isinstance(each, Theorem)]
+    rows = [
+        (each.name, each.goal.text) for each in (*named, theorems.linearity(2), theorems.linearity(2, eq))
+    ]
+    taylor = "Suppose f is smooth; f''(h) <= M for all h. Then f(h) <= f(0) + f'(0)*h + M*h^2/2 for all h."
+    rows.append(("Taylor's theorem", taylor))
+    return markdown_table(Table("", ("Theorem", "As the kernel uses it"), rows, text_columns=2))
 
 
 if __name__ == "__main__":
-    for path, text in pages().items():
+    for path, text in pages(verify_all()).items():
         path.write_text(text, encoding="utf-8")
         print(f"Wrote docs/results/{path.name}")

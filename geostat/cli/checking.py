@@ -139,16 +139,20 @@ def prove(
     values: Annotated[
         list[str] | None, Argument(help="Your own values for it, such as c=7 or constant=1/5.")
     ] = None,
+    recheck: Annotated[
+        bool,
+        Option("--recheck", help="Decide every step again with z3 and python-flint (the extra 'proofs')."),
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Check the method's mathematics symbolically."""
+    """Check the method's mathematics, and geostat's own guarantees, symbolically."""
     if any("=" not in value for value in values or ()):
         raise InputError("Give one claim, and each of your values as name=value, such as c=7.")
     if claim is None:
         ledger = gs.proofs.verify_all()
-        text = str(ledger)
     else:
-        check = gs.proofs.verify(claim, **dict(value.split("=", 1) for value in values or ()))
-        ledger, text = gs.proofs.Ledger([check]), str(check)
-    typer.echo(ledger.to_json() if as_json else text)
+        given = dict(value.split("=", 1) for value in values or ())
+        ledger = gs.proofs.Ledger([gs.proofs.verify(claim, **given)])
+    ledger = ledger.recheck() if recheck else ledger
+    typer.echo(ledger.to_json() if as_json else str(ledger if claim is None else ledger[claim]))
     raise typer.Exit(console.Status.DONE if ledger.passed else console.Status.FAILED)

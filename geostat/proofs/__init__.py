@@ -1,4 +1,4 @@
-"""Exact checks, by sympy, of the mathematical claims behind the method.
+"""Exact checks of the mathematical claims behind the method, and of geostat's own guarantees.
 
 Equations, lemmas and remarks are numbered as in Das, Dasgupta and Dutta, arXiv:2511.20960.
 """
@@ -24,6 +24,11 @@ def verify(id: str, /, **params: object) -> Check:
         Values to change, such as ``c=7`` or ``constant="1/5"``. Numbers may be given as text, and are read
         as exact fractions. An unknown name is refused with a list of those that the claim takes.
 
+    Returns
+    -------
+    Check
+        The statement, its steps and its verdict.
+
     Examples
     --------
     >>> verify("lemma-2", c=7).verdict
@@ -40,6 +45,11 @@ def verify(id: str, /, **params: object) -> Check:
 
 def verify_all() -> Ledger:
     """Check every claim afresh.
+
+    Returns
+    -------
+    Ledger
+        The checks by id. Its ``recheck`` puts them to a second checker.
 
     Examples
     --------

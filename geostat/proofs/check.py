@@ -1,17 +1,20 @@
 """The outcome of checking one claim."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from geostat.exceptions import InputError
-from geostat.proofs.claim import Claim, Derivation
-from geostat.proofs.steps import COUNTEREXAMPLE, KINDS, Step
+from geostat.proofs import second
+from geostat.proofs.claim import Claim, Derivation, Origin, formal_formula, formal_statement
+from geostat.proofs.steps import COUNTEREXAMPLE, KINDS, Step, reach
 from geostat.tables import escape_markdown, printable
 
 WIDTH = 100
 FAILURE = "A failed step was not proved. That alone does not make the statement true or false."
+_JOINED = {"chained": "chained to a formal goal", "in prose": "each is decided, and prose joins them", "": ""}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,7 +24,18 @@ class Check(Derivation):
     Attributes
     ----------
     id, statement, assumptions
-        What was checked, in plain text. ``formula`` holds it in LaTeX.
+        What was checked, in plain text.
+    formula
+        The statement in LaTeX.
+    goals
+        For a chained claim, each part's ``hypotheses`` and ``conclusions``, as sympy relations.
+    origin
+        ``"geostat"`` for one of geostat's own guarantees, and otherwise ``"sources"``.
+    quote
+        The paper's own words, with its mathematics in plain text.
+    finding
+        For a refuted claim: ``"false statement"``, ``"slip in a constant"``, ``"faulty reason"`` or
+        ``"counterexample to an open question"``.
     parameters
         The values used, as text. A parameter left general is absent.
     steps
@@ -29,7 +43,7 @@ class Check(Derivation):
     scope
         How far the steps reach: all c, or the values checked.
     leans_on
-        The classical theorems, and other claims, that join the steps. They are not checked here.
+        The classical theorems, and other claims, that join the steps. The theorems are trusted, not proved.
     correction
         The corrected or sharper statement, if there is one.
     unchecked
@@ -40,13 +54,14 @@ class Check(Derivation):
 
     id: str
     parameters: Mapping[str, str]
+    origin: Origin = "sources"
 
     @property
-    def verdict(self) -> str:
-        """``"holds"``, ``"refuted"`` or ``"cited"``; or ``"failed"`` if any step was not proved."""
+    def verdict(self) -> Literal["holds", "refuted", "cited", "failed"]:
+        """``"holds"``, ``"refuted"`` or ``"cited"``; or ``"failed"`` if a step or a goal was not proved."""
         if not self.steps:
-            return "cited" if self.source else "failed"
-        if not all(step.passed for step in self.steps):
+            return "cited" if self.source and not self.goals else "failed"
+        if not all(step.passed for step in self.steps) or not self._is_its_goals():
             return "failed"
         return "refuted" if any(step.refutes for step in self.steps) else "holds"
 
@@ -60,9 +75,52 @@ class Check(Derivation):
         """The kinds of step that were proved."""
         if self.verdict in ("cited", "failed"):
             failures = sum(not step.passed for step in self.steps)
+            if self.steps and not failures:
+                return "the steps do not reach the statement"
             return "citation" if self.passed else f"{failures} of {len(self.steps)} steps not proved"
         kinds = {COUNTEREXAMPLE if step.refutes else step.kind for step in self.steps}
         return ", ".join(kind for kind in KINDS if kind in kinds)
+
+    @property
+    def joined(self) -> Literal["chained", "in prose", ""]:
+        """``"chained"`` if the kernel leads the steps to a formal goal, or else ``"in prose"``, if any."""
+        return "chained" if self.goals else "in prose" if self.steps else ""
+
+    @property
+    def second_checker(self) -> str:
+        """After ``recheck``: ``"confirmed"``, or how many steps were, such as ``"3 of 5 steps"``."""
+        answers = [step.confirmed for step in self.steps if step.confirmed is not None]
+        if not answers:
+            return ""
+        return "confirmed" if all(answers) and self.passed else f"{sum(answers)} of {len(answers)} steps"
+
+    def recheck(self) -> "Check":
+        """Decide every step again, with z3 and python-flint. It needs the ``proofs`` extra.
+
+        Returns
+        -------
+        Check
+            A copy whose ``second_checker`` has the outcome. It fails if either checker finds a step false.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> gs.proofs.verify("lemma-2").recheck().second_checker
+        'confirmed'
+        """
+        return _settled(replace(self, steps=[second.recheck(step) for step in self.steps]))
+
+    def _is_its_goals(self) -> bool:
+        """Whether the steps reach every goal, and the statement says just that, with no number of its own."""
+        if not self.goals:
+            return all(step.reaches is None for step in self.steps)
+        words = self.statement.removesuffix(formal_statement(self.goals))
+        return (
+            all(reach(self.steps, goal) for goal in self.goals)
+            and words != self.statement
+            and not re.search(r"\d", words)
+            and self.formula == formal_formula(self.goals)
+        )
 
     def __bool__(self) -> bool:
         return self.passed
@@ -100,22 +158,38 @@ def run(claim: Claim, given: Mapping[str, object]) -> Check:
         stop = Step(f"The derivation stopped with {type(error).__name__}: {error}", "error", False)
         derivation = Derivation(statement="The derivation did not finish.", scope="none", steps=[stop])
     parameters = {name: str(value) for name, value in values.items() if value is not None}
-    check = Check(id=claim.id, parameters=parameters, **vars(derivation))
-    # A correction quotes the derivation's own figures, so it falls with it.
-    return check if check.passed else replace(check, correction="")
+    return _settled(Check(id=claim.id, parameters=parameters, origin=claim.origin, **vars(derivation)))
+
+
+def _settled(check: Check) -> Check:
+    """A correction and a finding rest on the derivation, so they fall with it."""
+    return check if check.passed else replace(check, correction="", finding=None)
 
 
 def record(check: Check) -> dict[str, Any]:
     """Everything in a check, as JSON types."""
-    names = ("id", "verdict", "passed", "evidence", "scope", "statement", "correction", "unchecked", "source")
+    names: tuple[str, ...] = (
+        "id",
+        "verdict",
+        "passed",
+        "evidence",
+        "scope",
+        "statement",
+        "correction",
+        "unchecked",
+        "source",
+    )
+    names += ("origin", "joined", "second_checker", "quote", "finding")
     steps = [
         {"text": s.text, "kind": s.kind, "relation": s.as_text(), "refutes": s.refutes, "passed": s.passed}
+        | {"confirmed": s.confirmed}
         for s in check.steps
     ]
     return {name: getattr(check, name) for name in names} | {
         "parameters": dict(check.parameters),
         "assumptions": list(check.assumptions),
         "leans_on": list(check.leans_on),
+        "goals": [goal.text for goal in check.goals],
         "steps": steps,
     }
 
@@ -129,7 +203,10 @@ def closing(check: Check) -> list[tuple[str, str]]:
     """The labelled remarks that follow the steps."""
     remarks = [
         ("Scope", check.scope),
+        ("Steps", _JOINED[check.joined]),
+        ("Second checker", check.second_checker),
         ("Leans on", "; ".join(check.leans_on)),
+        ("Finding", check.finding or ""),
         ("Correction", check.correction),
         ("Not checked", check.unchecked),
         ("Source", check.source),
@@ -143,6 +220,11 @@ def wrap(text: str, first: str, rest: str) -> str:
     )
 
 
+def opening(check: Check) -> list[tuple[str, str]]:
+    """The labelled remarks that follow the statement."""
+    remarks = [("Quoted from the paper", check.quote), ("Assumes", "; ".join(check.assumptions))]
+    return [(label, text) for label, text in remarks if text]
+
+
 def _preamble(check: Check) -> list[tuple[str, str]]:
-    assumed = [("Assumes", "; ".join(check.assumptions))] if check.assumptions else []
-    return [("Statement", check.statement), *assumed]
+    return [("Statement", check.statement), *opening(check)]

@@ -2,10 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any, Literal
 
 from geostat.exceptions import InputError
+from geostat.proofs.goal import Goal
+from geostat.proofs.kernel import Theorem
 from geostat.proofs.parameters import Parameter
 from geostat.proofs.steps import Step
+
+Finding = Literal[
+    "false statement", "slip in a constant", "faulty reason", "counterexample to an open question"
+]
+Origin = Literal["sources", "geostat"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,6 +30,37 @@ class Derivation:
     correction: str = ""
     unchecked: str = ""
     source: str = ""
+    goals: Sequence[Goal] = ()
+    quote: str = ""
+    finding: Finding | None = None
+
+
+def chained(words: str, *theorems: Theorem, also: Sequence[Step] = (), **remarks: Any) -> Derivation:
+    """A claim that is its theorems' goals. ``words`` introduce them, and may hold no number.
+
+    The steps in ``also`` lie outside the chain: they tie it to a formula, or show a constant to be the best.
+    """
+    goals = [theorem.goal for theorem in theorems]
+    return Derivation(
+        statement=f"{words} {formal_statement(goals)}",
+        formula=formal_formula(goals),
+        goals=goals,
+        # A lemma that two theorems share is shown once.
+        steps=[*{id(step): step for theorem in theorems for step in theorem.steps}.values(), *also],
+        leans_on=list(dict.fromkeys(name for theorem in theorems for name in theorem.leans_on)),
+        **remarks,
+    )
+
+
+def formal_statement(goals: Sequence[Goal]) -> str:
+    if len(goals) == 1:
+        return goals[0].text
+    return " ".join(f"({letter}) {goal.text}" for letter, goal in zip(ascii_lowercase, goals, strict=False))
+
+
+def formal_formula(goals: Sequence[Goal]) -> str:
+    lines = r" \\ ".join(line for goal in goals for line in goal.latex)
+    return rf"\begin{{gathered}} {lines} \end{{gathered}}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +68,7 @@ class Claim:
     id: str
     derive: Callable[..., Derivation]
     parameters: Mapping[str, Parameter]
+    origin: Origin = "sources"
 
     def read(self, given: Mapping[str, object]) -> dict[str, object]:
         """The value of every parameter. None asks for the default."""
@@ -45,6 +86,11 @@ class Claim:
 
 def claim(id: str, **parameters: Parameter) -> Callable[[Callable[..., Derivation]], Claim]:
     return lambda derive: Claim(id, derive, parameters)
+
+
+def guarantee(id: str, **parameters: Parameter) -> Callable[[Callable[..., Derivation]], Claim]:
+    """A claim that geostat itself makes."""
+    return lambda derive: Claim(id, derive, parameters, "geostat")
 
 
 def times(constant: object) -> str:

@@ -50,6 +50,21 @@ def is_positive(expr: sp.Expr, *, or_zero: bool = False) -> bool:
     return bool(getattr(expr, wanted) or getattr(sp.factor(_tidy(expr)), wanted))
 
 
+def is_defined(expr: sp.Expr) -> bool:
+    """Whether ``expr`` is a real number for every value that the assumptions on its symbols allow."""
+    return _is_exact(expr) and all(map(_is_in_domain, sp.postorder_traversal(expr)))
+
+
+def can_stand_for(value: sp.Expr, symbol: sp.Symbol) -> bool:
+    """Whether ``value`` is proved to have every property that is assumed of ``symbol``."""
+    proved = {"real": True, "nonnegative": is_positive(value, or_zero=True), "positive": is_positive(value)}
+    like = sp.Dummy(**{name: True for name, holds in proved.items() if holds})
+    return is_defined(value) and all(
+        holds in (getattr(like, f"is_{name}"), getattr(value, f"is_{name}"))
+        for name, holds in symbol.assumptions0.items()
+    )
+
+
 def enclose(constant: sp.Expr) -> tuple[Fraction, Fraction]:
     """Two fractions with the constant between them, by interval arithmetic that rounds outwards."""
     if constant.is_Rational:
@@ -85,6 +100,20 @@ def decimal(constant: sp.Expr, places: int) -> str:
 
 def _is_exact(expr: sp.Expr) -> bool:
     return not expr.has(sp.Float, sp.nan, sp.zoo, sp.oo, -sp.oo)
+
+
+def _is_in_domain(node: sp.Expr) -> bool:
+    if node.is_Atom or isinstance(node, sp.core.function.AppliedUndef):
+        return bool(node.is_real)
+    if node.is_Pow:
+        if node.exp.is_Integer:
+            return bool(node.exp >= 0) or is_positive(node.base) or is_positive(-node.base)
+        return is_positive(node.base, or_zero=is_positive(node.exp))
+    if isinstance(node, sp.log):
+        return is_positive(node.args[0])
+    if isinstance(node, sp.acos | sp.atanh):
+        return is_positive(1 - node.args[0] ** 2, or_zero=isinstance(node, sp.acos))
+    return bool(node.is_Add or node.is_Mul) or isinstance(node, sp.exp | sp.Abs | sp.Max | sp.Min)
 
 
 def _is_rational_function(expr: sp.Expr) -> bool:

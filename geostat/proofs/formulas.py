@@ -1,6 +1,6 @@
 """The method's formulas in symbols. The derivations use these, and tests hold the numerical code to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import sympy as sp
 
@@ -83,6 +83,39 @@ def tail_bound(precision: sp.Expr, n: sp.Expr, proxy: sp.Expr) -> sp.Expr:
 def sample_size(precision: sp.Expr, delta: sp.Expr, proxy: sp.Expr) -> sp.Expr:
     """Before it is rounded up."""
     return 2 * proxy * sp.log(2 / delta) / precision**2
+
+
+def binomial_cdf(events: int, n: int, rate: sp.Expr) -> sp.Expr:
+    return sum(sp.binomial(n, each) * rate**each * (1 - rate) ** (n - each) for each in range(events + 1))
+
+
+def beta_tail(events: int, n: int, rate: sp.Expr) -> sp.Expr:
+    """The chance that a Beta(events + 1, n - events) variable is above ``rate``, for events < n."""
+    u = sp.Dummy()
+    area = sp.Poly(u**events * (1 - u) ** (n - events - 1), u).integrate().as_expr()
+    return 1 - area.subs(u, rate) / area.subs(u, 1)
+
+
+def shifted_intercept(b: sp.Expr, source: Sequence[sp.Expr], target: Sequence[sp.Expr]) -> sp.Expr:
+    """Under new class shares. Each pair holds the share of a class, then that of the reference."""
+    return b + sp.log(target[0] / source[0]) - sp.log(target[1] / source[1])
+
+
+def threshold_odds(threshold: sp.Expr) -> sp.Expr:
+    """What a false positive costs, in missed events, to someone who acts from this risk on."""
+    return threshold / (1 - threshold)
+
+
+def net_benefit(true_positives: sp.Expr, false_positives: sp.Expr, threshold: sp.Expr) -> sp.Expr:
+    return true_positives - threshold_odds(threshold) * false_positives
+
+
+def shiryaev_roberts(previous: sp.Expr, factor: sp.Expr) -> sp.Expr:
+    return (previous + 1) * factor
+
+
+def alarm_level(horizon: sp.Expr, delta: sp.Expr) -> sp.Expr:
+    return horizon / delta
 
 
 # The functions below factor their arguments, so that sympy can read off the sign and choose the branch.

@@ -3,26 +3,46 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import metadata
 from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from geostat._version import __version__
-from geostat.proofs.check import FAILURE, WIDTH, Check, closing, record, wrap
+from geostat.proofs.check import FAILURE, WIDTH, Check, closing, opening, record, wrap
 from geostat.tables import Table, escape_latex, escape_markdown, markdown_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_HEADER = ("Claim", "Verdict", "Check", "Scope", "Evidence")
+_HEADER = ("Claim", "Verdict", "Check", "Steps", "Scope")
 _LEGEND = (
-    "Holds: sympy decided every step, and the steps are joined by the classical theorems named. "
+    "Holds, chained: a formal goal follows from checked steps and the classical theorems named. "
+    "Holds, in prose: sympy decided every step, but the reasoning that joins them is not checked. "
     "Refuted: it does not hold as printed, and the check is of that finding. Cited: not machine-checked."
 )
+_PLURALS = {
+    "false statement": "false statements",
+    "slip in a constant": "slips in a constant",
+    "faulty reason": "faulty reasons",
+    "counterexample to an open question": "counterexamples to open questions",
+}
 
 
 class Ledger(Mapping[str, Check]):
-    """Checks by the id of their claim. It prints as a table, and shows as mathematics in a notebook."""
+    """Checks by the id of their claim. It prints as a table, and shows as mathematics in a notebook.
+
+    Parameters
+    ----------
+    checks
+        The checks, in the order to show them.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> list(Ledger([gs.proofs.verify("lemma-2"), gs.proofs.verify("remark-4")]))
+    ['lemma-2', 'remark-4']
+    """
 
     def __init__(self, checks: Iterable[Check]) -> None:
         self._checks = {check.id: check for check in checks}
@@ -32,8 +52,36 @@ class Ledger(Mapping[str, Check]):
         """Whether every check ran true, the refutations included."""
         return bool(self._checks) and all(check.passed for check in self.values())
 
+    def recheck(self) -> "Ledger":
+        """Decide every step again, with z3 and python-flint. It needs the ``proofs`` extra.
+
+        Returns
+        -------
+        Ledger
+            A copy that says which claims both checkers confirm. A step that either finds false fails.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> Ledger([gs.proofs.verify("lemma-2")]).recheck()["lemma-2"].second_checker
+        'confirmed'
+        """
+        return Ledger(check.recheck() for check in self.values())
+
     def to_frame(self) -> "pd.DataFrame":
-        """A row of plain text for each claim, indexed by id."""
+        """A row of plain text for each claim.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by id. Each column holds the attribute of ``Check`` that has its name.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> Ledger([gs.proofs.verify("remark-4")]).to_frame().loc["remark-4", "finding"]
+        'slip in a constant'
+        """
         import pandas as pd
 
         rows = [
@@ -47,21 +95,52 @@ class Ledger(Mapping[str, Check]):
                 "leans_on": "; ".join(check.leans_on),
                 "unchecked": check.unchecked,
                 "source": check.source,
+                "origin": check.origin,
+                "joined": check.joined,
+                "second_checker": check.second_checker,
+                "finding": check.finding or "",
+                "quote": check.quote,
             }
             for check in self.values()
         ]
         return pd.DataFrame(rows, index=pd.Index(list(self), name="id"))
 
     def to_json(self) -> str:
-        """Every claim with its steps, and the versions that checked it."""
+        """Every claim with its steps, and the versions that checked it.
+
+        Returns
+        -------
+        str
+            A JSON object with the keys ``passed``, ``versions`` and ``claims``.
+
+        Examples
+        --------
+        >>> import json, geostat as gs
+        >>> json.loads(Ledger([gs.proofs.verify("lemma-2")]).to_json())["claims"][0]["joined"]
+        'chained'
+        """
         claims = [record(check) for check in self.values()]
         versions = {"geostat": __version__, "sympy": sp.__version__}
+        if self._is_rechecked():
+            versions |= {name: metadata.version(name) for name in ("z3-solver", "python-flint")}
         return json.dumps({"passed": self.passed, "versions": versions, "claims": claims}, indent=2)
 
     def to_markdown(self) -> str:
-        """The table of verdicts, then each statement with its correction. It needs no MathJax."""
-        table = Table("", _HEADER, [_row(check) for check in self.values()], text_columns=len(_HEADER))
-        parts = [self._tally(), markdown_table(table), _LEGEND]
+        """The table of verdicts, then each statement with its correction. It needs no MathJax.
+
+        Returns
+        -------
+        str
+            Markdown, with a third-level heading for each claim.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> "### lemma-2: holds" in Ledger([gs.proofs.verify("lemma-2")]).to_markdown()
+        True
+        """
+        header, *rows = self._rows()
+        parts = [self._tally(), markdown_table(Table("", header, rows, text_columns=len(header))), _LEGEND]
         for check in self.values():
             remarks = [f"- **{label}:** {escape_markdown(text)}" for label, text in _remarks(check)]
             parts += [
@@ -72,11 +151,24 @@ class Ledger(Mapping[str, Check]):
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_latex(self) -> str:
-        """A fragment that needs the ``amsmath``, ``longtable`` and ``booktabs`` packages."""
-        columns = "".join(rf"p{{{share}\linewidth}}" for share in (0.18, 0.1, 0.11, 0.21, 0.22))
+        """A fragment that needs the ``amsmath``, ``longtable`` and ``booktabs`` packages.
+
+        Returns
+        -------
+        str
+            The table of verdicts, then each statement with its formula.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> "longtable" in Ledger([gs.proofs.verify("lemma-2")]).to_latex()
+        True
+        """
+        shares = (0.16, 0.15, 0.09, 0.09, 0.18, 0.12) if self._is_rechecked() else (0.18, 0.2, 0.1, 0.1, 0.24)
+        columns = "".join(rf"p{{{share}\linewidth}}" for share in shares)
         head, *rows = (
             " & ".join(rf"\raggedright {escape_latex(cell)}" for cell in row) + r" \tabularnewline"
-            for row in [_HEADER, *map(_row, self.values())]
+            for row in self._rows()
         )
         lines = [self._tally(), "", rf"\begin{{longtable}}{{{columns}}}", r"\toprule", head, r"\midrule"]
         lines += [r"\endhead", *rows, r"\bottomrule", r"\end{longtable}", "", _LEGEND]
@@ -100,41 +192,84 @@ class Ledger(Mapping[str, Check]):
 
     def __repr__(self) -> str:
         head, *rows = (
-            wrap(scope, f"{id:<25}{verdict:<9}{outcome:<9}", " " * 43)
-            for id, verdict, outcome, scope, _ in [_HEADER, *map(_row, self.values())]
+            wrap(scope, lead, " " * len(lead))
+            for id, verdict, outcome, joined, scope, *second in self._rows()
+            for lead in [
+                f"{id:<25}{verdict.partition(':')[0]:<9}{outcome:<8}{joined:<10}"
+                + "".join(f"{cell:<16}" for cell in second)
+            ]
         )
         lines = ["Proof ledger", "=" * WIDTH, head, "-" * WIDTH, *rows, "", wrap(_LEGEND, "", "")]
         for check in self.values():
             if check.verdict == "refuted":
-                lines += ["", check.id, wrap(check.statement, "  Printed:   ", " " * 13)]
-                lines.append(wrap(check.correction, "  Corrected: ", " " * 13))
+                lines += ["", f"{check.id}: {check.finding}"]
+                texts = {"Quoted:": check.quote, "Checked:": check.statement, "Corrected:": check.correction}
+                lines += [wrap(text, f"  {label:<11}", " " * 13) for label, text in texts.items()]
         for check in self.values():
             if not check.passed:
                 lines += ["", f"{check.id} FAILED"]
                 lines += [wrap(step.caption, "  - ", "    ") for step in check.steps if not step.passed]
-        return "\n".join([*lines, "", self._tally()])
+        return "\n".join([*lines, "", wrap(self._tally(), "", "")])
 
     def _repr_markdown_(self) -> str:
-        lines = ["| Claim | Verdict | Check | Statement | Scope | Correction |", "| :-- " * 6 + "|"]
+        lines = ["| Claim | Verdict | Check | Steps | Statement | Scope | Correction |", "| :-- " * 7 + "|"]
         for check in self.values():
-            id, verdict, outcome, scope, _ = map(escape_markdown, _row(check))
+            *cells, scope = map(escape_markdown, _row(check))
             statement = f"${check.formula}$" if check.formula else escape_markdown(check.statement)
-            correction = escape_markdown(check.correction)
-            lines.append(f"| {id} | {verdict} | {outcome} | {statement} | {scope} | {correction} |")
+            lines.append(f"| {' | '.join([*cells, statement, scope, escape_markdown(check.correction)])} |")
         return "\n\n".join([f"**{self._tally()}**", "\n".join(lines), _LEGEND])
+
+    def _is_rechecked(self) -> bool:
+        return any(check.second_checker for check in self.values())
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        """The table of verdicts, under its header."""
+        if not self._is_rechecked():
+            return [_HEADER, *map(_row, self.values())]
+        return [
+            (*_HEADER, "Second checker"),
+            *((*_row(check), check.second_checker) for check in self.values()),
+        ]
 
     def _tally(self) -> str:
         n = Counter(check.verdict for check in self.values())
-        outcome = f"{n['failed']} FAILED. {FAILURE}" if n["failed"] else "No check failed."
-        return f"{len(self)} claims: {n['holds']} hold, {n['refuted']} refuted, {n['cited']} cited. {outcome}"
+        held = [check for check in self.values() if check.verdict == "holds"]
+        parts = [f"{len(self)} claims: {n['holds']} hold, {n['refuted']} refuted, {n['cited']} cited."]
+        if held:
+            chained = sum(check.joined == "chained" for check in held)
+            own = sum(check.origin == "geostat" for check in held)
+            parts.append(
+                f"Of those that hold, {chained} chained to a formal goal and {len(held) - chained} joined in "
+                f"prose; {own} of geostat's own."
+            )
+        if n["refuted"]:
+            kinds = Counter[str](check.finding for check in self.values() if check.finding)
+            found = [
+                f"{kinds[one]} {one if kinds[one] == 1 else many}"
+                for one, many in _PLURALS.items()
+                if kinds[one]
+            ]
+            parts.append(f"Refuted: {', '.join(found)}.")
+        if self._is_rechecked():
+            both = sum(check.second_checker == "confirmed" for check in self.values())
+            parts.append(f"Both checkers confirm every step of {both}.")
+        parts.append(f"{n['failed']} FAILED. {FAILURE}" if n["failed"] else "No check failed.")
+        return " ".join(parts)
 
 
-def _row(check: Check) -> tuple[str, str, str, str, str]:
+def _row(check: Check) -> tuple[str, ...]:
     outcome = {"cited": "none", "failed": "FAILED"}.get(check.verdict, "passed")
-    return check.id, check.verdict, outcome, check.scope, check.evidence
+    verdict = f"{check.verdict}: {check.finding}" if check.finding else check.verdict
+    return check.id, verdict, outcome, check.joined, check.scope
 
 
 def _remarks(check: Check) -> list[tuple[str, str]]:
-    assumed = [("Assumes", "; ".join(check.assumptions))] if check.assumptions else []
     failures = [("Failed step", step.caption) for step in check.steps if not step.passed]
-    return [*assumed, *failures, *(remark for remark in closing(check) if remark[0] != "Scope")]
+    evidence = [("Evidence", check.evidence)] * bool(check.steps)
+    in_the_table = ("Scope", "Steps", "Second checker", "Finding")
+    return [
+        *opening(check),
+        *failures,
+        *evidence,
+        *(each for each in closing(check) if each[0] not in in_the_table),
+    ]

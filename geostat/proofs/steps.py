@@ -1,26 +1,47 @@
-"""The steps that derivations are made of. Each is decided as it is built, and fails unless it is proved."""
+"""The record of a step, and the steps that stand alone. Each is decided as it is built, or else fails."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
 
-from geostat.proofs import exact
+from geostat.proofs import exact, limits, notation
+from geostat.proofs.goal import Goal
 
 IDENTITY, SQUARES, SIGN, LIMIT = "identity", "sum of squares", "sign", "limit"
 ARITHMETIC, ENCLOSURE, COUNTEREXAMPLE = "exact arithmetic", "interval arithmetic", "counterexample"
-KINDS = (COUNTEREXAMPLE, IDENTITY, SQUARES, SIGN, LIMIT, ARITHMETIC, ENCLOSURE)
+CERTIFICATE, INDUCTION, THEOREM, GOAL, NOTATION = "certificate", "induction", "theorem", "goal", "notation"
+KINDS = (
+    COUNTEREXAMPLE,
+    INDUCTION,
+    CERTIFICATE,
+    THEOREM,
+    IDENTITY,
+    SQUARES,
+    SIGN,
+    LIMIT,
+    ARITHMETIC,
+    ENCLOSURE,
+)
 
-_LATEX_RELATIONS = {"=": "=", ">=": r"\ge", ">": ">", "!=": r"\ne", "~": r"\approx"}
 _LONGEST_SHOWN = 150
+
+
+@dataclass(frozen=True)
+class Implication:
+    """What a step decided, without its certificate, so that another checker can decide it again."""
+
+    premises: tuple[sp.Rel, ...]
+    conclusion: sp.Rel
 
 
 @dataclass(frozen=True, repr=False)
 class Step:
     """One relation, ``left relation right``, and whether it was proved.
 
-    ``refutes`` marks the step that contradicts the claim.
+    ``refutes`` marks the step that contradicts the claim, and ``reaches`` the one that closes a goal.
+    ``confirmed`` is the second checker's answer, and None if it was not asked or had nothing to decide.
     """
 
     text: str
@@ -30,6 +51,9 @@ class Step:
     relation: str = "="
     right: Any = None
     refutes: bool = False
+    implications: Sequence[Implication] = ()
+    reaches: Goal | None = None
+    confirmed: bool | None = None
 
     def __post_init__(self) -> None:
         # Floats can cancel between the sides, out of sight of the test on their difference.
@@ -42,9 +66,9 @@ class Step:
 
     def as_text(self) -> str:
         """The relation in plain text, or nothing if it is too long to read."""
-        if self.left is None:
+        if self.left is None or any(map(_is_huge, (self.left, self.right))):
             return ""
-        left, right = _plain(self.left), _plain(self.right)
+        left, right = notation.plain(self.left), notation.plain(self.right)
         text = f"both sides are {left}" if self._is_evaluated() else f"{left} {self.relation} {right}"
         return text if len(text) <= _LONGEST_SHOWN else ""
 
@@ -52,10 +76,10 @@ class Step:
         """The relation as mathematics, or nothing if it is too long to read."""
         if not self.as_text():
             return ""
-        left, right = (side if isinstance(side, str) else sp.latex(side) for side in (self.left, self.right))
+        left, right = notation.latex(self.left), notation.latex(self.right)
         if self._is_evaluated():
             return rf"\text{{both sides are }} {left}"
-        return f"{left} {_LATEX_RELATIONS[self.relation]} {right}"
+        return f"{left} {notation.LATEX_RELATIONS[self.relation]} {right}"
 
     def _is_evaluated(self) -> bool:
         """Whether sympy reduced the two sides to one expression as it built them."""
@@ -65,62 +89,101 @@ class Step:
         return f"<Step {'ok' if self.passed else 'FAILED'}: {self.text}>"
 
 
+def reach(steps: Sequence[Step], goal: Goal) -> bool:
+    """Whether every step passed, and one of them closed this very goal."""
+    return all(step.passed for step in steps) and any(step.reaches == goal for step in steps)
+
+
+def shown(
+    text: str,
+    kind: str,
+    relation: sp.Rel | None,
+    fault: str = "",
+    implications: Sequence[Implication] = (),
+    reaches: Goal | None = None,
+) -> Step:
+    """The record of a step that the kernel decided."""
+    sides = () if relation is None else (relation.lhs, notation.operator(relation), relation.rhs)
+    step = Step(f"{text} Not proved: {fault}." if fault else text, kind, not fault, *sides)
+    return replace(step, implications=tuple(dict.fromkeys(implications)), reaches=reaches)
+
+
 def equal(text: str, left: Any, right: Any) -> Step:
-    """``left - right`` reduces to zero. Matrices and lists are compared entry by entry."""
+    """Both sides are defined, and ``left - right`` reduces to zero. Matrices and lists go entry by entry."""
     left, right = _expression(left), _expression(right)
     gap = left - right
     entries = list(gap) if isinstance(gap, sp.MatrixBase) else [gap]
     kind = IDENTITY if left.free_symbols or right.free_symbols else ARITHMETIC
-    return Step(text, kind, bool(entries) and all(map(exact.is_zero, entries)), left, "=", right)
+    sides = [*left, *right] if isinstance(gap, sp.MatrixBase) else [left, right]
+    passed = bool(entries) and _are_defined(*sides) and all(map(exact.is_zero, entries))
+    return _step(text, kind, passed, left, "=", right)
 
 
 def at_least(text: str, left: Any, right: Any = 0) -> Step:
     left, right = _expression(left), _expression(right)
-    gap = left - right
-    return Step(text, _kind_of_sign(left, right), exact.is_positive(gap, or_zero=True), left, ">=", right)
+    passed = _are_defined(left, right) and exact.is_positive(left - right, or_zero=True)
+    return _step(text, _kind_of_sign(left, right), passed, left, ">=", right)
 
 
 def greater(text: str, left: Any, right: Any = 0) -> Step:
     left, right = _expression(left), _expression(right)
-    return Step(text, _kind_of_sign(left, right), exact.is_positive(left - right), left, ">", right)
+    passed = _are_defined(left, right) and exact.is_positive(left - right)
+    return _step(text, _kind_of_sign(left, right), passed, left, ">", right)
 
 
 def different(text: str, left: Any, right: Any) -> Step:
     left, right = _expression(left), _expression(right)
     apart = exact.is_positive(left - right) or exact.is_positive(right - left)
-    return Step(text, _kind_of_sign(left, right), apart, left, "!=", right)
+    return _step(text, _kind_of_sign(left, right), _are_defined(left, right) and apart, left, "!=", right)
 
 
 def sum_of_squares(
-    text: str, value: sp.Expr, certificate: sp.Expr, where: Mapping[sp.Symbol, sp.Expr] | None = None
+    text: str, value: Any, certificate: Any, where: Mapping[sp.Symbol, Any] | None = None
 ) -> Step:
     """``value`` equals a ``certificate`` that is nonnegative term by term.
 
-    ``where`` spells out the certificate's nonnegative symbols. Each must stand for a quantity that an
-    assumption or an earlier step makes nonnegative.
+    ``where`` spells out symbols of the certificate. Each value must be proved to have its symbol's sign.
     """
-    same = exact.is_zero(value - certificate.xreplace(dict(where or {})))
-    return Step(text, SQUARES, same and bool(certificate.is_nonnegative), value, "=", certificate)
+    value, certificate = _expression(value), _expression(certificate)
+    meanings = {symbol: _expression(meaning) for symbol, meaning in (where or {}).items()}
+    spelled = certificate.xreplace(meanings)
+    passed = (
+        all(exact.can_stand_for(meaning, symbol) for symbol, meaning in meanings.items())
+        and _are_defined(value, spelled)
+        and exact.is_zero(value - spelled)
+        and bool(certificate.is_nonnegative)
+    )
+    implications = (_implication(value, "=", spelled), _implication(spelled, ">=", sp.S.Zero))
+    return Step(text, SQUARES, passed, value, "=", certificate, implications=implications)
 
 
 def tends_to(text: str, expr: sp.Expr, symbol: sp.Symbol, point: Any, value: Any) -> Step:
-    """The limit from above at a finite point, or the limit at infinity."""
-    found, value = sp.limit(expr, symbol, point), _expression(value)
-    passed = bool(found == value) if value.is_infinite else exact.is_zero(found - value)
-    return Step(text, LIMIT, passed, sp.Limit(expr, symbol, point), "=", value)
-
-
-def rounds_to(text: str, constant: sp.Expr, digits: str) -> Step:
-    """``digits``, such as ``"0.22886"``, is the constant correctly rounded."""
+    """The limit from above at a finite point, or at infinity, for every value of the other symbols."""
+    value = _expression(value)
     try:
-        passed = exact.decimal(constant, len(digits.partition(".")[2])) == digits
+        found = limits.limit(expr, symbol, _expression(point))
+        passed = bool(found == value) if value.is_infinite else exact.is_zero(found - value)
     except exact.Undecided:
         passed = False
-    return Step(text, _kind_of_sign(constant), passed, constant, "~", digits)
+    return Step(text, LIMIT, passed, sp.Limit(expr, symbol, point), "=", value)
 
 
 def refuting(step: Step) -> Step:
     return replace(step, refutes=True)
+
+
+def _step(text: str, kind: str, passed: bool, left: Any, relation: str, right: Any) -> Step:
+    pairs = zip(left, right, strict=True) if isinstance(left, sp.MatrixBase) else [(left, right)]
+    implications = tuple(_implication(one, relation, other) for one, other in pairs) if passed else ()
+    return Step(text, kind, passed, left, relation, right, implications=implications)
+
+
+def _implication(left: sp.Expr, relation: str, right: sp.Expr) -> Implication:
+    return Implication((), sp.Rel(left, right, "==" if relation == "=" else relation, evaluate=False))
+
+
+def _are_defined(*sides: sp.Expr) -> bool:
+    return all(map(exact.is_defined, sides))
 
 
 def _expression(value: Any) -> Any:
@@ -133,10 +196,6 @@ def _kind_of_sign(*sides: sp.Expr) -> str:
     return ARITHMETIC if all(side.is_Rational for side in sides) else ENCLOSURE
 
 
-def _plain(side: Any) -> str:
-    if isinstance(side, sp.MatrixBase):
-        return f"({', '.join(map(_plain, side))})"
-    # Python refuses to print an integer of thousands of digits, and a binomial tail can hold one.
-    if isinstance(side, sp.Rational) and max(abs(side.p), side.q).bit_length() > 4 * _LONGEST_SHOWN:
-        return "." * (_LONGEST_SHOWN + 1)
-    return str(side).replace("**", "^")
+def _is_huge(side: Any) -> bool:
+    """Python refuses to print an integer of thousands of digits, and a binomial tail can hold one."""
+    return isinstance(side, sp.Rational) and max(abs(side.p), side.q).bit_length() > 4 * _LONGEST_SHOWN

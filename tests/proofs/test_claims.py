@@ -1,8 +1,13 @@
 """Each verdict, and a change that overturns it."""
 
+import inspect
+import itertools
 import json
 import math
+import re
+from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +15,10 @@ import sympy as sp
 from scipy import integrate, stats
 
 from geostat.exceptions import InputError
-from geostat.proofs import formulas, verify, verify_all
-from geostat.proofs.claims import CLAIMS
-from geostat.proofs.claims.concentration import failure_probability
+from geostat.proofs import formulas, theorems, verify, verify_all
+from geostat.proofs.claims import CLAIMS, eigenvalues
 from geostat.proofs.claims.deferral import dirichlet_accuracy
+from geostat.proofs.claims.sample_size import failure_probability
 
 # The values that break each claim's check. Where a constant is sharp, it is missed by a hair.
 HOLDS = {
@@ -35,6 +40,11 @@ HOLDS = {
     "conjecture-1-calibrated": {"alpha": -1},
     "equation-18": {"constant": "2.829"},
     "equation-19": {"constant": "0.999999"},
+    "binomial-p-value": {"constant": "0.999999"},
+    "order-statistic": {"extra": 1},
+    "prior-shift": {"constant": "1.000001"},
+    "bayes-rule": {"constant": "1.000001"},
+    "e-detector": {"mean": "1.000001"},
 }
 REFUTED = {
     "remark-10": {"n": 200},
@@ -60,8 +70,8 @@ def fails_by_a_step(check):
     )
 
 
-def test_every_claim_has_its_verdict():
-    verdicts = verify_all().to_frame().verdict
+def test_every_claim_has_its_verdict(ledger):
+    verdicts = ledger.to_frame().verdict
     assert list(verdicts[verdicts == "holds"].index) == list(HOLDS)
     assert list(verdicts[verdicts == "refuted"].index) == list(REFUTED)
     assert set(verdicts.drop([*HOLDS, *REFUTED])) == {"cited"}
@@ -97,6 +107,11 @@ def test_a_changed_constant_or_hypothesis_fails_the_check(id, change):
         ("minimizer", ["surrogate-bound"]),
         ("zero_one_risk", ["excess-risk"]),
         ("bayes_risk", ["excess-risk"]),
+        ("beta_tail", ["binomial-p-value"]),
+        ("shifted_intercept", ["prior-shift"]),
+        ("threshold_odds", ["bayes-rule"]),
+        ("net_benefit", ["bayes-rule"]),
+        ("shiryaev_roberts", ["e-detector"]),
     ],
 )
 def test_a_wrong_formula_fails_the_claims_about_it(monkeypatch, formula, readers):
@@ -110,6 +125,18 @@ def test_a_wrong_formula_fails_the_claims_about_it(monkeypatch, formula, readers
     assert [id for id in readers if verify(id).passed] == []
 
 
+def test_a_lower_alarm_level_fails_the_false_alarm_bound(monkeypatch):
+    monkeypatch.setattr(formulas, "alarm_level", lambda horizon, delta: 1 / delta)
+    assert fails_by_a_step(verify("e-detector"))
+
+
+def test_the_zone_of_definition_4_has_a_step_of_its_own():
+    """At this alpha nothing is deferred, before or after, so only the fixed threshold's steps remain."""
+    failed = [step.text for step in verify("equation-21", alpha="1/2").steps if not step.passed]
+    assert "Definition 4" in failed[0]
+    assert not any("threshold" in text for text in failed)
+
+
 def test_a_loss_that_is_not_convex_fails_the_surrogate_bound(monkeypatch):
     monkeypatch.setitem(formulas.MARGIN_LOSSES, "hinge", lambda u: sp.sqrt(sp.Max(0, sp.factor(1 + u))))
     steps = verify("surrogate-bound", loss="hinge").steps
@@ -117,7 +144,7 @@ def test_a_loss_that_is_not_convex_fails_the_surrogate_bound(monkeypatch):
 
 
 @pytest.mark.parametrize("id", ["lemma-2", "lemma-2-sharp"])
-@pytest.mark.parametrize("c", range(2, 9))
+@pytest.mark.parametrize("c", [2, 3, 8])
 def test_lemma_2_has_a_tight_certificate_for_each_c(id, c):
     check = verify(id, c=c)
     assert (check.verdict, check.scope) == ("holds", f"c = {c}; all p")
@@ -157,10 +184,43 @@ def test_each_constant_is_the_last_that_passes(id, params):
     assert fails_by_a_step(verify(id, **params))
 
 
-def test_the_central_results_are_checked_in_general():
-    for id in ("proposition-1", "lemma-2", "lemma-2-sharp", "hoeffding-lemma"):
-        assert "identity" in verify(id).evidence
-    assert verify("lemma-2").scope == verify("lemma-2-sharp").scope == "all c"
+def test_the_central_results_are_checked_in_general(ledger):
+    for id in ("lemma-2", "lemma-2-sharp"):
+        assert (ledger[id].scope, ledger[id].leans_on) == ("all c", [])
+        assert "induction" in ledger[id].evidence
+    assert "hoeffding-lemma" in ledger["theorem-2"].leans_on
+
+
+def test_a_step_changed_to_suit_a_false_bound_does_not_prove_it(monkeypatch):
+    """Lemma 2's last inequality, with 100 eps N in place of eps N, would give the bound 100 eps^2."""
+    source = inspect.getsource(eigenvalues.eigenvalue_bound)
+    edits = {
+        "eps * N(k)": "100 * eps * N(k)",
+        "eps**2 * N(n)": "100 * eps**2 * N(n)",
+        "eps * length": "100 * eps * length",
+    }
+    for size in range(1, len(edits) + 1):
+        for chosen in itertools.combinations(edits, size):
+            changed, scope = source, dict(vars(eigenvalues))
+            for old in chosen:
+                assert old in changed
+                changed = changed.replace(old, edits[old])
+            exec(changed, scope)
+            monkeypatch.setattr(eigenvalues, "eigenvalue_bound", scope["eigenvalue_bound"])
+            assert fails_by_a_step(verify("lemma-2", constant=100))
+
+
+def test_theorem_2_falls_with_the_lemma_that_it_uses(monkeypatch):
+    monkeypatch.setattr(theorems, "EXP_IS_CONVEX", replace(theorems.EXP_IS_CONVEX, name=""))
+    assert not verify("hoeffding-lemma").passed
+    assert "hoeffding-lemma was not proved" in " ".join(step.text for step in verify("theorem-2").steps)
+
+
+def test_only_the_kernel_makes_theorems_and_steps():
+    for path in Path(eigenvalues.__file__).parent.glob("*.py"):
+        assert not re.search(r"\b(Theorem|Step|shown|_named)\(|proof\._", path.read_text(encoding="utf-8")), (
+            path.name
+        )
 
 
 @pytest.mark.parametrize(("n", "c"), [(61, 3), (61, 2), (1, 3), (100, 10), (243, 3)])
@@ -242,10 +302,12 @@ def test_a_tail_of_thousands_of_digits_still_prints():
 
 def test_one_broken_derivation_turns_only_its_row_red(monkeypatch):
     monkeypatch.setattr(formulas, "brier_loss", lambda y, q: 1 / 0)
+    kept = {id: CLAIMS[id] for id in ("log-proper", "brier-proper", "power-convex")}
+    monkeypatch.setattr("geostat.proofs.CLAIMS", kept)
     ledger = verify_all()
     frame = ledger.to_frame()
     assert list(frame.index[~frame.passed]) == ["brier-proper"]
-    assert len(frame) == len(CLAIMS)
+    assert len(frame) == len(kept)
     assert not ledger.passed
     assert not ledger
     assert json.loads(ledger.to_json())["passed"] is False

@@ -5,13 +5,8 @@ from dataclasses import replace
 import markdown_it
 import pytest
 
-from geostat.proofs import Ledger, verify, verify_all
+from geostat.proofs import Ledger, verify
 from validation.ledger_page import pages
-
-
-@pytest.fixture(scope="module")
-def ledger():
-    return verify_all()
 
 
 def test_the_frame_is_plain_text(ledger):
@@ -29,6 +24,55 @@ def test_every_refutation_has_a_counterexample_and_a_correction(ledger):
     for check in ledger.values():
         assert ("counterexample" in check.evidence) == (check.verdict == "refuted")
         assert check.correction or check.verdict != "refuted"
+
+
+def test_a_refutation_quotes_the_paper_and_says_what_kind_it_is(ledger):
+    kinds = {id: check.finding for id, check in ledger.items() if check.finding}
+    assert list(kinds) == [id for id, check in ledger.items() if check.verdict == "refuted"]
+    assert all(ledger[id].quote.count('"') >= 2 for id in kinds)
+    assert [kinds[id] for id in ("remark-10", "remark-8", "remark-11", "remark-13")] == [
+        "slip in a constant",
+        "faulty reason",
+        "faulty reason",
+        "false statement",
+    ]
+    open_questions = [id for id, kind in kinds.items() if kind == "counterexample to an open question"]
+    assert open_questions == ["conjecture-1", "equation-20", "equation-21"]
+    assert all(ledger[id].statement.startswith("Posed as a") for id in open_questions)
+    assert (
+        "Refuted: 4 false statements, 3 slips in a constant, 3 faulty reasons, 3 counterexamples to open "
+        "questions." in ledger.to_markdown()
+    )
+
+
+def test_the_ledger_tells_chained_claims_from_those_joined_in_prose(ledger):
+    frame = ledger.to_frame()
+    own = ["binomial-p-value", "order-statistic", "prior-shift", "bayes-rule", "e-detector"]
+    central = ["proposition-1", "lemma-2", "lemma-2-sharp", "hoeffding-lemma", "theorem-2", "theorem-2-sharp"]
+    assert list(frame.index[frame.origin == "geostat"]) == own
+    assert list(frame.index[frame.joined == "chained"]) == [*central, *own]
+    assert re.search(r"lemma-2 +holds +passed +chained", str(ledger))
+    assert re.search(r"lemma-3 +holds +passed +in prose", str(ledger))
+
+
+@pytest.mark.parametrize("part", ["statement", "formula"])
+def test_a_figure_changed_in_the_printed_statement_fails(ledger, part):
+    check = ledger["theorem-2"]
+    assert "0.22886" in getattr(check, part)
+    assert replace(check, **{part: getattr(check, part).replace("0.22886", "0.32886")}).verdict == "failed"
+
+
+def test_the_words_before_a_goal_may_hold_no_figure_of_their_own(ledger):
+    check = ledger["theorem-2"]
+    assert replace(check, statement=f"So it is small. {check.statement}").verdict == "holds"
+    assert replace(check, statement=f"So it is 0.1. {check.statement}").verdict == "failed"
+
+
+def test_true_steps_do_not_prove_another_goal(ledger):
+    weak, sharp = ledger["lemma-2"], ledger["lemma-2-sharp"]
+    assert replace(sharp, steps=weak.steps).evidence == "the steps do not reach the statement"
+    assert replace(weak, steps=[step for step in weak.steps if step.kind != "goal"]).verdict == "failed"
+    assert replace(weak, goals=()).verdict == "failed"
 
 
 def test_a_cited_statement_is_never_shown_as_checked(ledger):
@@ -64,13 +108,13 @@ def test_json_holds_every_step(ledger):
 
 
 def test_the_terminal_forms_fit_and_show_the_steps(ledger):
-    for text in map(str, [ledger, *ledger.values()]):
+    for text in map(str, [ledger, ledger.recheck(), *ledger.values()]):
         assert text.isascii()
         assert max(map(len, text.splitlines())) <= 100
-    assert re.search(r"6\. FAILED +1/5 - L''", str(verify("hoeffding-lemma", constant="1/5")))
+    assert re.search(r"\d\. FAILED +The stated proxy is no", str(verify("hoeffding-lemma", constant="1/5")))
 
 
-@pytest.mark.parametrize(("form", "width"), [("to_markdown", 5), ("_repr_markdown_", 6)])
+@pytest.mark.parametrize(("form", "width"), [("to_markdown", 5), ("_repr_markdown_", 7)])
 def test_markdown_tables_keep_their_cells(ledger, form, width):
     text = getattr(ledger, form)()
     rows = [line for line in text.splitlines() if line.startswith("|")]
@@ -80,10 +124,10 @@ def test_markdown_tables_keep_their_cells(ledger, form, width):
 
 
 def test_notebooks_get_mathematics(ledger):
-    assert r"$\lambda_{\min}(H) \ge \epsilon^{2}$" in ledger._repr_markdown_()
+    assert r"\text{then } \mu \ge \epsilon^{2}" in ledger._repr_markdown_()
     for check in ledger.values():
         assert check._repr_markdown_().count("$") % 2 == 0
-    assert r"\approx 0.22886$" in ledger["theorem-2"]._repr_markdown_()
+    assert r"\left(V, 5\right) = 0.22886" in ledger["theorem-2"]._repr_markdown_()
 
 
 def test_latex_leaves_no_special_character_outside_mathematics(ledger):
@@ -93,6 +137,6 @@ def test_latex_leaves_no_special_character_outside_mathematics(ledger):
     assert not re.search(r"(?<!\\)[_^%#$<>|]", prose)
 
 
-def test_the_manual_holds_the_current_ledger():
-    for path, text in pages().items():
+def test_the_manual_holds_the_current_ledger(ledger):
+    for path, text in pages(ledger).items():
         assert path.read_text(encoding="utf-8") == text, "Run python validation/ledger_page.py."

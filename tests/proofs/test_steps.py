@@ -8,7 +8,7 @@ import sympy as sp
 
 from geostat.proofs import exact
 from geostat.proofs.riemann import curvature_ratios
-from geostat.proofs.steps import at_least, different, equal, greater, rounds_to, sum_of_squares, tends_to
+from geostat.proofs.steps import at_least, different, equal, greater, sum_of_squares, tends_to
 
 x, y = sp.symbols("x y", real=True)
 p = sp.Symbol("p", positive=True)
@@ -40,6 +40,8 @@ def test_an_identity_passes_and_the_slightest_change_fails(left, right):
         (sp.log(x * y), sp.log(x) + sp.log(y)),
         (sp.sqrt(x * y), sp.sqrt(x) * sp.sqrt(y)),
         (HIDDEN_ZERO / (HIDDEN_ZERO * y + HIDDEN_ZERO), 0),
+        ((x**2 - 1) / (x - 1), x + 1),
+        (sp.log(d**2), 2 * sp.log(d)),
         (sp.nan, sp.nan),
         (sp.oo, sp.oo),
         ([x, y], [x, x]),
@@ -92,7 +94,8 @@ def test_constants_are_compared_beyond_double_precision():
 )
 def test_a_constant_with_no_real_enclosure_has_no_sign(constant):
     assert not different("", constant, 0).passed
-    assert not rounds_to("", constant, "0.8").passed
+    with pytest.raises(exact.Undecided):
+        exact.decimal(constant, 1)
 
 
 def test_a_hidden_division_by_zero_has_no_enclosure():
@@ -111,8 +114,6 @@ def test_an_enclosure_holds_the_value_whatever_the_global_precision(constant):
 
 def test_rounding_is_to_the_nearest():
     assert [exact.decimal(value, 3) for value in (sp.pi, -sp.pi, sp.exp(-5))] == ["3.142", "-3.142", "0.007"]
-    assert rounds_to("", sp.pi, "3.1416").passed
-    assert not rounds_to("", sp.pi, "3.1415").passed
     with pytest.raises(exact.Undecided):
         exact.floor(sp.log(4) / sp.log(2))
 
@@ -121,6 +122,47 @@ def test_limits():
     assert tends_to("", p * sp.log(p), p, 0, 0).passed
     assert not tends_to("", p * sp.log(p), p, 0, 1).passed
     assert not tends_to("", sp.log(p), p, 0, sp.oo).passed
+
+
+def test_a_certificates_symbols_must_be_shown_to_have_their_signs():
+    assert not sum_of_squares("", -1, d, where={d: -1}).passed
+    assert not sum_of_squares("", x, d, where={d: x}).passed
+    assert not sum_of_squares("", 1 / x**2, 1 / p, where={p: x**2}).passed
+    assert not sum_of_squares("", -1, x**2, where={x: sp.I}).passed
+    whole = sp.Symbol("n", integer=True, positive=True)
+    assert not sum_of_squares("", -sp.S.Half, whole - 1, where={whole: sp.S.Half}).passed
+    assert sum_of_squares("", p * x**2, p * d, where={d: x**2}).passed
+
+
+def test_a_sign_needs_both_sides_to_be_defined():
+    assert not greater("", (d**2 + d) / d).passed
+    assert not at_least("", sp.sqrt(x) + 1, sp.sqrt(x)).passed
+    assert not different("", sp.log(x) + 1, sp.log(x)).passed
+    assert not sum_of_squares("", (x**2 - 1) ** 2 / (x - 1) ** 2, (x + 1) ** 2).passed
+    assert greater("", (p**2 + p) / p).passed
+
+
+@pytest.mark.parametrize(
+    ("expr", "point", "value"),
+    [
+        (p / (p + d), 0, 0),
+        (p / (p + (x - 1) ** 2), 0, 0),
+        (p**d, 0, 0),
+        (d / p, 0, sp.oo),
+        (d * p / (1 + d * p), sp.oo, 1),
+        (sp.exp(-d * p), sp.oo, 0),
+        (sp.log(p + d), 0, sp.log(d)),
+        (p / x, 0, 0),
+    ],
+)
+def test_a_limit_must_hold_for_every_value_of_the_other_symbols(expr, point, value):
+    assert not tends_to("", expr, p, point, value).passed
+
+
+def test_a_limit_whose_conditions_are_proved_passes():
+    assert tends_to("", p / (p + d + 1), p, 0, 0).passed
+    assert tends_to("", p ** (d + 1), p, 0, 0).passed
+    assert tends_to("", x - (d + 1) * sp.log(p), p, 0, sp.oo).passed
 
 
 def test_the_riemann_tensor_of_known_spaces():

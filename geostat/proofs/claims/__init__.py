@@ -2,22 +2,28 @@
 
 from geostat.proofs.claims import (
     calibration,
+    certificates,
     cited,
     concentration,
+    decisions,
     deferral,
     eigenvalues,
     estimation,
     geometry,
+    hoeffding,
     losses,
+    monitoring,
+    platt,
+    sample_size,
 )
 
 CLAIMS = {
     claim.id: claim
     for claim in (
-        calibration.proposition_1,
+        platt.proposition_1,
         eigenvalues.lemma_2,
         eigenvalues.lemma_2_sharp,
-        concentration.hoeffding_lemma,
+        hoeffding.hoeffding_lemma,
         concentration.theorem_2,
         concentration.theorem_2_sharp,
         geometry.lemma_3,
@@ -32,7 +38,12 @@ CLAIMS = {
         deferral.conjecture_1_calibrated,
         geometry.equation_18,
         geometry.equation_19,
-        concentration.remark_10,
+        certificates.binomial_p_value,
+        certificates.order_statistic,
+        decisions.prior_shift,
+        decisions.bayes_rule,
+        monitoring.e_detector,
+        sample_size.remark_10,
         eigenvalues.lemma_2_full,
         geometry.definition_1,
         estimation.trace_constraint,

@@ -4,42 +4,8 @@ import sympy as sp
 
 from geostat.proofs import formulas
 from geostat.proofs.claim import Derivation, claim, listed, times
-from geostat.proofs.parameters import Number, Whole, classes
+from geostat.proofs.parameters import Number, classes
 from geostat.proofs.steps import Step, at_least, equal, greater, refuting
-
-
-@claim("proposition-1", reference=Whole("the class that log-ratios are taken against", 1, 2, default=2))
-def proposition_1(reference: int) -> Derivation:
-    a, b = sp.symbols("a b", real=True)
-    odds, p, T = sp.symbols("o p T", positive=True)
-    pair = sp.Matrix([odds, 1]) / (1 + odds)
-
-    def mapped(slope: sp.Expr, intercept: sp.Expr) -> sp.Matrix:
-        return formulas.calibration_map(pair, sp.Matrix([slope]), sp.Matrix([intercept]), reference - 1)
-
-    logit = sp.log(odds)
-    platt = 1 / (1 + sp.exp(-(a * logit + b)))
-    weights = [sp.exp(sp.log(entry) / T) for entry in pair]
-    tempered = weights[0] / sum(weights)
-    return Derivation(
-        statement="For c = 2 the map is Platt scaling of the logit: q = sigmoid(a logit(p) + b).",
-        formula=r"q = \sigma(a \operatorname{logit} p + b)",
-        assumptions=[
-            "0 < p < 1, written o/(1 + o)",
-            "a and b are any real numbers, so the trace constraint is dropped",
-            f"class {reference} is the reference",
-        ],
-        steps=[
-            equal("Every p is reached, by the odds p/(1 - p).", pair[0].subs(odds, p / (1 - p)), p),
-            equal("The one log-ratio is the logit.", formulas.alr(pair, reference - 1)[0], logit),
-            equal("The first calibrated probability is the sigmoid.", mapped(a, b)[0], platt),
-            equal("The second is its complement.", mapped(a, b)[1], 1 - platt),
-            equal("With a = 1 and b = 0, nothing changes.", mapped(1, 0), pair),
-            equal("With a = 1/T and b = 0, it is temperature scaling.", mapped(1 / T, 0)[0], tempered),
-        ],
-        scope="c = 2; all a, b and p",
-        correction="It needs the trace constraint to be dropped, since that would fix a = 1.",
-    )
 
 
 @claim("score-hessian", c=classes(most=4), constant=Number("a factor on both formulas", "1"))
@@ -117,11 +83,10 @@ def equation_20(c: int) -> Derivation:
     def effective_rank(matrix: sp.Matrix) -> sp.Expr:
         return matrix.trace() / max(matrix.eigenvals())
 
-    top, rest = sp.Symbol("s", positive=True), sp.Symbol("r", nonnegative=True)
     line, sphere = sp.ones(c - 1), sp.eye(c - 1)
     return Derivation(
-        statement="An effective rank tr(S)/||S|| near 1, where S is the covariance of the log-ratios, means "
-        "that the miscalibration is isotropic and a temperature suffices.",
+        statement="Posed as a hypothesis: an effective rank tr(S)/||S|| near 1, where S is the covariance of "
+        "the log-ratios, means that the miscalibration is nearly isotropic and a temperature suffices.",
         formula=r"\operatorname{tr} \Sigma / \lVert \Sigma \rVert_2 \approx 1 \Rightarrow \text{isotropy}",
         steps=[
             equal("An isotropic covariance has the effective rank c - 1.", effective_rank(sphere), c - 1),
@@ -129,13 +94,11 @@ def equation_20(c: int) -> Derivation:
             refuting(
                 greater("Isotropy gives the greater value.", effective_rank(sphere), effective_rank(line))
             ),
-            equal(
-                "The excess over 1 is the sum r of the other eigenvalues over the largest, s.",
-                sp.diag(top, rest).trace() / top - 1,
-                rest / top,
-            ),
         ],
         scope=f"a counterexample at c = {c}",
+        quote='Section 5.3: "We hypothesize a phase transition [...] When r_eff ~ 1, miscalibration is '
+        'nearly isotropic (all directions equally affected), and temperature scaling suffices."',
+        finding="counterexample to an open question",
         correction="An effective rank near 1 means that the log-ratios lie near a line. The measure ignores "
         "the labels, so it cannot describe miscalibration. To see whether a temperature is enough, test "
         "A = aI and b = 0.",

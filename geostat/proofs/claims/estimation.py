@@ -6,7 +6,7 @@ from geostat.exceptions import InputError
 from geostat.proofs import exact, formulas
 from geostat.proofs.claim import Derivation, claim, over
 from geostat.proofs.parameters import Number, Whole, classes
-from geostat.proofs.steps import at_least, different, equal, greater, refuting
+from geostat.proofs.steps import at_least, different, equal, greater, refuting, tends_to
 
 _INPUTS = Whole("how many distinct inputs the design has, by default c", 1, 4)
 # Equation (16), and Table 1's mean error at each subsample size, in thousandths.
@@ -22,7 +22,7 @@ def trace_constraint(c: int, inputs: int | None) -> Derivation:
     outputs = sp.Matrix([formulas.alr(formulas.calibration_map(p, A, b)) for p in design])
     jacobian = outputs.jacobian([*A, *b]).applyfunc(sp.expand_log)
     return Derivation(
-        statement="The constraint tr A = c - 1 is needed for identifiability.",
+        statement="Identifiability is a reason for the constraint tr A = c - 1.",
         formula=r"\operatorname{tr} A = c - 1",
         steps=[
             equal(
@@ -46,6 +46,9 @@ def trace_constraint(c: int, inputs: int | None) -> Derivation:
             equal("v'Av depends only on (A + A')/2.", v.dot(A * v), v.dot((A + A.T) / 2 * v)),
         ],
         scope=f"a counterexample at c = {c}",
+        quote='Section 2.2.2: "subject to A >= delta I for some delta > 0 and tr(A) = c - 1 for '
+        'identifiability".',
+        finding="faulty reason",
         correction="The map is identified without it. It would fix a = 1 when c = 2 and rule out temperature "
         f"scaling, and the paper's own fit has the trace {exact.decimal(_PAPERS_A.trace(), 3)}. That A is "
         "not symmetric, so read A >= delta I as a bound on (A + A')/2.",
@@ -79,6 +82,9 @@ def penalty_scale(constant: sp.Rational | None) -> Derivation:
             ),
         ],
         scope="a counterexample at c = 2",
+        quote='Theorem 1 lets the estimator "minimize (7)". Its proof, at (23): "Our estimator minimizes an '
+        'empirical loss".',
+        finding="false statement",
         correction="They are two estimators: (23) is (7) with n times the penalty. Under (7) the penalty "
         "fades, and intervals cover the best affine map. Under (23) it does not, and they cover only the "
         "penalised optimum.",
@@ -93,11 +99,13 @@ def remark_8(c: int, inputs: int | None) -> Derivation:
     total = sum(rows, sp.zeros(c * (c - 1))) / len(design)
     q, z = formulas.vector("q", c - 1, positive=True), formulas.vector("z", c - 1, real=True)
     A, b = formulas.map_parameters(c)
+    far = sp.Symbol("b", real=True)
     direction, moved = sp.Matrix(list(A.row_join(b))), A * z + b
     return Derivation(
-        statement="The data term of the Hessian cannot be positive definite, since each row's term has "
-        "rank c - 1.",
-        formula=r"\lambda_{\min}\left(E[J' \Sigma J]\right) = 0",
+        statement="The data term cannot give uniform strong convexity, because its Jacobian has only c - 1 "
+        "rows for c (c - 1) parameters.",
+        formula=r"\operatorname{rank} J < c(c - 1) \Rightarrow \inf \lambda_{\min}\left(E[J' \Sigma "
+        r"J]\right) = 0",
         steps=[
             equal(
                 "In the direction (A, b), a row's curvature is the form of Lemma 2 at Az + b. So the mean "
@@ -107,16 +115,28 @@ def remark_8(c: int, inputs: int | None) -> Derivation:
             ),
             refuting(
                 greater(
-                    f"At the identity map, with {len(design)} equally likely inputs, its "
-                    "determinant is positive.",
+                    f"At the identity map, with {len(design)} equally likely inputs, its determinant is "
+                    "positive, although the Jacobian has those few rows.",
                     _determinant(total),
                 )
+            ),
+            tends_to(
+                "The conclusion stands for another reason: as the first intercept b grows, the curvature in "
+                "it vanishes at each input.",
+                sum(_curvature_in_intercept(p, far) for p in design),
+                far,
+                sp.oo,
+                0,
             ),
         ],
         scope=f"a counterexample at c = {c}",
         leans_on=["lemma-2", "score-hessian"],
-        correction="Rows of low rank can average to full rank. The data term is positive definite whenever "
-        "E[xx'] is, for x = (ALR(p), 1).",
+        quote='Remark 8: "because the Jacobian J_T maps to a (c-1)-dimensional space while the parameter '
+        'space has dimension (c-1)c, the data term alone cannot provide uniform strong convexity".',
+        finding="faulty reason",
+        correction="Only the reason fails. Rows of low rank can average to full rank: the data term is "
+        "positive definite whenever E[xx'] is, for x = (ALR(p), 1), and so uniformly on a compact set. Over "
+        "all parameters the conclusion holds, since the curvature vanishes far out.",
     )
 
 
@@ -139,6 +159,9 @@ def remark_4(constant: sp.Rational) -> Derivation:
             equal("The variance 1/(2 lambda) has the penalty's.", precision(1 / (2 * lam)), bend),
         ],
         scope="all c and lambda",
+        quote='Remark 4: "our regularization corresponds to the prior (A - I) ~ N(0, lambda_1^-1 I) and '
+        'b ~ N(0, lambda_2^-1 I)".',
+        finding="slip in a constant",
         correction="The prior variance is 1/(2 lambda).",
     )
 
@@ -154,8 +177,8 @@ def remark_11(rows: int) -> Derivation:
     ratios = [sp.Rational(error, 1000) / curve[size] for size, error in _TABLE_1.items()]
     flat = ", ".join(exact.decimal(ratio, 2) for ratio in ratios)
     return Derivation(
-        statement="The log-log slope of -0.82, with the interval [-1.11, -0.52], suggests convergence faster "
-        "than root n.",
+        statement="The log-log slope of -0.82, with the interval [-1.11, -0.52], is evidence of convergence "
+        "faster than root n. The remark itself calls this not conclusive, but Section 4.2 does not.",
         formula=r"\lVert \hat T_n - \hat T_{1241} \rVert \propto n^{-0.82}",
         assumptions=[f"n of N = {rows:,} rows, whose variance is S^2, are drawn without replacement"],
         steps=[
@@ -184,7 +207,12 @@ def remark_11(rows: int) -> Derivation:
             ),
         ],
         scope="the paper's five sizes",
-        correction="Subsampling without replacement explains it. A root-n error follows "
+        quote='Remark 11: the evidence "is suggestive but not conclusive", and "Convergence to a '
+        'finite-sample estimate can appear faster". Section 4.2: "we validate Remark 11: that geometric '
+        'calibration converges faster".',
+        finding="faulty reason",
+        correction="The remark's own first caveat is the cause: subsamples drawn without replacement share "
+        "their rows with the target. A root-n error follows "
         f"sqrt(1/n - 1/{rows}), whose own slope is {exact.decimal(slope, 3)}. Table 1 divided by that curve "
         f"is flat: {flat}.",
         unchecked="The fitted map behaves as a mean only to first order.",
@@ -197,6 +225,12 @@ def _design(c: int, inputs: int) -> list[sp.Matrix]:
         raise InputError(f"inputs must be at most c, which is {c}, not {inputs}.")
     doubled = [sp.ones(c, 1) + sp.eye(c)[:, j] for j in range(inputs - 1)]
     return [weights / sum(weights) for weights in (sp.ones(c, 1), *doubled)]
+
+
+def _curvature_in_intercept(p: sp.Matrix, intercept: sp.Symbol) -> sp.Expr:
+    size = len(p) - 1
+    q = formulas.calibration_map(p, sp.eye(size), intercept * sp.eye(size)[:, 0])
+    return formulas.hessian(q[:-1, :], formulas.alr(p))[size, size]
 
 
 def _determinant(matrix: sp.Matrix) -> sp.Expr:

@@ -8,7 +8,7 @@ from geostat.proofs.parameters import Number, classes
 from geostat.proofs.riemann import curvature_ratios
 from geostat.proofs.steps import Step, at_least, different, equal, greater, refuting, sum_of_squares, tends_to
 
-p, q, odds = sp.symbols("p q o", positive=True)
+p, odds = sp.symbols("p o", positive=True)
 # The supremum of (distance / |v|)^2, where v is the difference of the log-ratios.
 _STRETCH = {"c = 2": sp.Rational(1, 4), "c >= 3": sp.S.Half}
 
@@ -16,7 +16,6 @@ _STRETCH = {"c = 2": sp.Rational(1, 4), "c >= 3": sp.S.Half}
 @claim("lemma-3", constant=Number("the k in the metric k/p", "1", above=0))
 def lemma_3(constant: sp.Rational) -> Derivation:
     x, y = sp.symbols("x y", nonnegative=True)
-    root = 2 * sp.sqrt(p)
     first, second = sp.Matrix([1, 0]), sp.Matrix([0, 1])
     return Derivation(
         statement=f"Under the metric {over(constant, 'p')}, the distance is 2 arccos(sum of sqrt(p_i q_i)), "
@@ -24,12 +23,9 @@ def lemma_3(constant: sp.Rational) -> Derivation:
         formula=r"\operatorname{diam} \Delta^{c-1} = \pi",
         steps=[
             *_sphere(constant),
-            equal(
-                "Each class adds sqrt(pq) to the cosine of the angle.",
-                root * root.subs(p, q) / 4,
-                sp.sqrt(p * q),
+            at_least(
+                "Each class adds sqrt(pq) to the cosine of the angle, so that is at least 0.", sp.sqrt(x * y)
             ),
-            at_least("That is nonnegative, so the cosine is at least 0.", sp.sqrt(x * y)),
             sum_of_squares(
                 "It is at most (p + q)/2, so the cosine is at most 1.",
                 (x + y) / 2 - sp.sqrt(x * y),
@@ -70,7 +66,7 @@ def definition_1(constant: sp.Rational) -> Derivation:
     x = sp.Symbol("x", real=True)
     speed = 2 * sp.sqrt(constant)
     # On the edge, p = sin(x)^2, whose derivative has the square 4p(1 - p).
-    squared_speed = _metric(sp.Matrix([p]), constant)[0] * 4 * p * (1 - p)
+    squared_speed = (_metric(sp.Matrix([p]), constant)[0] * 4 * p * (1 - p)).subs(p, odds / (1 + odds))
     length, K = sp.integrate(speed, (x, 0, sp.pi / 2)), _curvature(3, constant)
     return Derivation(
         statement=f"The metric g = {times(constant)}diag(1/p) gives the distance of equation (3), the "
@@ -91,6 +87,9 @@ def definition_1(constant: sp.Rational) -> Derivation:
             equal("The metric 1/p does.", _curvature(3), sp.Rational(1, 4)),
         ],
         scope="counterexamples at c = 2 and 3",
+        quote='Definition 1: "The Fisher information metric at p [...] is g_ij(p) = delta_ij/(4 p_i) [...] '
+        'This induces the Fisher-Rao distance".',
+        finding="slip in a constant",
         correction=f"That metric has the curvature {K} and the diameter {length}. Equation (3), and "
         "everything built on it, needs g = diag(1/p).",
     )
@@ -119,6 +118,8 @@ def equation_18(c: int | None, constant: sp.Rational | None) -> Derivation:
         ],
         scope=f"c = {c}" if c else "all c",
         leans_on=["a distance is at most the length of any path", "the mean value theorem"],
+        quote='Section 5.1 conjectures (18) "for some constant C > 0, with the sublinear tanh^-1 growth '
+        'suggesting tighter bounds".',
         correction="artanh grows faster than linearly, so the linear bounds are tighter: d <= |v|/2 if "
         "c = 2, and d <= |v|/sqrt(2) if c >= 3, where v is the difference of the log-ratios.",
     )
@@ -126,7 +127,7 @@ def equation_18(c: int | None, constant: sp.Rational | None) -> Derivation:
 
 def _speed_in_log_ratios() -> list[Step]:
     w, mu, s, high, low = sp.symbols("w mu s a b", real=True)
-    gap, rest = sp.Symbol("G", nonnegative=True), sp.Symbol("r", positive=True)
+    (up, down), rest = sp.symbols("g h", nonnegative=True), sp.Symbol("r", positive=True)
     # To first order in s, the normalising sum is 1 + s mu.
     velocity = (p * sp.exp(s * w) / (1 + s * mu)).diff(s).subs(s, 0)
     middle, v = (high + low) / 2, sp.Matrix([1, -1])
@@ -136,19 +137,17 @@ def _speed_in_log_ratios() -> list[Step]:
             "The squared speed is the variance of (v, 0), class by class.", velocity**2 / p, p * (w - mu) ** 2
         ),
         sum_of_squares(
-            "With a and b the extreme entries and G = (a - w)(w - b), the variance is at most (a - b)^2/4.",
-            (high - low) ** 2 / 4 - (w - middle) ** 2,
-            gap,
-            where={gap: (high - w) * (w - low)},
+            "With a = w + g and b = w - h the extreme entries, the variance is at most (a - b)^2/4.",
+            ((high - low) ** 2 / 4 - (w - middle) ** 2).subs({high: w + up, low: w - down}),
+            up * down,
         ),
         sum_of_squares(
             "That is at most (a^2 + b^2)/2, and so at most |v|^2/2.",
             _STRETCH["c >= 3"] * (high**2 + low**2) - (high - low) ** 2 / 4,
             (high + low) ** 2 / 4,
         ),
-        equal("For c = 2, a or b is 0, and it is |v|^2/4.", (high - 0) ** 2 / 4, _STRETCH["c = 2"] * high**2),
         equal(
-            "For c = 2, the centre attains 1/4.",
+            "For c = 2, a or b is 0, so it is at most |v|^2/4. The centre attains that.",
             formulas.softmax_hessian(sp.Matrix([sp.S.Half]))[0],
             _STRETCH["c = 2"],
         ),
@@ -200,9 +199,10 @@ def _sphere(constant: sp.Rational) -> list[Step]:
     root = 2 * sp.sqrt(p)
     return [
         equal(
-            "Class by class, x = 2 sqrt(p) pulls dx^2 back to the metric.", root.diff(p) ** 2, constant / p
+            "Class by class, x = 2 sqrt(p), on the sphere of radius 2, pulls dx^2 back to the metric.",
+            root.diff(p) ** 2,
+            constant / p,
         ),
-        equal("x^2 is 4p, so x lies on the sphere of radius 2.", root**2, 4 * p),
     ]
 
 
