@@ -42,6 +42,12 @@ SAVED = {
     "triage with no gap": lambda: gs.decisions.fit_triage(
         *ROWS, CLASSES[0], min_sensitivity=0.6, min_specificity=0.6, calibrator=MAP
     ),
+    **{
+        f"triage that meets at {target}": lambda target=target: gs.decisions.fit_triage(
+            *ROWS, CLASSES[1], min_sensitivity=target, min_specificity=0.5, calibrator=SAVED["temperature"]()
+        )
+        for target in (0.9, 0.97)
+    },
     "bare triage": lambda: gs.decisions.fit_triage(
         *ROWS, CLASSES[2], min_sensitivity=0.97, min_specificity=0.97
     ),

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 from metric_intervals import CLASSIFIER, LAWS, LAYOUTS, Layout, targets
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
@@ -97,6 +99,35 @@ def on_overconfident(_: Path, rng: np.random.Generator, runs: int) -> float:
         for _ in range(runs)
     ]
     return float(np.mean([not each.low <= 0.0149 <= each.high for each in found]))
+
+
+def on_audit(_: Path, rng: np.random.Generator, runs: int) -> float:
+    """Risks above 10% are all labelled, and one in 20 of the rest."""
+    risk = expit(rng.normal(-4, 1.8, 2000 * runs))
+    event, weights, misses = rng.random(len(risk)) < risk, np.where(risk > 0.1, 1.0, 20.0), []
+    truth = roc_auc_score(event, risk)
+    for rows in np.arange(len(risk)).reshape(runs, -1):
+        rows = rows[rng.random(2000) * weights[rows] < 1]
+        line = gs.metrics.class_discrimination(event[rows], risk[rows], sampling_weights=weights[rows]).loc[1]
+        misses.append(not line["auroc_low"] <= truth <= line["auroc_high"])
+    return float(np.mean(misses))
+
+
+def on_small_class(folder: Path, rng: np.random.Generator, runs: int) -> float:
+    (labels, probs), misses = load_probs(folder, "imdb"), []
+    same = gs.calibrators.GeometricCalibrator(A=[[1.0]], b=[0.0], classes=[0, 1], floor=1e-9)
+    for _ in range(runs):
+        old, new = (
+            np.concatenate([rng.choice(np.flatnonzero(labels == k), n) for k, n in enumerate(sizes)])
+            for sizes in [(1000, 15), rng.multinomial(2000, [0.4, 0.6])]
+        )
+        line = (
+            gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new], calibrator=same)
+            .to_frame()
+            .loc[1]
+        )
+        misses.append(not line["low"] <= 0.6 <= line["high"])
+    return float(np.mean(misses))
 
 
 # The name, the file, the text that is replaced and its replacement, the test, the design and the experiment.
@@ -218,6 +249,24 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "kernel test; 100 calibrated risks under 3%",
         partial(on_calibrated, "kernel_test", 100, 0.03),
     ),
+    (
+        "an unseen case in a weighted AUROC",
+        "metrics/ranking.py",
+        "<= 1.5 * ",
+        "<= 1e9 * ",
+        "no_heavy_event",
+        "AUROC; a 5% audit of low risks",
+        on_audit,
+    ),
+    (
+        "one more case of each class",
+        "monitoring/mixture.py",
+        " + unseen)",
+        ")",
+        "ten_flawless_cases",
+        "a class's share; 15 labelled cases of imdb",
+        on_small_class,
+    ),
 ]
 
 
@@ -240,7 +289,16 @@ def line(place: int, folder: Path, runs: int) -> list[str]:
         code += f"print(experiment({place}, {str(folder.resolve())!r}, {runs}))"
         without = float(run([sys.executable, "-c", code], check=True).stdout)
         status = run(
-            [sys.executable, "-m", "pytest", "tests/inference", "tests/deferral", "-k", test]
+            [
+                sys.executable,
+                "-m",
+                "pytest",
+                "tests/inference",
+                "tests/deferral",
+                "tests/monitoring",
+                "-k",
+                test,
+            ]
         ).returncode
     return [
         name,

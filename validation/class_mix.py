@@ -36,10 +36,10 @@ def em_with_temperature(labels: NDArray, probs: NDArray, new_probs: NDArray) -> 
     return shares
 
 
-def estimates(folder: Path, name: str, seed: int, runs: int) -> list[str]:
+def estimates(folder: Path, name: str, concentration: float, seed: int, runs: int) -> list[str]:
     (labels, probs), rng, found = load_probs(folder, name), np.random.default_rng([SEED, seed]), []
     for _ in range(runs):
-        truth = rng.dirichlet(np.ones(probs.shape[1]))
+        truth = rng.dirichlet(np.full(probs.shape[1], concentration))
         old, new = rng.choice(len(labels), ROWS), rng.choice(len(labels), ROWS, p=row_weights(labels, truth))
         shares = gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new])
         table, peer = shares.to_frame(), em_with_temperature(labels[old], probs[old], probs[new])
@@ -48,6 +48,7 @@ def estimates(folder: Path, name: str, seed: int, runs: int) -> list[str]:
         found.append(
             [
                 ((table["low"] <= truth) & (truth <= table["high"])).mean(),
+                ((table["low"] <= truth) & (truth <= table["high"])).iloc[truth.argmax()],
                 (table["high"] - table["low"]).mean(),
                 np.abs(table["estimate"] - truth).mean(),
                 np.abs(peer - truth).mean(),
@@ -56,19 +57,31 @@ def estimates(folder: Path, name: str, seed: int, runs: int) -> list[str]:
                 gs.monitoring.estimate_prevalence(labels[old], probs[old], blurred).caution is not None,
             ]
         )
-    covered, width, error, peer_error, *rates = np.mean(found, axis=0)
+    covered, largest, width, error, peer_error, *rates = np.mean(found, axis=0)
     errors = [
         f"{100 * width:.1f}",
         f"{100 * error:.2f}",
         f"{100 * peer_error:.2f} ({error / peer_error:.2f})",
     ]
-    return [name, f"{covered:.1%}", *errors, *(f"{rate:.1%}" for rate in rates)]
+    return [
+        name + ", sparse" * (concentration < 1),
+        f"{covered:.1%}",
+        f"{largest:.1%}",
+        *errors,
+        *(f"{rate:.1%}" for rate in rates),
+    ]
 
 
 def certificates(folder: Path, name: str, alpha: float, seed: int, runs: int) -> list[str]:
-    (labels, probs), rng, found = load_probs(folder, name), np.random.default_rng([SEED, 1, seed]), []
+    rng, found = np.random.default_rng([SEED, 1, seed]), []
+    if name == "weak":
+        labels = 1 * (np.arange(10_000) < 3000)
+        probs = softmax(np.outer(rng.standard_normal(10_000) + labels - 0.5 + np.log(3 / 7), [0, 1]), axis=1)
+    else:
+        labels, probs = load_probs(folder, name)
     for _ in range(runs):
         truth = np.maximum(rng.dirichlet(np.ones(probs.shape[1])), 1e-6)
+        truth = np.array([0.98, 0.02]) if name == "weak" else truth
         weights = row_weights(labels, truth / truth.sum())
         (fit, old), new = rng.choice(len(labels), (2, ROWS)), rng.choice(len(labels), ROWS, p=weights)
         fitted = (
@@ -105,12 +118,14 @@ def certificates(folder: Path, name: str, alpha: float, seed: int, runs: int) ->
 def main() -> None:
     options = arguments(__doc__, runs=500, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
-    jobs = [(options.data, name, seed, options.runs) for seed, name in enumerate(ALPHAS)]
+    mixes = [*((name, 1.0) for name in ALPHAS), ("cifar10_resnet50", 0.1)]
+    jobs = [(options.data, *mix, seed, options.runs) for seed, mix in enumerate(mixes)]
     write(
         "class-shares",
         [
             "labels",
             "coverage",
+            "of the largest share",
             "width",
             "error",
             "EM's error (ratio)",
@@ -120,9 +135,9 @@ def main() -> None:
         ],
         in_parallel(estimates, jobs),
         f"Means over the classes and {options.runs} runs, with 2,000 resampled rows on each side and shares "
-        "from a flat Dirichlet law. Widths and absolute errors are in points. EM follows a bias-corrected "
-        "temperature. Only the mix changes, but in the last column the log-probabilities are also "
-        "multiplied by 0.8.",
+        "from a flat Dirichlet law, or if sparse, one with parameters of 0.1. Widths and absolute errors "
+        "are in points. EM follows a bias-corrected temperature. Only the mix changes, but in the last "
+        "column the log-probabilities are also multiplied by 0.8.",
     )
     write(
         "class-mix-certificates",
@@ -140,13 +155,14 @@ def main() -> None:
             certificates,
             [
                 (options.data, *case, seed, options.runs)
-                for seed, case in enumerate([*ALPHAS.items(), ("hpc_cv", 0.2)])
+                for seed, case in enumerate([*ALPHAS.items(), ("hpc_cv", 0.2), ("weak", 0.01)])
             ],
         ),
         "The share automated over the oracle's, and in brackets how often the true error exceeded alpha, "
         f"for {options.runs} mixes from a flat Dirichlet law. The map, the certificate and the unlabelled "
         "cases have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold for "
-        "the population.",
+        "the population. The last column also has the map for the known mix. The weak classifier is "
+        "simulated, with an AUROC of 0.76, and its event falls from 30% to 2%.",
     )
 
 

@@ -4,7 +4,7 @@ The sizes of the bets were set before this study was run, and hold none of the c
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +41,23 @@ class Deployment:
     def draw(self, n: int, weights: NDArray | None = None) -> NDArray:
         return self.rng.choice(len(self.labels), n, p=None if weights is None else weights / weights.sum())
 
+    def visits(self, n: int) -> NDArray:
+        """Five rows a group, which mostly repeat one case, from the least confident to the most."""
+        rows = self.draw(n).reshape(-1, 5)
+        rows = np.where(self.rng.random(rows.shape) < 0.8, rows[:, :1], rows)
+        return np.take_along_axis(rows, self.calibrated.max(axis=1)[rows].argsort(axis=1), axis=1).ravel()
+
     def zone(self, alpha: float) -> gs.deferral.NeutralZone:
         """Its true error is as near to alpha as can be, which is the hardest case for false alarms."""
-        return gs.deferral.fit_neutral_zone(
+        zone = gs.deferral.fit_neutral_zone(
             self.labels, self.probs, alpha=alpha, method="plugin", calibrator=self.map
         )
+        return replace(zone, method="certified")
 
     def watch(self, rows: NDArray, known: NDArray | bool = True, **options: object) -> gs.monitoring.Watch:
-        reference = (self.labels[self.reference], self.probs[self.reference])
-        reference += (-1 - np.arange(ROWS),) * ("groups" in options)
+        earlier = self.visits(5 * ROWS) if "groups" in options else self.reference
+        reference = (self.labels[earlier], self.probs[earlier])
+        reference += (-1 - np.arange(len(earlier)) // 5,) * ("groups" in options)
         options = options if "rule" in options else options | {"calibrator": self.map}
         labels = np.where(known, self.labels[rows], np.nan)
         return gs.monitoring.monitor(
@@ -82,10 +90,8 @@ def oracle_alarms(
     site: Deployment, log_ratios: NDArray, rows: NDArray, before: NDArray | None = None
 ) -> list[float]:
     """At the line that is proved for a CUSUM, and at one tuned to 5% false alarms by simulation."""
-    quiet = cusum(log_ratios[site.draw(60 * HORIZON, before).reshape(60, -1)]).max(axis=1)
-    return [
-        first(cusum(log_ratios[rows]) >= line) for line in (np.log(HORIZON / 0.05), np.quantile(quiet, 0.95))
-    ]
+    quiet = cusum(log_ratios[site.draw(59 * HORIZON, before).reshape(59, -1)]).max(axis=1)
+    return [first(cusum(log_ratios[rows]) >= line) for line in (np.log(HORIZON / 0.05), np.sort(quiet)[-3])]
 
 
 def false_alarms(folder: Path, name: str, seed: int, runs: int) -> list[str]:
@@ -96,12 +102,12 @@ def false_alarms(folder: Path, name: str, seed: int, runs: int) -> list[str]:
         audited = rng.random(HORIZON) < 0.05
         # The first class's labels take 3,000 cases to come.
         has_come = (site.labels[rows] != 0) | (cases < HORIZON - 3000)
-        repeated = np.where(rng.random(HORIZON) < 0.8, rows[cases // 5 * 5], rows)
+        repeated = site.visits(HORIZON)
         watches = [
             site.watch(rows, rule=zone),
             site.watch(rows, audited | zone.defer(site.probs[rows]), rule=zone, audited=audited),
             site.watch(rows, has_come, rule=zone),
-            site.watch(repeated, rule=zone, groups=cases // 5),
+            site.watch(repeated, rule=zone, groups=cases // 5, times=cases // 200),
         ]
         found.append([len(watch.alarms) > 0 for watch in watches])
         if run < runs // 5:
@@ -221,7 +227,8 @@ def main() -> None:
         in_parallel(false_alarms, [(folder, name, seed, runs) for seed, name in enumerate(ALPHAS)]),
         "How often any detector fired in 10,000 resampled cases with no change, at delta = 5% and that "
         f"horizon, in {runs} runs ({runs // 5} for the last two columns). The map and the reference have "
-        "2,000 rows each, and the zone's true error is at its alpha.",
+        "2,000 rows each, and the zone's true error is at its alpha. In a group, the rows mostly repeat "
+        "one case, the first is the least confident, and only the day is known.",
     )
 
 

@@ -205,7 +205,9 @@ class _Side:
             levels = certify.shares(1 - predictive, self.delta, self.one.sample.design.kish_effective_size)
             return (doubt if self.is_out else np.maximum(1 - doubt, 0.0)), levels
         # A share changes only at the risks of the wrong kind of case.
-        steps = self.one.risk[self.wrong] if self.is_out else np.nextafter(self.one.risk[self.wrong], np.inf)
+        steps = self.one.risk[self.wrong]
+        # Above them by more than rounding error, so that ties stay below wherever the rule is applied.
+        steps = steps if self.is_out else np.nextafter(steps * (1 + 2e-12), np.inf)
         risks = np.unique(steps if farthest is None else np.append(steps, farthest))
         return (risks if self.is_out else risks[::-1]), np.zeros(len(risks))
 

@@ -72,11 +72,11 @@ def certified_rule(
         thresholds, levels = np.array([float(fixed)]), np.array([delta])
     tally = Tally(np.where(rows, scores, -1.0), ~sample.correct, thresholds, sample.design)
     counts, error_weight = tally.counts(delta), float(outcome_weights(sample, target.column)[1].max())
-    if target.share_covariance is not None:
-        counts = tally.with_share_error(counts, target.share_covariance)
     pvalues = (
         tally.group_pvalues(alpha) if target.estimand == "group" else counts.pvalues(alpha, error_weight)
     )
+    if target.share_covariance is not None:
+        pvalues = tally.with_share_error(pvalues, alpha, target.share_covariance)
     weights = target.weights(sample)
     found, cases = certify.most_lenient_certified(pvalues, levels), float(weights @ rows)
     place, needed = found, None

@@ -1,9 +1,10 @@
 """What each threshold of a sequence automates, with the p-value of "its error is above alpha"."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.inference.betting import betting_pvalues
@@ -46,11 +47,12 @@ class Tally:
         variance = ee - 2 * counts.rate * ne + counts.rate**2 * nn
         return counts.with_groups(variance, nn, min(delta, 0.25), correlation=None)
 
-    def with_share_error(self, counts: Counts, covariance: FloatArray) -> Counts:
-        """Add to the errors' variance that which comes from weighting by estimated class shares.
+    def with_share_error(self, pvalues: FloatArray, alpha: float, covariance: FloatArray) -> FloatArray:
+        """The p-values, once the error of the estimated class shares that weight the rows is allowed for.
 
-        The tested sum is ``n sum_k share_k m_k``, where m_k is class k's mean of
-        ``automated x (wrong - rate)``. So that variance is ``n^2 m' covariance m``.
+        What is tested is ``g = sum_k share_k m_k``, where m_k is class k's mean of
+        ``automated x (wrong - alpha)``. Each p-value implies a standard error of g, and ``m' covariance m``
+        is added to its square.
         """
         design, size = self.design, len(self.thresholds) + 1
         own = design.weights / sum_by(design.labels, design.weights)[design.labels]
@@ -60,10 +62,11 @@ class Tally:
             .cumsum(axis=1)[:, :-1]
             for v in (own, own * self.wrong)
         )
-        means = errors - counts.rate * automated
-        variance = design.nobs**2 * (means * (covariance @ means)).sum(axis=0)
-        extra = variance / (counts.effect * np.maximum(1 - counts.rate, 1e-6) ** 2)
-        return replace(counts, event_squares=counts.event_squares + extra)
+        means, z = errors - alpha * automated, -special.ndtri(np.maximum(pvalues, 1e-300))
+        gap = sum_by(design.labels, design.weights) @ means / design.nobs
+        ratio = np.maximum((means * (covariance @ means)).sum(axis=0), 0) / np.maximum(gap**2, 1e-100)
+        z = np.maximum(z, 0.0)
+        return np.asarray(np.maximum(special.ndtr(-z / np.sqrt(1 + z**2 * ratio)), pvalues))
 
     def share_of_wrong(self, delta: float) -> Counts:
         """Among the ``wrong`` rows alone, those that are automated as events."""

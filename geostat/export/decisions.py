@@ -49,11 +49,7 @@ def _triage(rule: TriageRule, risk: str) -> str:
     event, cases = rule.decisions.index(rule.event), []
 
     def cut(value: float) -> str:
-        # An order statistic for ruling in lies just above a row's risk. Any other threshold may lie on one.
-        is_above = value == rule.in_from and float(f"{value:.10g}") != value
-        return number(
-            value if rule.calibrator is None else value * (1 + (1 if is_above else -1) * _TOLERANCE)
-        )
+        return number(value if rule.calibrator is None else value * (1 - _TOLERANCE))
 
     if rule.out_below is not None:
         cases.append(f"WHEN {risk} < {cut(rule.out_below)} THEN {1 - event}")

@@ -40,6 +40,27 @@ def delong_spread(influence: FloatArray, event: BoolArray, design: SamplingDesig
 
 def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
     """DeLong's interval on the log-odds scale, which keeps it inside [0, 1]."""
+    found = _delong_interval(score, event, design, alpha)
+    if design.sampling_weights is None or design.class_weights is not None or np.isnan(found.low):
+        return found
+    # An audit may see none of the rarer outcome among its heavy rows. So allow for one more, ranked as they
+    # are.
+    weights, heavy = design.weights, design.weights * design.case_weights
+    rare = event if weights @ event <= weights @ ~event else ~event
+    if heavy @ ~rare / (weights @ ~rare) <= 1.5 * (heavy @ rare) / (weights @ rare):
+        return found
+    level = np.unique(score if rare is event else -score, return_inverse=True)[1][~rare]
+    others, extra = sum_by(level, weights[~rare]), float(design.case_weights.max())
+    beats = np.average((np.cumsum(others) - others / 2)[level], weights=heavy[~rare]) / others.sum()
+    area, step = found.estimate, (beats - found.estimate) * extra / (weights @ rare + extra)
+    margin = np.hypot(area - found.low if step < 0 else found.high - area, ndtri(1 - alpha / 2) * step) + abs(
+        step
+    )
+    low, high = (max(area - margin, 0.0), found.high) if step < 0 else (found.low, min(area + margin, 1.0))
+    return Interval(area, float(low), float(high), f"{found.method}, with an unseen case")
+
+
+def _delong_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
     area, influence = auroc_influence(score, event, design.weights)
     if np.isnan(area):
         return UNDEFINED

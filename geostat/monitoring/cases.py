@@ -89,15 +89,24 @@ def read_cases(
     return cases, scores
 
 
-def in_order_of_time(cases: Cases, rng: np.random.Generator) -> Cases:
-    """Cases of one time are shuffled, since a file may list them by score or outcome."""
-    if cases.times is None:
-        return cases
-    order = np.argsort(cases.times, kind="stable")
-    return cases[order[np.lexsort((rng.random(len(order)), cases.times[order]))]]
+def in_order_of_time(
+    reference: Cases, log: Cases, rng: np.random.Generator
+) -> tuple[Cases, BoolArray, BoolArray]:
+    """The sorted log, and which cases of the reference and of it are the first of their group.
+
+    Cases of one time are shuffled, since a file may list them by score or outcome. First cases are picked
+    before that, or large groups would come sooner, and with a later case than those of the reference.
+    """
+    if log.times is not None:
+        log = log[np.argsort(log.times, kind="stable")]
+    in_reference, is_first = _first_of_each_group(reference, log)
+    if log.times is None:
+        return log, in_reference, is_first
+    order = np.lexsort((rng.random(len(log)), log.times))
+    return log[order], in_reference, is_first[order]
 
 
-def first_of_each_group(reference: Cases, log: Cases) -> tuple[BoolArray, BoolArray]:
+def _first_of_each_group(reference: Cases, log: Cases) -> tuple[BoolArray, BoolArray]:
     """Which cases are independent of all before them."""
     if log.groups is None:
         return np.full(len(reference), True), np.full(len(log), True)

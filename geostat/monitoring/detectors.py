@@ -1,7 +1,7 @@
 """The three detectors: of the outputs, of calibration, and of a rule's error."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from geostat.decisions.triage import TARGETS, TriageRule
 from geostat.deferral.base import DecisionRule
 from geostat.deferral.summary import rate
 from geostat.deferral.zone import NeutralZone
+from geostat.inference.proportions import binomial_limits
 from geostat.monitoring.bets import LOG_ODDS, times_odds
 from geostat.monitoring.cases import Cases
 from geostat.monitoring.evidence import Bet, Evidence, combine
+from geostat.tables import percent
 
 Bets = Callable[[FloatArray, FloatArray, IntArray, Sequence[Label]], Iterator[Bet]]
 Stratum = Callable[[Cases], BoolArray]
@@ -109,7 +111,20 @@ def needs_deferred_cases(rule: DecisionRule[Any] | None) -> bool:
     )
 
 
-def error_evidence(limits: Sequence[ErrorLimit], used: BoolArray) -> Evidence:
+def at_least_usual(
+    limits: Sequence[ErrorLimit], earlier: Sequence[ErrorLimit], delta: float
+) -> list[ErrorLimit]:
+    """Each limit, raised to the upper confidence limit of the same error in the reference."""
+    raised = []
+    for own, usual in zip(limits, earlier, strict=True):
+        errors, n = float((usual.wrong & usual.among).sum()), float(usual.among.sum())
+        most = min(float(binomial_limits(errors, n, 2 * delta / len(limits))[1]), 0.999)
+        name = f"{own.name}, with errors beyond the {percent(most)} that the reference allows"
+        raised.append(own if most <= own.limit else replace(own, name=name, limit=most))
+    return raised
+
+
+def error_evidence(limits: Sequence[ErrorLimit], used: BoolArray, share: float = 1.0) -> Evidence:
     """Bernoulli likelihood ratios, whose mean is at most 1 for any error up to the limit."""
 
     def log_factors(each: ErrorLimit) -> FloatArray:
@@ -119,4 +134,5 @@ def error_evidence(limits: Sequence[ErrorLimit], used: BoolArray) -> Evidence:
         )
         return np.asarray(ratios * (used & each.among[:n]))
 
-    return combine(((each.name, 1.0, log_factors(each)) for each in limits), len(used))
+    found = combine(((each.name, 1.0, log_factors(each)) for each in limits), len(used))
+    return replace(found, log_value=found.log_value + np.log(share))

@@ -36,17 +36,21 @@ class Mixture:
         self, labelled: SamplingDesign, unlabelled: SamplingDesign, old: FloatArray, new: FloatArray
     ) -> None:
         self._labelled, self._unlabelled, means = labelled, unlabelled, class_means(old, labelled)
+        own = (labelled.take(labelled.labels == k) for k in range(len(means)))
+        self._class_units = np.array([each.kish_effective_size for each in own])
         if np.linalg.svd(means, compute_uv=False)[-1] < 1e-7:
             raise EstimationError(
                 "The outputs do not tell some classes apart, so their shares cannot be estimated."
             )
         # Each row's own unbiased estimate of its one-hot label.
         self._old, self._new = (np.asarray(np.linalg.solve(means.T, each.T).T) for each in (old, new))
-        self._solution = self._new.mean(axis=0)
-        # No sample shows a share of 0, and a class with none could never be predicted again.
-        least = np.maximum(self._solution, 0.5 / len(new))
-        self.shares: FloatArray = least / least.sum()
+        self.solution: FloatArray = self._new.mean(axis=0)
+        self.shares = _nearest_shares(self.solution, 0.5 / len(new))
         self.covariance = self._covariance(self._old, self._new)
+        # Satterthwaite's: the error may rest on the few labelled cases of one class.
+        sizes = np.append(self._class_units, unlabelled.kish_effective_size)
+        parts = np.append(self.shares**2, 1.0) / sizes
+        self.units = float(parts.sum() ** 2 / (parts**2 / np.maximum(sizes - 1, 1)).sum()) + 1
 
     def misfit(self, old: FloatArray, new: FloatArray) -> tuple[float, int]:
         """Wald's statistic that these further features have the mean that the shares imply, and its rank."""
@@ -62,9 +66,23 @@ class Mixture:
         labels, sizes = labelled.labels, sum_by(labelled.labels, labelled.weights)
         # Bessel's correction, for each class's mean.
         scale = self.shares / sizes / np.sqrt(1 - 1 / units_of_each_class(labelled, len(sizes)))
-        residuals = (old - class_means(old, labelled)[labels]) * scale[labels, None]
+        means, middle = class_means(old, labelled), np.average(old, axis=0, weights=labelled.weights)
+        residuals = (old - means[labels]) * scale[labels, None]
+        # A small class may show no error. So each gets one more case, with the outputs of a random labelled
+        # row.
+        steps = (self.shares / self._class_units) ** 2
+        unseen = steps.sum() * ((old - middle).T * labelled.weights @ (old - middle)) / sizes.sum()
+        unseen += (means - middle).T * steps @ (means - middle)
         centred = (new - new.mean(axis=0)) / len(new) / np.sqrt(1 - 1 / unlabelled.n_units)
-        return _outer_sum(residuals, labelled) + _outer_sum(centred, unlabelled)
+        return np.asarray(_outer_sum(residuals, labelled) + _outer_sum(centred, unlabelled) + unseen)
+
+
+def _nearest_shares(solution: FloatArray, least: float) -> FloatArray:
+    """The Euclidean projection on the simplex. A class with no share could never be predicted again."""
+    least = min(least, 0.1 / len(solution))
+    falling = np.sort(solution - least)[::-1]
+    shift = ((np.cumsum(falling) - (1 - least * len(solution))) / np.arange(1, len(falling) + 1)).max()
+    return np.asarray(np.maximum(solution - shift, least))
 
 
 def units_of_each_class(design: SamplingDesign, c: int) -> FloatArray:

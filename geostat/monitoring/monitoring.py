@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, Seed
@@ -13,12 +13,13 @@ from geostat.calibrators.base import Calibrator, as_calibrator, read_with, rows_
 from geostat.decisions.triage import TriageRule
 from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError, warn
+from geostat.inference.design import sum_by
 from geostat.inputs.columns import Schema
 from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_count, check_fraction
 from geostat.monitoring import detectors
 from geostat.monitoring.bets import calibration_bets, output_bets
-from geostat.monitoring.cases import Cases, first_of_each_group, in_order_of_time, read_cases
+from geostat.monitoring.cases import Cases, in_order_of_time, read_cases
 from geostat.monitoring.periods import period_table
 from geostat.monitoring.times import Period, split_periods
 from geostat.monitoring.watch import Watch
@@ -26,6 +27,7 @@ from geostat.monitoring.watch import Watch
 LEAST_REFERENCE = 200
 # A fifth of the reference, up to this many rows, shapes the bets.
 _MOST_PILOT = 2000
+_BEYOND_CHANCE = 4.4  # A z that has a chance of 1 in 100,000.
 
 
 @shared
@@ -48,8 +50,9 @@ def monitor(
 ) -> Watch:
     """Look for a change in the outputs, in calibration, and in a rule's error, with few false alarms.
 
-    If nothing changes, the chance of any alarm in the first ``horizon`` cases is at most ``delta``, however
-    often one looks. No state is kept: run it on the whole log each time, with the same arguments.
+    If nothing changes, and any promise of the rule is true, the chance of any alarm in the first ``horizon``
+    cases is at most ``delta``, however often one looks. No state is kept: run it on the whole log each time,
+    with the same arguments.
 
     Parameters
     ----------
@@ -111,12 +114,13 @@ def monitor(
     vectors = {"labels": labels, "audited": audited, "groups": groups, "times": times}
     # Each use has its own generator, so that a longer log leaves the earlier draws as they were.
     shuffling, splitting, *ranking = np.random.default_rng(rng).spawn(4)
-    log = in_order_of_time(read_cases(probs, vectors, schema, fitted, rule)[0], shuffling)
+    log, in_reference, used = in_order_of_time(
+        earlier, read_cases(probs, vectors, schema, fitted, rule)[0], shuffling
+    )
     if not len(log):
         raise InputError("The log has no cases. Pass at least one.")
     periods = split_periods(log.times, len(log), period, horizon)
-    in_reference, used = first_of_each_group(earlier, log)
-    pilot, ranked = _split(earlier[in_reference], splitting)
+    pilot, ranked = _split(firsts := earlier[in_reference], splitting)
     due = log.audited | (log.deferred & deferred_labelled)
     cautions += _overlap(earlier, log, schema) + _audit_cautions(log, rule)
 
@@ -135,7 +139,14 @@ def monitor(
         )
     if (limits := detectors.error_limits(rule, log)) and labels is not None:
         drawn = used & log.audited & (~log.deferred | detectors.needs_deferred_cases(rule))
-        found["error"] = detectors.error_evidence(limits, drawn[: detectors.cases_settled(log, drawn)])
+        drawn = drawn[: detectors.cases_settled(log, drawn)]
+        if groups is None and getattr(rule, "method", "") != "plugin":
+            found["error"] = detectors.error_evidence(limits, drawn)
+        else:
+            # Nothing was promised of first cases, or by a plug-in zone. Half of this share bounds what was
+            # usual.
+            limits = detectors.at_least_usual(limits, detectors.error_limits(rule, firsts), delta / 6)
+            found["error"] = detectors.error_evidence(limits, drawn, share=0.5)
     watch = Watch(
         found,
         log,
@@ -227,24 +238,29 @@ def _audit_cautions(log: Cases, rule: DecisionRule[Any] | None) -> list[str]:
     """The signs that an audit was not drawn at random."""
     if log.audited.all():
         return []
-    drawn, confidence = log.audited[~log.deferred], log.probs[~log.deferred].max(axis=1)
-    if detectors.needs_deferred_cases(rule) and len(drawn) and log.deferred.any():
-        both = (log.audited & log.deferred).sum()
-        if stats.hypergeom.cdf(both, len(log), log.audited.sum(), log.deferred.sum()) < 1e-5:
-            raise InputError(
-                "Deferred cases are audited far less often than others, but a sensitivity or specificity "
-                "is a share of all cases. Draw the audit from all of them, deferred or not, at one rate."
-            )
-    if min(drawn.sum(), (~drawn).sum()) < 20 or not np.ptp(confidence):
-        return []
-    z = np.corrcoef(stats.rankdata(confidence), drawn)[0, 1] * np.sqrt(len(drawn) - 1)
-    if 2 * special.ndtr(-abs(z)) > 1e-5:
+    if detectors.needs_deferred_cases(rule) and _association(log.deferred, log.audited) < -_BEYOND_CHANCE:
+        raise InputError(
+            "Deferred cases are audited far less often than others, but a sensitivity or specificity is a "
+            "share of all cases. Draw the audit from all of them, deferred or not, at one rate."
+        )
+    automated = log[~log.deferred]
+    z = _association(stats.rankdata(automated.probs.max(axis=1)), automated.audited)
+    if abs(z) < _BEYOND_CHANCE:
         return []
     return [
         f"Audited cases are {'more' if z > 0 else 'less'} confident than the other automated ones, far "
         "beyond chance. If the audit is not random, neither the alarms that use labels nor the figures can "
         "be trusted."
     ]
+
+
+def _association(values: Data, drawn: BoolArray) -> float:
+    """Mantel and Haenszel's z over runs of 200 cases, so that an audit's rate may change with time."""
+    run = np.arange(len(drawn)) // 200
+    sizes = sum_by(run, None)
+    x, y = (each - (sum_by(run, each) / sizes)[run] for each in np.array([values, drawn], dtype=np.float64))
+    variance = float((sum_by(run, x**2) * sum_by(run, y**2) / np.maximum(sizes - 1, 1)).sum())
+    return float(x @ y) / variance**0.5 if variance > 1e-9 else 0.0
 
 
 def _right_decisions(rule: DecisionRule[Any] | None) -> tuple[int, ...] | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from geostat._docstrings import shared
-from geostat._types import Data
+from geostat._types import Data, FloatArray
 from geostat.calibrators.base import as_calibrator, calibrate, read_with
 from geostat.exceptions import InputError, warn
 from geostat.inference.interval import Interval
@@ -49,6 +49,7 @@ class PrevalenceEstimate(EstimatedShares, Summarised):
     df: int
     pvalue: float
     alpha: float
+    _solution: FloatArray  # Before it is brought into the simplex, which biases it.
     _units: float
     _rows: str
 
@@ -68,10 +69,10 @@ class PrevalenceEstimate(EstimatedShares, Summarised):
         (3, 4)
         """
         margins = special.stdtrit(self._units - 1, 1 - self.alpha / 2) * np.sqrt(np.diag(self.covariance))
-        intervals = {
-            name: Interval(share, max(share - margin, 0.0), min(share + margin, 1.0), _METHOD)
-            for (name, share), margin in zip(self.estimate.items(), margins, strict=True)
-        }
+        centre, shares = self._solution.clip(0, 1), self.estimate.to_numpy()
+        lows, highs = np.clip(centre - margins, 0, shares), np.clip(centre + margins, shares, 1)
+        lines = zip(self.estimate.index, shares, lows, highs, strict=True)
+        intervals = {name: Interval(share, low, high, _METHOD) for name, share, low, high in lines}
         return measure_frame(intervals, ["class"])
 
     def summary(self) -> Summary:
@@ -180,8 +181,7 @@ def estimate_prevalence(
     old_probs, new_probs = adjusted(old_probs, ratio), adjusted(new_probs, ratio)
     mixture = Mixture(sample.design, new.design, old_probs, new_probs)
     statistic, df = mixture.misfit(*rank_features(old_probs, new_probs, sample.design.counts))
-    units = min(sample.design.kish_effective_size, new.design.kish_effective_size)
-    pvalue = _hotelling_pvalue(statistic, df, units)
+    pvalue = _hotelling_pvalue(statistic, df, mixture.units)
     caution = None
     if pvalue < _WARN_BELOW:
         caution = (
@@ -200,15 +200,15 @@ def estimate_prevalence(
         df,
         pvalue,
         alpha,
-        max(units, 2.0),
+        mixture.solution,
+        mixture.units,
         describe_rows(new.design),
     )
 
 
 def _hotelling_pvalue(statistic: float, df: int, units: float) -> float:
-    if not 0 < df < units - 1:
-        return 1.0
-    return float(special.fdtrc(df, units - df, statistic * (units - df) / (df * (units - 1))))
+    left = max(units - df, 2.0)
+    return float(special.fdtrc(df, left, statistic * left / (df * (left + df - 1)))) if df else 1.0
 
 
 def _check_classes(sample: Sample) -> None:

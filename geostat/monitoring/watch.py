@@ -21,6 +21,7 @@ MEANING = (
     "One of the rule's error means that its promise no longer holds. No alarm does not show that nothing "
     "has changed: a small or a recent change takes more cases to show."
 )
+_LONGEST_UNREAD_RUN = 300
 _MOST_PERIODS_SHOWN, _MOST_CLASSES_SHOWN = 24, 4
 
 
@@ -67,13 +68,15 @@ class Watch(Summarised):
         come = used & due & log.is_labelled
         self._unread = int(come[self.cases_read.get("calibration", 0) :].sum())
         self._has_no_labels = "calibration" in found and not come[: self.cases_read["calibration"]].any()
-        self._is_held_up = self._unread > come.sum() / 2
+        # Labels that are merely late leave gaps. A long run with none shows that one was lost.
+        gaps = np.flatnonzero(np.append(~log.is_labelled[used & due], True))
+        self._is_held_up = self._unread > come.sum() / 2 or np.diff(gaps).max(initial=0) > _LONGEST_UNREAD_RUN
         self._not_due = int((log.is_labelled & ~due).sum())
         self.warnings = [*cautions, *self._shortcomings()]
 
     @property
     def is_blind(self) -> bool:
-        """Whether most labels, or all, could not be read, or no case was of a new group."""
+        """Whether no label has come, a missing one holds many up, or no case was of a new group."""
         return self._has_no_labels or self._is_held_up or not self._used.any()
 
     @cached_property
@@ -114,6 +117,7 @@ class Watch(Summarised):
         )
         tables = [self._detector_table(), *period_tables(self.periods)]
         notes = [*(f"Warning: {text}" for text in self.warnings), MEANING, *self._basis()]
+        verdict += f", with {self._unread:,} labels unread" * bool(self._unread)
         return Summary(f"Monitoring of {len(self._log):,} cases: {verdict}", tables, notes)
 
     def _first_alarms(self) -> pd.DataFrame:
@@ -161,10 +165,11 @@ class Watch(Summarised):
     def _basis(self) -> list[str]:
         unit = "cases" if self._log.groups is None else "groups"
         texts = [
-            f"If nothing changes, the chance of any alarm in the first {self.horizon:,} cases is at most "
-            f"{rate(self.delta)}, however often one looks. That holds in finite samples, if the {unit} and "
-            f"the {self._n_reference:,} of the reference are independent draws from one population, and any "
-            "audit is random. Seasons and runs of like cases count as change."
+            "If nothing changes, and any certificate is true, the chance of any alarm in the first "
+            f"{self.horizon:,} cases is at most {rate(self.delta)}, however often one looks. That holds in "
+            f"finite samples, if the {unit} and the {self._n_reference:,} of the reference are independent "
+            "draws from one population, and any audit is random. Seasons and runs of like cases count as "
+            "change."
         ]
         if self._log.groups is not None:
             texts.append(

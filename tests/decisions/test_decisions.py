@@ -68,7 +68,7 @@ def test_sensitivity_and_specificity_take_the_exact_order_statistics(options):
         for n, alpha in [(event.sum(), 0.1), ((~event).sum(), 0.05)]
     )
     assert rule.rule_out == np.sort(risk[event])[missed]
-    assert rule.rule_in == np.nextafter(np.sort(risk[~event])[::-1][alarmed], 1)
+    assert 0 < rule.rule_in - np.sort(risk[~event])[::-1][alarmed] < 1e-11
     assert rule.decide([rule.rule_out / 2, rule.rule_out, rule.rule_in]).tolist() == [0, None, 1]
     found = rule.evaluate(event, risk)
     assert (found.confusion.loc[1, 0], found.confusion.loc[0, 1]) == (missed, alarmed)
@@ -116,7 +116,7 @@ def test_a_fixed_threshold_is_certified_by_its_binomial_tail():
 def test_too_few_events_defer_everything_and_say_how_many_are_needed():
     rule = fit_triage([1] * 28 + [0] * 500, np.linspace(0.9, 0.0, 528), min_sensitivity=0.9)
     assert not rule.certified
-    assert rule.defer([0.0, 1.0]).all()
+    assert rule.defer([0.0, 0.5, 1.0]).all()
     assert "needs about 29 events" in " ".join(rule.summary().notes)
 
 

@@ -107,3 +107,12 @@ def test_differences_across_folds_have_margins_of_root_two():
     assert (found.brier_score_high - found.brier_score_low) / (plain.high - plain.low) == pytest.approx(
         2**0.5, rel=0.02
     )
+
+
+def test_an_audit_with_no_heavy_event_allows_for_one():
+    """One more event of weight 20, ranked among the heavy non-events, lowers the AUROC by a tenth."""
+    risk = np.append(np.linspace(0.01, 0.1, 90), np.linspace(0.2, 0.9, 300))
+    event, weights = (np.arange(390) >= 90) & (np.arange(390) % 3 == 0), np.repeat([20.0, 1.0], [90, 300])
+    seen = gs.metrics.risk_measures(event, risk, sampling_weights=weights).loc["auroc"]
+    with_one = gs.metrics.risk_measures(event | (np.arange(390) == 45), risk, sampling_weights=weights)
+    assert seen["low"] < with_one.loc["auroc", "estimate"] < 0.9 < seen["estimate"]

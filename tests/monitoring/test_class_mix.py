@@ -47,6 +47,8 @@ def test_with_two_scores_it_is_rogan_and_gladens_estimate_and_variance():
     shares = estimate_prevalence(labels, risk, np.repeat([0.8, 0.2], [100, 300]))
     assert shares.estimate[1] == pytest.approx((0.25 - 0.1) / (0.7 - 0.1))
     variance = (0.25 * 0.75 / 399 + 0.25**2 * 0.21 / 99 + 0.75**2 * 0.09 / 199) / 0.6**2
+    # One more case of each class, with a random labelled row's score, which is high for 30% of them.
+    variance += (0.25**2 / 100**2 * (0.21 + 0.4**2) + 0.75**2 / 200**2 * (0.21 + 0.2**2)) / 0.6**2
     assert_allclose(shares.covariance, variance * np.array([[1, -1], [-1, 1]]))
     counted = estimate_prevalence(
         [0, 0, 1, 1], [0.2, 0.8] * 2, np.repeat([0.8, 0.2], [100, 300]), freq_weights=[180, 20, 30, 70]
@@ -113,3 +115,26 @@ def test_bad_input_is_named():
             [0.4] * 50,
             calibrator=GeometricCalibrator(A=[[1]], b=[0], classes=[0, 1]),
         )
+
+
+@pytest.mark.filterwarnings("ignore:Always deciding")
+def test_a_share_that_may_be_zero_or_six_per_cent_certifies_nothing_blind():
+    """The rule never decides the event, so its error is the event's share."""
+    shares = EstimatedShares(
+        pd.Series([0.9997, 0.0003]), pd.DataFrame(0.03**2 * np.array([[1, -1], [-1, 1]])), None
+    )
+    rows = (np.arange(2000) < 600, np.full(2000, 0.001))
+    assert (
+        gs.deferral.fit_neutral_zone(*rows, alpha=0.01, prevalence=shares.estimate.to_dict()).certified
+        is True
+    )
+    assert not gs.deferral.fit_neutral_zone(*rows, alpha=0.01, prevalence=shares).certified
+
+
+def test_ten_flawless_cases_do_not_pin_a_class_down():
+    labels = np.arange(1000) < 10
+    table = estimate_prevalence(
+        labels, np.where(labels, 0.9, 0.1), np.repeat([0.9, 0.1], [5000, 5000])
+    ).to_frame()
+    # A sensitivity of 85% gives ten right answers a fifth of the time, and would make the share 0.5 / 0.85.
+    assert table.loc[1, "high"] > 0.5 / 0.85

@@ -136,7 +136,7 @@ def test_labels_of_deferred_cases_alone_are_not_taken_for_a_sample():
     with pytest.warns(CalibrationWarning, match="say which were audited"):
         watch = monitor(np.where(ZONE.defer(risk), labels, np.nan), risk, reference=REFERENCE, rule=ZONE)
     assert watch.is_blind
-    assert watch.summary().title.endswith("inconclusive")
+    assert watch.summary().title.startswith("Monitoring of 4,000 cases: inconclusive")
 
 
 def test_an_audit_is_weighted_back_and_complaints_are_left_out():
@@ -255,3 +255,35 @@ def test_the_plot_crosses_its_line_where_the_alarm_is():
     ax = gs.plots.monitoring_evidence(watch, ax=Figure().subplots())
     x, y = next(line for line in ax.lines if line.get_gid() == "calibration").get_data()
     assert 0 <= watch.alarms["case"].item() - x[np.argmax(y >= watch.alarm_line)] < 4
+
+
+def visits(n, seed):
+    """Three rows a patient, on one day, of which the first is the hardest."""
+    rng = np.random.default_rng(seed)
+    risk = expit(rng.normal(0, np.tile([1.5, 6, 6], n)))
+    return rng.random(3 * n) < risk, risk, seed * n + np.arange(3 * n) // 3
+
+
+def test_harder_first_visits_are_no_change_and_no_broken_promise():
+    labels, risk, groups = visits(3000, 1)
+    zone = gs.deferral.fit_neutral_zone(labels, risk, groups=groups, alpha=0.1)
+    labels, risk, groups = visits(3000, 2)
+    assert (labels != (risk > 0.5))[::3][~zone.defer(risk)[::3]].mean() > 0.15
+    watch = monitor(labels, risk, reference=visits(3000, 3), rule=zone, groups=groups, times=groups // 100)
+    assert watch.alarms.empty
+
+
+def test_an_audit_may_change_its_rate_while_deferrals_rise():
+    rule = gs.decisions.fit_triage(*draw(4000, 50), min_sensitivity=0.97, min_specificity=0.97)
+    risk = np.append(np.full(4000, 0.001), draw(4000, 2)[1])
+    audited = np.random.default_rng(0).random(8000) < np.repeat([0.5, 0.05], 4000)
+    assert list(monitor(None, risk, reference=REFERENCE, rule=rule, audited=audited).alarms.index) == [
+        "outputs"
+    ]
+
+
+def test_one_lost_label_late_in_the_log_is_not_passed_over():
+    labels, risk = changed()
+    labels[3000] = np.nan
+    with pytest.warns(CalibrationWarning, match="case 3,000 is due and has not come, so 999 later"):
+        assert monitor(labels, risk, reference=REFERENCE).is_blind
