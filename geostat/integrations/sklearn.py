@@ -12,14 +12,22 @@ from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
 from geostat.inputs.weights import are_whole
 from geostat.model import GeometricCalibrationModel
+from geostat.model.detaching import without_rows
 
 require("sklearn", "sklearn")
 
+from sklearn import get_config  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone  # noqa: E402
 from sklearn.frozen import FrozenEstimator  # noqa: E402
 from sklearn.linear_model import LogisticRegression  # noqa: E402
 from sklearn.model_selection import StratifiedGroupKFold, check_cv  # noqa: E402
 from sklearn.utils import _safe_indexing, assert_all_finite, get_tags, indexable  # noqa: E402
+from sklearn.utils.metadata_routing import (  # noqa: E402
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.parallel import Parallel, delayed  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter  # noqa: E402
@@ -52,7 +60,8 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
     Attributes
     ----------
     results_
-        The ``GeometricCalibrationResults``. It holds the outputs and labels that the map was fitted on.
+        The ``GeometricCalibrationResults``. It holds the outputs and labels that the map was fitted on, but
+        a pickle or a copy of the classifier leaves those out.
     estimator_
         The fitted classifier.
     classes_
@@ -66,6 +75,8 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
     >>> classifier = GeometricCalibratedClassifier(GaussianNB()).fit(X, y)
     >>> classifier.predict_proba(X).shape, classifier.results_.nobs
     ((178, 3), 178.0)
+    >>> classifier.predict(X[:3])
+    array([0, 0, 0])
     """
 
     def __init__(
@@ -90,14 +101,22 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
 
         Parameters
         ----------
-        X, y
-            Features and labels, paired by position.
+        X
+            The features.
+        y
+            The labels, paired with them by position.
         sample_weight
-            Counts if all are whole numbers, and otherwise sampling weights. The classifier is given them too.
+            Counts if all are whole numbers, and otherwise sampling weights. The classifier is given them too;
+            under metadata routing, only if it asks for them.
         groups
             The cluster of each row. Folds keep a group together, and the map allows for correlated rows.
         **fit_params
             For the classifier's ``fit``. Those with a value for each row are split with the rows.
+
+        Returns
+        -------
+        GeometricCalibratedClassifier
+            Itself, fitted.
         """
         if self.regularized not in (True, False):
             raise InputError(f"regularized must be True or False, not {self.regularized!r}.")
@@ -113,9 +132,10 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
             estimator, rows = self.estimator, np.arange(len(y))
             scores = _outputs(estimator, X, estimator.classes_)
         else:
-            params = _with_weights(self._classifier, fit_params, weights)
+            params, splitting = self._route(weights, groups, fit_params)
+            splits = list(self._splits(X, y, groups, splitting))
             estimator = clone(self._classifier).fit(X, y, **params)
-            rows, scores = self._out_of_fold(X, y, groups, params, estimator.classes_)
+            rows, scores = self._out_of_fold(X, y, splits, params, estimator.classes_)
         model = GeometricCalibrationModel(
             y[rows],
             scores,
@@ -131,21 +151,70 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         return self
 
     def predict_proba(self, X: Data) -> FloatArray:
-        """Calibrated probabilities, with a column for each of ``classes_``."""
+        """Calibrated probabilities, with a column for each of ``classes_``.
+
+        Parameters
+        ----------
+        X
+            The features.
+
+        Returns
+        -------
+        ndarray
+            A row for each case.
+        """
         check_is_fitted(self)
         return np.asarray(self.results_.predict(_outputs(self.estimator_, X, self.classes_)))
 
-    def predict(self, X: Data) -> Data:
-        """The most probable class after calibration, which may differ from the classifier's own."""
+    def predict(self, X: Data) -> np.ndarray:
+        """The most probable class after calibration, which may differ from the classifier's own.
+
+        Parameters
+        ----------
+        X
+            The features.
+
+        Returns
+        -------
+        ndarray
+            One of ``classes_`` for each case.
+        """
         probs = self.predict_proba(X)
-        return self.classes_[probs.argmax(axis=1)]
+        return np.asarray(self.classes_[probs.argmax(axis=1)])
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where ``fit`` sends its metadata, once scikit-learn's routing is enabled.
+
+        Returns
+        -------
+        MetadataRouter
+            The map takes ``sample_weight`` and ``groups``. The classifier and ``cv`` get what they ask for.
+
+        Examples
+        --------
+        >>> GeometricCalibratedClassifier().get_metadata_routing().consumes("fit", ["colour"])
+        set()
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if not isinstance(self.estimator, FrozenEstimator):
+            router.add(
+                estimator=self._classifier, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+            )
+            router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        return router
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"results_": without_rows(self.results_)} if "results_" in state else state
 
     @property
     def n_features_in_(self) -> int:
+        """As the fitted classifier has it."""
         return int(self.estimator_.n_features_in_)
 
     @property
     def feature_names_in_(self) -> Data:
+        """As the fitted classifier has them."""
         return self.estimator_.feature_names_in_
 
     def __sklearn_tags__(self) -> Any:
@@ -157,11 +226,22 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
     def _classifier(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
+    def _route(
+        self, weights: FloatArray | None, groups: Data, fit_params: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arguments for the classifier's ``fit``, and for the splitter's ``split``."""
+        grouping = {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            weighting = {} if weights is None else {"sample_weight": weights}
+            routed = process_routing(self, "fit", **weighting, **grouping, **fit_params)
+            return dict(routed.estimator.fit), grouping | dict(routed.splitter.split)
+        params = _with_weights(self._classifier, fit_params, weights)
+        return params | grouping if _needs_groups(self._classifier) else params, grouping
+
     def _out_of_fold(
-        self, X: Data, y: Data, groups: Data, params: dict[str, Any], classes: Data
+        self, X: Data, y: Data, splits: list[tuple[IntArray, IntArray]], params: dict[str, Any], classes: Data
     ) -> tuple[IntArray, FloatArray]:
         """The rows that were tested, and their outputs."""
-        splits = list(self._splits(X, y, groups))
         rows = np.concatenate([test for _, test in splits])
         if len(np.unique(rows)) < len(rows):
             raise InputError(
@@ -174,11 +254,13 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         )
         return rows, np.concatenate(outputs)
 
-    def _splits(self, X: Data, y: Data, groups: Data) -> Iterator[tuple[IntArray, IntArray]]:
+    def _splits(
+        self, X: Data, y: Data, groups: Data, splitting: dict[str, Any]
+    ) -> Iterator[tuple[IntArray, IntArray]]:
         cv, positions = check_cv(self.cv, y, classifier=True), np.arange(len(y))
         if groups is not None and (self.cv is None or isinstance(self.cv, int | np.integer)):
             cv = StratifiedGroupKFold(cv.get_n_splits())
-        for train, test in cv.split(X, y, groups):
+        for train, test in cv.split(X, y, **splitting):
             if groups is not None and not set(groups[train]).isdisjoint(groups[test]):
                 raise InputError(
                     "cv puts rows of one group on both sides of a split, so the outputs would look better "
@@ -189,7 +271,18 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
                     "cv tests rows that it also trains on, so the outputs would look better than on new "
                     "rows. Use a splitter such as StratifiedKFold, or FrozenEstimator with held-out rows."
                 )
+            if absent := np.setdiff1d(y, y[train]).tolist():
+                raise InputError(
+                    f"A training fold has no row of class {list_names(absent)}, so the map would learn that "
+                    "the classifier never finds that class. Use stratified folds, or add rows of that class."
+                )
             yield positions[train], positions[test]
+
+
+def _needs_groups(estimator: Any) -> bool:
+    """As a search does whose own folds are by group."""
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    return bool(has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"]))
 
 
 def _with_weights(estimator: Any, params: dict[str, Any], weights: FloatArray | None) -> dict[str, Any]:
@@ -201,7 +294,7 @@ def _with_weights(estimator: Any, params: dict[str, Any], weights: FloatArray | 
         f"{type(estimator).__name__}.fit has no sample_weight, so only the calibration map is weighted. "
         "For a pipeline, also pass STEP__sample_weight.",
         CalibrationWarning,
-        stacklevel=3,
+        stacklevel=4,
     )
     return params
 
@@ -234,18 +327,14 @@ def _scale(estimator: Any) -> str:
 
 
 def _outputs(estimator: Any, X: Data, classes: Data) -> FloatArray:
-    """A column for each of ``classes``. One that the estimator never saw has probability 0."""
-    seen = np.isin(classes, estimator.classes_)
-    if _scale(estimator) == "probability":
-        given = np.asarray(estimator.predict_proba(X), dtype=np.float64)
-        probs = np.zeros((len(given), len(classes)))
-        probs[:, seen] = given
-        return probs
-    if not seen.all():
+    """A column for each of ``classes``."""
+    if not np.array_equal(estimator.classes_, classes):
         raise InputError(
-            f"A training fold has no row of class {list_names(classes[~seen].tolist())}, so its "
-            "decision_function cannot score it. Add rows of that class, or use stratified folds."
+            f"Fitted on a fold, the classifier has the classes {list_names(list(estimator.classes_))}, not "
+            f"{list_names(list(classes))}. Give each class rows of positive weight in every training fold."
         )
+    if _scale(estimator) == "probability":
+        return np.asarray(estimator.predict_proba(X), dtype=np.float64)
     settings = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
     shapes = [
         value for name, value in settings.get_params().items() if name.endswith("decision_function_shape")

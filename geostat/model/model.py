@@ -302,3 +302,7 @@ class SourceModel(GeometricCalibrationModel):
 
     def __init__(self, source: Source, label_name: object = None) -> None:
         self._attach(source, label_name)
+
+
+def source_of(model: GeometricCalibrationModel) -> Source:
+    return model._source

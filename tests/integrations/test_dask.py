@@ -2,11 +2,12 @@
 
 import os
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, futures_of, wait
 from numpy.testing import assert_allclose
 
 import geostat as gs
@@ -255,14 +256,21 @@ def test_the_scores_equal_those_in_memory(calibrated):
     assert found.to_dict() == pytest.approx(expected, abs=1e-12)
 
 
+# Seconds. On a busy machine a new worker can take minutes to import its libraries.
+PATIENCE = 600
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as running:
+    limits = ("comm.timeouts.connect", "comm.timeouts.tcp", "scheduler.worker-ttl")
+    settings = {f"distributed.{name}": f"{PATIENCE}s" for name in limits}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with dask.config.set(settings), LocalCluster(**options) as running:
         yield running
 
 
 class RestartingClient(Client):
-    """Restarts a worker during the third computation, once that worker holds part of it."""
+    """Restarts the worker that holds the third computation's result, which must then be computed again."""
 
     calls = 0
 
@@ -271,10 +279,11 @@ class RestartingClient(Client):
         if self.calls != 3:
             return super().get(graph, keys, **options)
         futures = super().get(graph, keys, sync=False, **options)
-        holders = []
-        while not holders:
-            holders = [worker for worker, held in self.has_what().items() if held]
-        self.restart_workers(holders[:1])
+        # A result is held until it is gathered, so some worker has one however slow the machine is.
+        wait(futures)
+        holder = next(worker for workers in self.who_has(futures_of(futures)).values() for worker in workers)
+        self.restart_workers([holder], timeout=PATIENCE)
+        self.wait_for_workers(2, timeout=PATIENCE)
         return self.gather(futures)
 
 
@@ -309,3 +318,22 @@ def test_prediction_gives_a_rules_decisions(tmp_path):
     assert found["decision"].fillna("").tolist() == ["well", "", "", "ill"]
     assert found["deferred"].tolist() == [False, True, True, False]
     assert_allclose(found[["well", "ill"]], frame)
+
+
+def test_predictions_for_numbered_classes_can_be_written_as_parquet(tmp_path):
+    frame = pd.DataFrame({"y": [0, 1, 1, 0] * 30, "p0": [0.8, 0.3, 0.6, 0.4] * 30}).eval("p1 = 1 - p0")
+    lazy = dd.from_pandas(frame, npartitions=2)
+    results = DaskCalibrationModel(lazy, "y", ["p0", "p1"], classes=[0, 1]).fit()
+    for name, table in {"given": predict(results, lazy), "own": results.predict()}.items():
+        table.to_parquet(tmp_path / name)
+        found = pd.read_parquet(tmp_path / name)
+        assert found.columns.tolist() == ["0", "1"]
+        assert_allclose(found, results.calibrator.predict(frame[["p0", "p1"]]))
+
+
+def test_groups_may_be_the_index(tmp_path):
+    frame = rows()
+    expected = gs.GeometricCalibrationModel.from_formula(FORMULA, frame, groups="group").fit()
+    frame.set_index("group").to_parquet(tmp_path / "rows.parquet")
+    for data in (dd.from_pandas(frame.set_index("group"), npartitions=3), tmp_path / "rows.parquet"):
+        assert_same_fit(DaskCalibrationModel(data, "label", CLASSES, groups="group").fit(), expected)

@@ -1,15 +1,20 @@
+import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_wine, make_classification
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GridSearchCV,
+    GroupKFold,
     KFold,
     ShuffleSplit,
     StratifiedGroupKFold,
@@ -25,7 +30,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import geostat as gs
-from geostat.exceptions import CalibrationWarning, InputError
+from geostat.exceptions import CalibrationWarning, InferenceError, InputError
 from geostat.integrations.sklearn import GeometricCalibratedClassifier as Calibrated
 
 X, CODES = make_classification(1200, 20, n_informative=5, n_redundant=15, n_classes=3, random_state=0)
@@ -122,13 +127,73 @@ def test_rows_that_are_never_tested_are_left_out_of_the_map():
     assert Calibrated(GaussianNB(), cv=TimeSeriesSplit(5)).fit(X, Y).results_.nobs == 500
 
 
-def test_a_class_missing_from_a_training_fold_has_probability_zero_there():
-    y = np.where(np.arange(600) < 5, "extra", Y)
-    classifier = Calibrated(GaussianNB(), cv=KFold(3)).fit(X, y)
-    assert (classifier.results_.model.exog[:200, 0] == 0).all()
-    assert classifier.predict_proba(NEW_X).min() > 0
-    with pytest.raises(InputError, match="no row of class 'extra'"):
-        Calibrated(RidgeClassifier(), cv=KFold(3)).fit(X, y)
+@pytest.mark.parametrize("inner", [GaussianNB(), RidgeClassifier()], ids=str)
+def test_a_training_fold_that_lacks_a_class_is_refused(inner):
+    y = np.where(np.arange(600) >= 550, "extra", Y)
+    with pytest.raises(InputError, match=r"no row of class 'extra'.*stratified"):
+        Calibrated(inner, cv=KFold(5)).fit(X, y)
+
+
+@pytest.mark.parametrize("request_", [True, False])
+@pytest.mark.parametrize("is_pipeline", [True, False])
+def test_routed_weights_reach_the_classifier_as_in_scikit_learns_own(request_, is_pipeline):
+    weights = 1 + 3 * (Y == "low")
+    with config_context(enable_metadata_routing=True):
+        inner = GaussianNB().set_fit_request(sample_weight=request_)
+        if is_pipeline:
+            inner = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), inner)
+        ours = Calibrated(inner).fit(X, Y, sample_weight=weights)
+        peer = CalibratedClassifierCV(inner, ensemble=False).fit(X, Y, sample_weight=weights)
+    expected = peer.calibrated_classifiers_[0].estimator.predict_proba(NEW_X)
+    np.testing.assert_allclose(ours.estimator_.predict_proba(NEW_X), expected)
+    share = (ours.estimator_[-1] if is_pipeline else ours.estimator_).class_prior_[1]
+    assert share == pytest.approx(np.average(Y == "low", weights=weights if request_ else None))
+    assert ours.results_.nobs == weights.sum()
+
+
+def test_routed_weights_that_the_classifier_has_not_decided_on_are_an_error():
+    with config_context(enable_metadata_routing=True), pytest.raises(UnsetMetadataPassedError):
+        Calibrated(GaussianNB()).fit(X, Y, sample_weight=np.ones(600))
+
+
+@pytest.mark.parametrize("is_routed", [True, False])
+def test_groups_reach_an_inner_search(is_routed):
+    groups, grid = np.arange(600) // 3, {"var_smoothing": [1e-9, 1.0]}
+    with config_context(enable_metadata_routing=is_routed):
+        search = GridSearchCV(GaussianNB(), grid, cv=GroupKFold(3))
+        ours = Calibrated(search, cv=GroupKFold(2)).fit(X, Y, groups=groups)
+        expected = search.fit(X, Y, groups=groups).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(ours.estimator_.cv_results_["mean_test_score"], expected)
+
+
+@pytest.mark.parametrize("regularized", [True, False])
+@pytest.mark.parametrize("n_groups", [None, 20, 2000])
+def test_a_pickle_holds_no_rows_and_gives_the_same_answers(regularized, n_groups, tmp_path):
+    x, y = make_classification(6000, 6, n_informative=4, n_classes=3, random_state=1)
+    groups = n_groups and np.arange(6000) % n_groups
+    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+        classifier = Calibrated(GaussianNB(), regularized=regularized).fit(x, y, groups=groups)
+    data = pickle.dumps(classifier)
+    # One byte for each row would take 6,000 more, and their outputs 144,000.
+    assert len(data) < 12_000
+    loaded = pickle.loads(pickle.dumps(pickle.loads(data)))
+    np.testing.assert_array_equal(loaded.predict_proba(x), classifier.predict_proba(x))
+    assert loaded.results_.summary().as_text() == classifier.results_.summary().as_text()
+    gs.save(loaded.results_, tmp_path / "map.json")
+    assert gs.load(tmp_path / "map.json") == classifier.results_.calibrator
+    assert classifier.results_.predict().shape == (6000, 3)
+    with pytest.raises(InputError, match="not in memory"):
+        loaded.results_.predict()
+
+
+def test_a_pickle_keeps_profile_limits_and_refuses_those_that_need_its_rows():
+    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+        classifier = Calibrated(GaussianNB(), regularized=False).fit(X[:90], Y[:90] == "low")
+    results, loaded = classifier.results_, pickle.loads(pickle.dumps(classifier)).results_
+    assert "profile" in results.summary().as_text()
+    assert loaded.summary().as_text() == results.summary().as_text()
+    with pytest.raises(InferenceError, match="without their rows"):
+        loaded.conf_int(0.1)
 
 
 def test_it_works_in_a_pipeline_in_a_grid_search_on_a_data_frame():

@@ -40,7 +40,7 @@ def predict(calibrator: Any, data: Data, columns: Any = None, *, decisions: bool
     order = schema_of(fitted).locate([as_label(name) for name in names])
     frame = frame[names if order is None else [names[place] for place in order]]
     apply = partial(_with_decisions, fitted) if decisions else partial(fitted.predict)
-    return frame.map_partitions(_predict_partition, apply, meta=apply(frame._meta))
+    return frame.map_partitions(_predict_partition, apply, meta=frames.named_in_text(apply(frame._meta)))
 
 
 def _with_decisions(rule: Any, part: pd.DataFrame) -> pd.DataFrame:
@@ -79,7 +79,7 @@ def score(
         As for the model.
     """
     check_count("bins", bins, most=1_000_000)
-    fitted, frame = as_calibrator(calibrator), frames.open_frame(data)
+    fitted, frame = as_calibrator(calibrator), frames.open_frame(data, label, freq_weights)
     if fitted is not None and classes is not None and tuple(map(as_label, classes)) != fitted.classes:
         raise InputError("classes= differs from the calibrator's own classes. Leave it out.")
     schema, scale = (classes, "probability") if fitted is None else (schema_of(fitted), fitted.scale)
@@ -90,7 +90,7 @@ def score(
 
 def _predict_partition(part: pd.DataFrame, predict: Any, partition_info: Any = None) -> Data:
     try:
-        return predict(part)
+        return frames.named_in_text(predict(part))
     except InputError as error:
         # The rows before this partition cannot be counted without reading them.
         raise InputError(f"In partition {partition_info['number']}, counting from 0: {error}") from None

@@ -27,7 +27,26 @@ def is_lazy(data: Data) -> bool:
     return _names_files(data) or isinstance(data, _dask.dataframe.DataFrame | _dask.dataframe.Series)
 
 
-def open_frame(data: Data) -> Data:
+def open_frame(data: Data, *wanted: Any) -> Data:
+    """The frame, with its index as a column too if that is one of the ``wanted`` names."""
+    frame = _as_frame(data)
+    name = frame.index.name
+    is_wanted = name is not None and any(pd.api.types.is_scalar(each) and each == name for each in wanted)
+    return frame.map_partitions(_with_index, name) if is_wanted and name not in frame.columns else frame
+
+
+def named_in_text(table: Data) -> Data:
+    """Parquet takes no number as a column's name."""
+    return table.rename(columns=str) if table.ndim == 2 else table.rename(str(table.name))
+
+
+def _with_index(part: pd.DataFrame, name: Any) -> pd.DataFrame:
+    part = part.copy(deep=False)
+    part[name] = part.index
+    return part
+
+
+def _as_frame(data: Data) -> Data:
     if not is_lazy(data):
         raise InputError(
             f"data must be a Dask frame or the path of Parquet files, not a {type(data).__name__}. "

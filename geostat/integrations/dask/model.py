@@ -28,7 +28,7 @@ class DaskCalibrationModel(SourceModel):
     columns
         The names of the columns of scores, or one name, for the second of two classes.
     freq_weights, groups
-        Names of columns. A group's rows may lie in any partitions.
+        Names of columns, or of the index. A group's rows may lie in any partitions.
     sampling_weights, prevalence
         Refused: they need the rows in memory.
     classes, scale, reference, floor, missing
@@ -64,7 +64,7 @@ class DaskCalibrationModel(SourceModel):
                 "The Dask model takes neither sampling_weights nor prevalence. Load the sampled rows into "
                 "memory, and use GeometricCalibrationModel."
             )
-        frame = open_frame(data)
+        frame = open_frame(data, label, freq_weights, groups)
         reader = make_reader(frame, label, columns, classes, scale, freq_weights, groups, missing)
         c = len(reader.schema.classes)
         check_dense_limit(c)

@@ -56,7 +56,7 @@ class DaskSource(Source):
     def predict(self, calibrator: Calibrator, probs: Data) -> Data:
         if probs is None:
             tasks = self.partitions.tasks(partial(_predict_sample, calibrator))
-            return frames.from_tasks(tasks, calibrator.predict(self._no_rows))
+            return frames.from_tasks(tasks, frames.named_in_text(calibrator.predict(self._no_rows)))
         return predict(calibrator, probs) if frames.is_lazy(probs) else super().predict(calibrator, probs)
 
     def _count_groups(self) -> tuple[int, float]:
@@ -70,4 +70,4 @@ def _group_sizes(sample: Sample) -> FloatArray:
 
 
 def _predict_sample(calibrator: Calibrator, sample: Sample) -> Data:
-    return sample.scores.wrap(calibrate(calibrator, sample.scores))
+    return frames.named_in_text(sample.scores.wrap(calibrate(calibrator, sample.scores)))
