@@ -47,7 +47,8 @@ def is_positive(expr: sp.Expr, *, or_zero: bool = False) -> bool:
         except Undecided:
             return False
     wanted = "is_nonnegative" if or_zero else "is_positive"
-    return bool(getattr(expr, wanted) or getattr(sp.factor(_tidy(expr)), wanted))
+    # Factored first: with python-flint installed, sympy 1.13 raises when asked the sign of a hidden zero.
+    return bool(getattr(sp.factor(_tidy(expr)), wanted) or getattr(expr, wanted))
 
 
 def is_defined(expr: sp.Expr) -> bool:

@@ -107,7 +107,7 @@ def test_the_default_sample_size_is_the_corrected_one():
 def test_the_margin_losses(loss):
     eta, h = sp.symbols("eta h", real=True)
     etas, scores = np.linspace(0.02, 0.98, 13), np.linspace(3, -3, 13)
-    risk = sp.lambdify([eta, h], formulas.conditional_risk(loss, eta, h))
+    risk = np.vectorize(sp.lambdify([eta, h], formulas.conditional_risk(loss, eta, h)))
     best = sp.lambdify(eta, formulas.minimizer(loss, eta))
     assert_allclose(gs.surrogate.conditional_risk(etas, scores, loss=loss), risk(etas, scores))
     assert_allclose(gs.surrogate.conditional_minimizer(etas, loss=loss), best(etas), atol=1e-15)

@@ -68,7 +68,8 @@ def test_the_triage_threshold_is_the_proved_order_statistic(n, decimals):
         assert (out, into) == (None, None)
     else:
         assert out == pytest.approx(np.sort(risks[labels == 1])[rank - 1], abs=1e-15)
-        assert into == pytest.approx(np.sort(risks[labels == 0])[-rank], abs=1e-15)
+        # A risk at the threshold is ruled in, so this one lies just above its order statistic.
+        assert 0 < into - np.sort(risks[labels == 0])[-rank] < 1e-11
         assert np.sum(risks[labels == 0] >= into) < rank
 
 
