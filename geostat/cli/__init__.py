@@ -26,9 +26,7 @@ from geostat.exceptions import (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
-        # The process is ours. Looking for cycles among the libraries' objects takes a fifth of a short run.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _tune_own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console that lacks a class name's letters should still show the rest.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -59,6 +57,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Python's own status for this is 1 too.
         traceback.print_exc()
         sys.exit(Status.FAULT)
+
+
+def _tune_own_process() -> None:
+    # Looking for cycles among the libraries' objects takes a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Arrow's own allocator reserves a gigabyte of addresses, which is half of a 2 GB cap.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 @contextmanager

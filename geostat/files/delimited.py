@@ -1,8 +1,9 @@
 """CSV and its kin. DuckDB finds the delimiter and reads the rows; Python's csv names a malformed line."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 
@@ -11,19 +12,20 @@ import duckdb
 from geostat._process_state import long_csv_fields
 from geostat.exceptions import InputError
 from geostat.files.cells import Notation
-from geostat.files.engine import connect, literal
+from geostat.files.engine import Scratch, connect, file_literal, literal
 from geostat.files.layout import Layout
 from geostat.files.source import NO_VALUE, Block, Origin, QuerySource, Request
 from geostat.files.text import TextFile
 
 DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 MAX_ROW_BYTES = 4_000_000
-# Every option that DuckDB would otherwise guess, and by which it could skip a row. Its strict mode refuses
-# mixed line ends and spare delimiters, so rows are checked by ``irregular`` and ``check_rows`` instead.
+# Every option that DuckDB would otherwise guess, and by which it could skip a row.
 _DIALECT = (
-    "skip = 0, quote = '\"', escape = '\"', comment = '', strict_mode = false, "
+    "skip = 0, quote = '\"', escape = '\"', comment = '', "
     f"max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}"
 )
+# The line by which a file tells Excel its delimiter.
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 
@@ -36,7 +38,12 @@ class DelimitedSource(QuerySource):
         layout.allow(kind, "delimiter", "decimal", "encoding", "skip_rows", "skip_footer")
         self.origin, self.kind, self.layout, self.decimal = origin, kind, layout, layout.decimal
         self.text = TextFile(origin, is_packed, layout.encoding, layout.skip_rows)
-        self.delimiter = layout.delimiter or self._sniffed() or DELIMITERS[kind]
+        declared = None if layout.skip_rows else _DECLARATION.fullmatch(self.text.first_line)
+        if declared:
+            self.text = TextFile(origin, is_packed, layout.encoding, 1)
+        self.delimiter = (
+            layout.delimiter or (declared[1] if declared else self._sniffed()) or DELIMITERS[kind]
+        )
         self._is_checked = False
         with self._records() as records:
             first = list(islice(records, 20 + layout.skip_footer))
@@ -50,10 +57,11 @@ class DelimitedSource(QuerySource):
     def query(self) -> str:
         width = len(self.header)
         names = [f"c{place}" for place in range(width + 1)]
+        # Strict mode refuses mixed line ends and spare delimiters, so ``check_rows`` takes its place.
         # No cell is the null string, so only a short row has nulls. Only a long one fills the last column.
         rows = (
-            f"read_csv({self.text.sql}, {_DIALECT}, auto_detect = false, header = false, "
-            f"delim = {literal(self.delimiter)}, null_padding = true, parallel = false, "
+            f"read_csv({self.text.sql}, {_DIALECT}, auto_detect = false, header = false, strict_mode = "
+            f"false, delim = {literal(self.delimiter)}, null_padding = true, parallel = false, "
             f"nullstr = {literal(chr(0x10FFFF))}, columns = {dict.fromkeys(names, 'VARCHAR')})"
         )
         is_filled = (
@@ -127,15 +135,20 @@ class DelimitedSource(QuerySource):
             return f"LIMIT {sum(1 for _ in records) - 1 - self.layout.skip_footer}"
 
     def _sniffed(self) -> str | None:
-        options = f"{_DIALECT}, header = true, all_varchar = true, ignore_errors = true, sample_size = 100"
-        try:
-            with connect() as connection:
-                sql = f"SELECT Delimiter, len(Columns) FROM sniff_csv({self.text.sql}, {options})"
-                delimiter, width = connection.sql(sql).fetchall()[0]
-        except duckdb.Error:
-            # Such a file is empty or malformed, and reading it will say where.
-            return None
-        return str(delimiter) if width > 1 else None
+        """From the header alone, which has no decimal commas, free text or malformed rows to mislead."""
+        sample, header = Scratch("header.csv"), ""
+        with self.text.lines() as stream:
+            for line in islice(filter(str.strip, stream), 20):
+                header += line.rstrip("\r\n")
+                if header.count('"') % 2 == 0:
+                    break
+        sample.path.write_text(header + "\n", encoding="utf-8")
+        options = f"{_DIALECT}, header = true, all_varchar = true"
+        with connect() as connection, suppress(duckdb.Error):
+            sql = f"SELECT Delimiter, len(Columns) FROM sniff_csv({file_literal(sample.path)}, {options})"
+            delimiter, width = connection.sql(sql).fetchall()[0]
+            return str(delimiter) if width > 1 else None
+        return None
 
     @contextmanager
     def _records(self) -> Iterator[Iterator[Record]]:

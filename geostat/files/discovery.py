@@ -23,6 +23,7 @@ _WINNERS_SCORE = re.compile(
 )
 _TOTALS = {"probability": 1.0, "percent": 100.0}
 _MOST_AFFIXES = 20
+_SYNONYMS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 
 # Where the classes come from: a saved map, the user, or the labels of the file's first rows or of all.
 Basis = Literal["saved", "given", "first rows", "labels"]
@@ -109,7 +110,8 @@ class _Search:
 
     def by_affixes(self, classes: Sequence[str]) -> list[Candidate]:
         keys = list(dict.fromkeys(map(label_key, classes)))
-        keys += [word for word, digit in [("false", "0"), ("true", "1")] if digit in keys and len(keys) <= 2]
+        if len(keys) <= 2:
+            keys += [_SYNONYMS[key] for key in keys if key in _SYNONYMS]
         names, wanted, counts = {loose(name) for name in self.free}, set(keys), {}
         for affixes in possible_affixes(self.free, keys[:5]):
             splits_number = affixes.before[-1:].isdigit() or affixes.after[:1].isdigit()

@@ -50,7 +50,8 @@ def name_classes(sheet: Sheet, columns: Sequence[str], labels: Sequence[str]) ->
             return Naming(columns, list(block))
     if len(columns) == 1:
         return Naming(columns, _two_classes(sheet, columns[0], labels))
-    affixes = shared_affixes(columns, labels)
+    are_truths = set(map(label_key, labels)) <= {"false", "true"}
+    affixes = shared_affixes(columns, [*labels, "0", "1"] if are_truths else labels)
     spelling = {label_key(label): label for label in reversed(labels)}
     classes = []
     for column in columns:

@@ -151,6 +151,8 @@ def read_predictions(sheet: Sheet, roles: Roles, known: Schema | None = None) ->
             scale=roles.scale,
             missing=roles.missing,
         )
+    # Nothing else holds these values, so a model need not copy them.
+    sample.probs.flags.writeable = False
     index = pd.RangeIndex(len(values)) if sample.kept is None else pd.Index(np.flatnonzero(sample.kept))
     return replace(sample, scores=replace(sample.scores, index=index))
 

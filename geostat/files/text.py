@@ -40,7 +40,7 @@ class TextFile:
                     f"{self.name} holds null characters. If it is UTF-16, pass --encoding utf-16-le."
                 )
         self.has_mark = start.startswith("\ufeff")
-        first = next(iter(io.StringIO(start, newline="")), "")
+        self.first_line = first = next(iter(io.StringIO(start, newline="")), "")
         self.line_end = first[len(first.rstrip("\r\n")) :] or "\r\n"
         self.line_bytes = len(start.encode()) / max(start.count(self.line_end[-1]), 1)
         if self.encoding != "utf-8" or skip_rows or (self.has_mark and not keeps_mark):

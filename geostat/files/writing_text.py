@@ -38,13 +38,16 @@ class _LineWriter(Writer):
         halves = np.column_stack([carried[0].to_numpy(), endings]).ravel().tolist()
         lines = b"".join([self._start.encode(), *halves])
         try:
-            self._stream.write(lines if self._is_utf8 else self._encoder.encode(lines.decode()))
+            rest = memoryview(lines if self._is_utf8 else self._encoder.encode(lines.decode()))
         except UnicodeEncodeError as error:
             raise InputError(
                 f"The letter {error.object[error.start]!r} of a class's name cannot be written in the "
                 "input's encoding. Save the input as UTF-8, or write .xlsx."
             ) from None
         self._start = ""
+        # An unbuffered standard output may take only part, and raise nothing.
+        while rest:
+            rest = rest[self._stream.write(rest) :]
 
     def release(self) -> None:
         self._resources.close()

@@ -1,8 +1,10 @@
 """What a model needs to know of its rows, whether they are in memory or not."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 from geostat._types import Data, FloatArray, Label
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, input_fields
@@ -12,11 +14,14 @@ from geostat.estimation.objective import Need, Profile, Rows, Sums
 from geostat.estimation.parameters import split_parameters
 from geostat.estimation.rows import DiagonalRows, MemoryRows
 from geostat.exceptions import InputError
+from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample
 from geostat.inputs.scores import Scores, read_scores
 from geostat.inputs.transform import LogTransform, lower_limits
 from geostat.metrics.totals import ScoreTotals, score_totals
+
+_BLOCK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,8 @@ class Source(ABC):
 class MemorySource(Source):
     def __init__(self, sample: Sample, scale: str, floor: float | None, reference: Label | None) -> None:
         # Fits and summaries come later, by when the caller may have changed the array.
-        sample = sample.with_probs(sample.probs.copy())
+        is_frozen = sample.probs.flags.owndata and not sample.probs.flags.writeable
+        sample = sample if is_frozen else sample.with_probs(sample.probs.copy())
         self.sample, self.schema = sample, sample.scores.schema
         c, self.nobs = len(sample.classes), sample.nobs
         self.transform = LogTransform.for_data(scale, floor, c, lower_limits(sample.probs))
@@ -109,7 +115,16 @@ class MemorySource(Source):
         return kind.of(self.sample, self.transform, self.reference)
 
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
-        return score_totals(as_forecast(self.sample, self.transform.scale, calibrator))
+        sample, step = self.sample, max(_BLOCK_CELLS // len(self.schema.classes), 1000)
+        parts: Iterable[Sample] = [sample]
+        if sample.groups is None and not sample.design.is_weighted and len(sample.labels) > step:
+            # With no design effect the totals add up, and blocks spare several copies of the whole.
+            parts = (
+                _block(sample, slice(start, start + step)) for start in range(0, len(sample.labels), step)
+            )
+        return reduce(
+            add, (score_totals(as_forecast(part, self.transform.scale, calibrator)) for part in parts)
+        )
 
     def sums(self, theta: FloatArray, need: Need) -> Sums:
         rows = (
@@ -121,3 +136,9 @@ class MemorySource(Source):
 
     def scores(self, probs: Data) -> Scores:
         return self.sample.scores if probs is None else super().scores(probs)
+
+
+def _block(sample: Sample, rows: slice) -> Sample:
+    counts = sample.design.counts
+    design = SamplingDesign(sample.labels[rows], None if counts is None else counts[rows])
+    return Sample(Scores(sample.probs[rows], sample.scores.schema, None, False), design)

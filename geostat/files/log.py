@@ -1,0 +1,120 @@
+"""A file of a deployed classifier's predictions, whose labels may not have come."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geostat._types import Data, IntArray
+from geostat.calibrators.base import Calibrator, schema_of
+from geostat.deferral.base import DecisionRule
+from geostat.exceptions import InputError
+from geostat.files.labels import identifiers, one_hot_labels, read_labels
+from geostat.files.naming import Naming, find_columns
+from geostat.files.predictions import saved_columns
+from geostat.files.sheet import Sheet
+from geostat.inputs.labels import encode_labels
+from geostat.inputs.naming import label_key
+from geostat.inputs.scores import read_scores
+from geostat.monitoring.times import read_times
+
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+
+
+@dataclass(frozen=True)
+class LogColumns:
+    """``void`` is a label that marks a case with no outcome, such as a tie."""
+
+    label: str | None = None
+    probs: str | None = None
+    time: str | None = None
+    time_format: str | None = None
+    audited: str | None = None
+    groups: str | None = None
+    void: str | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """Checked arrays, or None for a column that was not named. ``rows`` are positions in the sheet."""
+
+    rows: IntArray
+    probs: Data
+    labels: Data
+    times: Data
+    audited: Data
+    groups: Data
+
+
+def read_log(
+    sheet: Sheet, saved: Calibrator | DecisionRule[object], columns: LogColumns, *, needs_labels: bool = False
+) -> Log:
+    schema, outcome = schema_of(saved), [] if columns.label is None else find_columns(sheet, columns.label)
+    named = {"the time": columns.time, "the audit": columns.audited, "the group": columns.groups}
+    others = {role: sheet.find(name) for role, name in named.items() if name is not None}
+    scores = saved_columns(sheet, schema, columns.probs, saved.scale, [*outcome, *others.values()])
+    sheet.load([*others.values(), *outcome[: len(outcome) == 1]], scores)
+    sheet.read_as |= dict.fromkeys(outcome, "the true label") | {name: role for role, name in others.items()}
+    probs = np.column_stack([sheet.numbers(name, False) for name in scores])
+    rows, labels = _outcomes(
+        sheet, outcome, Naming(scores, list(map(str, saved.classes))), saved, columns.void, needs_labels
+    )
+    with sheet.located():
+        read_scores(probs, classes=schema, scale=saved.scale)
+        if labels is not None and len(known := np.flatnonzero(~pd.isna(labels))):
+            encode_labels(labels[known], schema, lambda row: f"Row {rows[known[row]]}")
+        times = None if columns.time is None else _times(sheet, others["the time"], columns.time_format)[rows]
+    audited = None if columns.audited is None else _flags(sheet, others["the audit"])[rows]
+    groups = (
+        None if columns.groups is None else identifiers(sheet, others["the group"], False).to_numpy()[rows]
+    )
+    return Log(rows, probs[rows], labels, times, audited, groups)
+
+
+def _outcomes(
+    sheet: Sheet,
+    outcome: list[str],
+    naming: Naming,
+    saved: Calibrator | DecisionRule[object],
+    void: str | None,
+    needs_labels: bool,
+) -> tuple[IntArray, Data]:
+    """The rows that are not void, and their labels."""
+    rows = np.arange(sheet.n_rows)
+    if void is not None:
+        if len(outcome) != 1 or label_key(void) in map(label_key, saved.classes):
+            raise InputError("--void needs one column in --label, and a value of it that is not a class.")
+        texts = sheet.texts(outcome[0])
+        rows = rows[
+            ~texts.isin([text for text in texts.cat.categories if label_key(text) == label_key(void)])
+        ]
+        sheet.remarks.append(f"Cases left out as void: {sheet.n_rows - len(rows):,}.")
+    if not outcome:
+        return rows, None
+    if len(outcome) > 1:
+        return rows, one_hot_labels(sheet, outcome, naming, saved.classes, not needs_labels)
+    labels = read_labels(sheet, outcome[0], saved.classes, not needs_labels)
+    return rows, np.array([*labels.categories, None], dtype=object)[labels.codes[rows]]
+
+
+def _times(sheet: Sheet, column: str, time_format: str | None) -> Data:
+    """Each distinct text is read once. Plain numbers only put the cases in order."""
+    codes, texts = pd.factorize(sheet.texts(column).astype(object))
+    numbers = pd.to_numeric(texts, errors="coerce")
+    is_number = time_format is None and not numbers.isna().any()
+    return read_times(
+        np.asarray(numbers if is_number else texts), lambda k: f"Row {np.argmax(codes == k)}", time_format
+    )[codes]
+
+
+def _flags(sheet: Sheet, column: str) -> Data:
+    texts = sheet.texts(column)
+    meanings = [_FLAGS.get(label_key(text)) for text in texts.cat.categories]
+    if (unknown := pd.isna(np.array(meanings, dtype=object))[texts.cat.codes]).any():
+        row = int(unknown.argmax())
+        problem = (
+            f"holds {texts.iloc[row]!r}. Give 1, true or yes for an audited case, and 0, false, no or "
+            "nothing."
+        )
+        raise sheet.error(row, column, problem)
+    return np.array(meanings, dtype=bool)[texts.cat.codes]
