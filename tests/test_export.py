@@ -101,6 +101,14 @@ def test_logits_of_any_size_are_read(run, smoothing):
     assert_allclose(run(saved, table).iloc[:, :3], saved.predict(table), rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize(("scale", "factor"), [("percent", 100), ("unnormalized", 7)])
+def test_other_scales_are_read_as_the_map_reads_them(run, scale, factor):
+    table = (factor * COARSE[:300]).round(6)
+    assert_allclose(
+        run(replace(MAP, scale=scale), table).iloc[:, :3], MAP.predict(COARSE[:300]), rtol=0, atol=1e-12
+    )
+
+
 def test_one_column_is_the_second_class_and_numbers_stay_numbers(run):
     rule = gs.decisions.cost_rule([[0, 1], [9, 0]])
     found = run(rule, pd.DataFrame({"risk": [0.09, 0.1, 0.11]}), columns=["risk"])

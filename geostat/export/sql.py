@@ -14,6 +14,7 @@ from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
 from geostat.export.decisions import decision_steps
 from geostat.export.syntax import Step, add, extreme, identifier, linear, literal, names, number
+from geostat.inputs.columns import order_by_name
 from geostat.inputs.probabilities import LARGEST_LOGIT, NEGATIVE_SLACK, SUM_SLACK
 
 # A step holds up to two columns for each class, and the query grows with their square.
@@ -112,7 +113,8 @@ def input_columns(fitted: Calibrator | DecisionRule[Any], columns: Sequence[str]
             return known
     if len(given) == 1:
         schema.check_single_column(given[0])
-    return given
+        return given
+    return [given[place] for place in order_by_name(given, fitted.classes) or range(c)]
 
 
 def _reading(inputs: Sequence[str], c: int, scale: str) -> list[Step]:
@@ -124,6 +126,7 @@ def _reading(inputs: Sequence[str], c: int, scale: str) -> list[Step]:
         f"CASE WHEN {cast} = t.{identifier(name)} THEN {cast} END"
         for cast, name in zip(given, inputs, strict=True)
     ]
+    given = [f"{each} / 100" for each in given] if scale == "percent" else given
     if len(given) == 1:
         given.insert(0, number(0) if scale == "logit" else f"1 - {given[0]}")
     x = names("x", c)
@@ -135,6 +138,9 @@ def _reading(inputs: Sequence[str], c: int, scale: str) -> list[Step]:
             {v: v for v in x} | {"unit": f"CASE WHEN {is_valid} THEN 1 END"},
             {v: f"{v} * unit" for v in x},
         ]
+    if scale == "unnormalized":
+        total = f"CASE WHEN {' AND '.join(f'{v} >= 0' for v in x)} THEN NULLIF({add(x)}, 0) END"
+        return [*steps, {v: v for v in x} | {"total": total}, {v: f"{v} / total" for v in x}]
     steps.append(
         {v: f"CASE WHEN {v} >= 0 THEN {v} WHEN {v} >= {number(-NEGATIVE_SLACK)} THEN 0 END" for v in x}
     )

@@ -29,6 +29,7 @@ def vectors_for(
                 : c if c == 2 else 3
             ]
     rows = np.vstack([rows, edges])
+    rows = rows * {"percent": 100, "unnormalized": 3 if width > 1 else 1}.get(fitted.scale, 1)
     if width == 1:
         rows = rows[:, 1] - rows[:, 0] if fitted.scale == "logit" else rows[:, 1]
 

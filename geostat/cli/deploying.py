@@ -1,0 +1,302 @@
+"""geostat monitor, recertify and export."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import geostat as gs
+from geostat.cli import console
+from geostat.cli import options as o
+from geostat.exceptions import InputError
+
+if TYPE_CHECKING:
+    from geostat.files.sheet import Sheet
+
+Saved = Annotated[Path, Argument(help="A saved calibrator or rule, as JSON.", metavar="SAVED")]
+SavedProbs = Annotated[
+    str | None,
+    Option(help="The columns of probabilities, if not named as they were for the fit.", metavar="COLUMNS"),
+]
+_STATUS = {
+    "alarm": console.Status.FAILED,
+    "inconclusive": console.Status.INCONCLUSIVE,
+    "no alarm": console.Status.DONE,
+}
+
+
+def monitor(
+    saved: Annotated[
+        Path,
+        Argument(help="A saved calibrator or rule; or raw, for the classifier as it is.", metavar="SAVED"),
+    ],
+    reference: Annotated[Path, Argument(help="Held-out cases from before deployment.", metavar="REFERENCE")],
+    log: Annotated[Path, Argument(help="Every case since, in any order.", metavar="LOG")],
+    time: Annotated[
+        str, Option(help="The log's column of times of prediction, or of case numbers.", metavar="COLUMN")
+    ],
+    label: Annotated[
+        str | None,
+        Option(
+            help="The column of true labels, or the one-hot columns. In the log it may have gaps.",
+            metavar="COLUMN",
+        ),
+    ] = None,
+    probs: SavedProbs = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for the report.", metavar="DIR")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(help="A file that holds the log's labels, joined by --id.", metavar="FILE")
+    ] = None,
+    ids: o.JoinId = None,
+    audited: Annotated[
+        str | None,
+        Option(
+            help="The column that marks a random audit, if not every case gets a label.", metavar="COLUMN"
+        ),
+    ] = None,
+    deferred_labelled: Annotated[
+        bool, Option(help="With an audit, whether deferred cases get labels too.")
+    ] = True,
+    groups: o.Groups = None,
+    period: Annotated[
+        str | None, Option(help="day, week, month, quarter, year, or a number of cases.")
+    ] = None,
+    horizon: Annotated[int, Option(help="The number of cases that delta is spent over.")] = 100_000,
+    delta: Annotated[float, Option(help="The chance allowed of any false alarm.")] = 0.05,
+    time_format: Annotated[
+        str | None, Option(help="Such as %d/%m/%Y, for times that are not ISO 8601.")
+    ] = None,
+    void: Annotated[
+        str | None, Option(help="A label that marks a case with no outcome, to leave out.")
+    ] = None,
+    seed: Annotated[int, Option(help="Keep it the same from run to run.")] = 0,
+    as_json: o.Json = False,
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    sheet: o.SheetName = None,
+    skip_rows: o.SkipRows = 0,
+    skip_footer: o.SkipFooter = 0,
+) -> None:
+    """Watch a log for change. Exit status: 0 no alarm, 1 an alarm, 3 too few labels could be read."""
+    from geostat.deferral.base import DecisionRule
+    from geostat.files.layout import Layout
+    from geostat.files.log import LogColumns, read_log
+    from geostat.files.predictions import Roles, with_labels
+    from geostat.files.reading import read_labels_sheet, read_sheet
+    from geostat.report import monitoring as report
+
+    if output is not None:
+        _check_folder(output, report.OUTPUTS, [saved, reference, log, labels])
+    if label is None and (labels or audited or void):
+        raise InputError("--labels, --audited and --void are about labels, so give --label too.")
+    layout = Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
+    first, second = read_sheet(reference, layout), read_sheet(log, layout)
+    if label is not None and labels is not None:
+        second = with_labels(
+            second, read_labels_sheet(labels, layout), ids, Roles(label, groups=groups, missing="drop")
+        )
+    is_raw = str(saved) == "raw"
+    fitted = _identity(first, label, probs) if is_raw else gs.load(saved)
+    columns = LogColumns(label, probs, time, time_format, audited, groups, void)
+    # The order of the reference matters only for which case of a group is its first.
+    own_time = time if groups is not None and first.matches(time) else None
+    before = read_log(first, fitted, replace(columns, time=own_time, audited=None), needs_labels=True)
+    since = read_log(second, fitted, columns)
+    for table in (first, second):
+        console.say_columns(table)
+    order = slice(None) if own_time is None else before.times.argsort(kind="stable")
+    earlier = [each if each is None else each[order] for each in (before.labels, before.probs, before.groups)]
+    chosen: dict[str, Any] = {"horizon": horizon, "delta": delta, "deferred_labelled": deferred_labelled}
+    chosen["period"] = int(period) if period is not None and period.isdecimal() else period
+    applied: dict[str, Any] = {"rule" if isinstance(fitted, DecisionRule) else "calibrator": fitted}
+    watch = gs.monitoring.monitor(
+        since.labels,
+        since.probs,
+        reference=earlier[: 2 + (groups is not None)],
+        audited=since.audited,
+        times=since.times,
+        groups=since.groups,
+        rng=seed,
+        **chosen,
+        **applied,
+    )
+    tables = {"reference": first} | {f"log {part}".strip(): each for part, each in second.inputs.items()}
+    inputs = [{"role": role, "name": each.name, "sha256": each.sha256} for role, each in tables.items()]
+    if not is_raw:
+        inputs.append(
+            {"role": "saved", "name": saved.name, "sha256": hashlib.sha256(saved.read_bytes()).hexdigest()}
+        )
+    settings = chosen | {"seed": seed, "columns": second.read_as, "metadata": dict(fitted.metadata) or None}
+    settings["void_cases"] = void and second.n_rows - len(since.rows)
+    if as_json:
+        console.show_json(report.monitoring_figures(watch, inputs, settings))
+    else:
+        console.show(watch.summary())
+    if output is not None:
+        console.remark(
+            f"Wrote {', '.join(map(str, report.save_monitoring(watch, inputs, settings, output)))}"
+        )
+    raise Exit(_STATUS[report.status_of(watch)])
+
+
+def recertify(
+    saved: Saved,
+    file: Annotated[Path, Argument(help="Labelled cases that the map was not fitted on.", metavar="FILE")],
+    label: o.LabelColumns,
+    output: Annotated[Path, Option("--output", "-o", help="Where to save the new rule, as JSON.")],
+    probs: SavedProbs = None,
+    alpha: Annotated[
+        float | None, Option(help="The error to certify. By default, the saved rule's targets.")
+    ] = None,
+    delta: Annotated[
+        float | None, Option(help="The chance allowed that it is wrong. By default, the rule's.")
+    ] = None,
+    prevalence: Annotated[
+        str | None,
+        Option(help="A known new mix to move the map to, and certify for: ill=0.1.", metavar="SHARES"),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(help="New cases, to estimate that mix from.", metavar="FILE")
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option(help="The mix that the map is for. By default the saved zone's, or FILE's.", metavar="SHARES"),
+    ] = None,
+    groups: o.Groups = None,
+    weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    missing: o.Missing = "raise",
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    sheet: o.SheetName = None,
+    skip_rows: o.SkipRows = 0,
+    skip_footer: o.SkipFooter = 0,
+) -> None:
+    """Certify a saved map anew, on new labels or for a new class mix. Exit status 3 if that fails."""
+    import numpy as np
+
+    from geostat.calibrators.base import schema_of
+    from geostat.files.layout import Layout
+    from geostat.files.log import LogColumns, read_log
+    from geostat.files.predictions import Roles, read_predictions
+    from geostat.files.reading import read_sheet
+    from geostat.files.writing import check_output
+    from geostat.monitoring import recertifying
+
+    check_output(output, [saved, file, unlabelled])
+    if prevalence is not None and unlabelled is not None:
+        raise InputError("--prevalence and --unlabelled each give the new mix. Give only one of them.")
+    if source is not None and prevalence is None and unlabelled is None:
+        raise InputError("--source is the mix to move the map from. Give --prevalence or --unlabelled too.")
+    fitted, layout = gs.load(saved), Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
+    table, roles = (
+        read_sheet(file, layout),
+        Roles(label, probs, None, groups, weights, fitted.scale, missing, sampling_weights),
+    )
+    sample = read_predictions(table, roles, schema_of(fitted))
+    console.say_columns(table)
+    rows = (
+        np.array(sample.classes, dtype=object)[sample.labels],
+        sample.probs * (100 if fitted.scale == "percent" else 1),
+    )
+    design: dict[str, Any] = {
+        "freq_weights": sample.design.counts,
+        "sampling_weights": sample.design.sampling_weights,
+        "groups": sample.groups,
+    }
+    target: Any = o.shares(prevalence)
+    if unlabelled is not None:
+        table = read_sheet(unlabelled, layout)
+        new = read_log(table, fitted, LogColumns(probs=probs, groups=groups))
+        console.say_columns(table)
+        calibrator = getattr(fitted, "calibrator", fitted)
+        target = gs.monitoring.estimate_prevalence(
+            *rows, new.probs, calibrator=calibrator, classes=fitted.classes, new_groups=new.groups, **design
+        )
+        console.show(target.summary())
+    own = np.bincount(sample.labels, sample.weights, len(sample.classes)) / sample.weights.sum()
+    mix: Any = o.shares(source)
+    mix = mix or dict(zip(sample.classes, getattr(fitted, "prevalence", None) or own, strict=True))
+    rule = recertifying.recertify(fitted, *rows, design, mix, target, alpha, delta)
+    gs.save(rule, output)
+    console.show(rule.summary())
+    console.remark(f"Wrote {output}")
+    if not rule.certified or getattr(target, "caution", None):
+        raise Exit(console.Status.INCONCLUSIVE)
+
+
+def export(
+    saved: Saved,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="A folder for the query and test vectors. By default, the query is printed.",
+            metavar="DIR",
+        ),
+    ] = None,
+    table: Annotated[
+        str, Option(help="The table of the classifier's outputs, or schema.table.")
+    ] = "predictions",
+    probs: SavedProbs = None,
+    keep: Annotated[
+        str | None, Option(help="Columns to pass through, such as an id.", metavar="COLUMNS")
+    ] = None,
+) -> None:
+    """Write a saved map and its rule as one SQL query, with test vectors for a port."""
+    import sys
+
+    from geostat._files import replace_together
+    from geostat.export.sql import input_columns, parts_of
+    from geostat.export.vectors import vectors_for
+
+    fitted, columns = gs.load(saved), o.names(probs)
+    query = gs.to_sql(fitted, table=table.split("."), columns=columns, keep=o.names(keep) or ()).encode()
+    if output is None:
+        # As bytes, since a console's own encoding could change a class's name.
+        sys.stdout.buffer.write(query)
+        return
+    names = ("score.sql", "test-vectors.json")
+    _check_folder(output, names, [saved])
+    columns = input_columns(fitted, columns)
+    vectors = {"format": "geostat test vectors", "version": 1, "columns": columns, "classes": fitted.classes}
+    text = json.dumps(vectors | {"cases": vectors_for(*parts_of(fitted), len(columns))}, indent=1) + "\n"
+    output.mkdir(parents=True, exist_ok=True)
+    replace_together({output / names[0]: query, output / names[1]: text.encode()})
+    console.remark(
+        f"Wrote {output / names[0]}, which reads {', '.join(map(repr, columns))}, and {output / names[1]}"
+    )
+
+
+def _check_folder(folder: Path, names: tuple[str, ...], inputs: list[Path | None]) -> None:
+    from geostat.files.writing import check_not_an_input
+
+    nearest = next(place for place in (folder.resolve(), *folder.resolve().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write in {folder}: {nearest.name} is a file. Give a folder.")
+    for name in names:
+        check_not_an_input(folder / name, inputs)
+
+
+def _identity(reference: "Sheet", label: str | None, probs: str | None) -> "gs.calibrators.Calibrator":
+    """A map that changes nothing, and reads the columns that the reference has."""
+    from geostat.files.predictions import Roles, read_predictions
+
+    if label is None:
+        raise InputError("With raw, the classes are found from the reference's labels, so give --label.")
+    schema = read_predictions(reference, Roles(label, probs)).scores.schema
+    return gs.calibrators.TemperatureCalibrator(
+        inverse_temperature=1.0,
+        classes=schema.classes,
+        columns=schema.columns,
+        floor=1e-300,
+        floor_zeros_only=True,
+    )

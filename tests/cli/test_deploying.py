@@ -1,0 +1,158 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+from scipy.special import expit, logit
+
+import geostat as gs
+from geostat.cli import main
+
+
+def draw(n, seed, share=0.3, distance=2.5):
+    """The risks are right for a share of 30%, and a distance of 2.5."""
+    rng = np.random.default_rng(seed)
+    ill = rng.random(n) < share
+    risk = expit(2.5 * (rng.standard_normal(n) + distance * (ill - 0.5)) + logit(0.3))
+    days = pd.Timestamp(2026, 1, 1) + pd.to_timedelta(np.arange(n) // 25, "D")
+    return pd.DataFrame(
+        {"id": range(n), "day": days, "truth": np.where(ill, "ill <b>", "well"), "score": risk}
+    )
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    old = draw(3000, 0)
+    gs.save(
+        gs.calibrate_and_certify(old["truth"], old[["score"]], classes=["well", "ill <b>"], fit="full").zone,
+        "zone.json",
+        metadata={"version": "2.1"},
+    )
+    draw(2000, 1).to_csv("reference.csv", index=False)
+    draw(2000, 2).to_csv("log.csv", index=False)
+
+    def command(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+WATCH = "monitor zone.json reference.csv log.csv --label truth --time day"
+
+
+def test_a_quiet_log_ends_with_0_however_it_is_saved(run):
+    status, out, said = run(f"{WATCH} --json")
+    assert (status, json.loads(out)["status"]) == (0, "no alarm")
+    assert "'score' as the probability of ill <b>" in said
+    log = draw(2000, 2).sort_values("day", ascending=False, kind="stable")
+    log.drop(columns="truth").to_csv("log.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
+    log[["id", "truth"]].sample(frac=1, random_state=0).to_csv("labels.csv", index=False)
+    status, _, said = run(f"{WATCH} --labels labels.csv --id id")
+    assert (status, "log.csv, line 2 has the time '21.03.2026'" in said) == (2, True)
+    again = run(f"{WATCH} --labels labels.csv --id id --time-format %d.%m.%Y --json")[1]
+    assert json.loads(again)["periods"] == json.loads(out)["periods"]
+
+
+def test_an_alarm_ends_with_1_and_is_on_the_first_page(run, tmp_path):
+    draw(2000, 2, distance=1.0).to_csv("log.csv", index=False)
+    assert run(f"{WATCH} -o out")[0] == 1
+    content = json.loads((tmp_path / "out/monitor.json").read_text())
+    assert set(content["alarms"]) == {"outputs", "calibration", "error"}
+    assert content["alarms"]["error"]["time"].startswith("2026-01")
+    assert content["settings"]["metadata"] == {"version": "2.1"}
+    assert "against the rule's promise" in PdfReader(tmp_path / "out/monitor.pdf").pages[0].extract_text()
+    page = (tmp_path / "out/monitor.html").read_text()
+    assert ("ill &lt;b&gt;" in page, "<b>" in page) == (True, False)
+
+
+def test_labels_of_an_audit_are_inconclusive_until_it_is_named(run):
+    log = draw(2000, 2).assign(audit=np.where(np.arange(2000) % 5, "no", "Yes"))
+    log["truth"] = log["truth"].where((log["audit"] == "Yes") | gs.load("zone.json").defer(log[["score"]]))
+    log.to_csv("log.csv", index=False)
+    assert (run(WATCH)[0], run(f"{WATCH} --audited audit")[0]) == (3, 0)
+    assert run("monitor zone.json reference.csv log.csv --time day")[0] == 0
+
+
+def test_a_tie_is_refused_or_counted_as_void(run):
+    log = draw(2000, 2)
+    log.loc[40, "truth"] = "tie"
+    log.to_csv("log.csv", index=False)
+    status, _, said = run(WATCH)
+    assert (status, "log.csv, line 42 has the label 'tie'" in said) == (2, True)
+    status, out, _ = run(f"{WATCH} --void tie --json")
+    assert (status, json.loads(out)["settings"]["void_cases"], json.loads(out)["cases_read"]["outputs"]) == (
+        0,
+        1,
+        1999,
+    )
+
+
+def test_the_classifier_can_be_watched_as_it_is(run):
+    for name, seed in [("reference", 1), ("log", 2)]:
+        draw(2000, seed).eval("truth = truth != 'well'").to_csv(f"{name}.csv", index=False)
+    status, out, _ = run(
+        "monitor raw reference.csv log.csv --label truth --probs score --time id --period 2000 --json"
+    )
+    (period,) = json.loads(out)["periods"].values()
+    expected = next(
+        line for key, line in period.items() if key.lower() in ("expected_share[true]", "expected_share[1]")
+    )
+    assert (status, expected["estimate"]) == (0, pytest.approx(draw(2000, 2)["score"].mean()))
+
+
+def test_recertifying_for_a_mix_moves_the_map_once(run):
+    again = "reference.csv --label truth"
+    assert run(f"recertify zone.json {again} --source well=0.7 --prevalence well=0.5 -o half.json")[0] == 0
+    assert run(f"recertify half.json {again} --prevalence well=0.7 -o back.json")[0] == 0
+    old, half, back = map(gs.load, ["zone.json", "half.json", "back.json"])
+    assert half.calibrator.b == pytest.approx(old.calibrator.b - np.log(7 / 3))
+    assert back.calibrator.b == pytest.approx(old.calibrator.b)
+    assert (half.alpha, half.prevalence, half.metadata, half.columns) == (
+        0.05,
+        (0.5, 0.5),
+        old.metadata,
+        ("score",),
+    )
+
+
+def test_recertifying_estimates_the_mix_and_doubts_any_other_change(run):
+    line = "recertify zone.json reference.csv --label truth --unlabelled log.csv -o new.json"
+    draw(4000, 2, share=0.7).drop(columns="truth").to_csv("log.csv", index=False)
+    assert run(line)[0] == 0
+    assert gs.load("new.json").prevalence[1] == pytest.approx(0.7, abs=0.04)
+    assert gs.load("new.json").prevalence_estimated
+    draw(4000, 2, distance=1.0).to_csv("log.csv", index=False)
+    assert run(line)[0] == 3
+
+
+def test_a_triage_rule_keeps_its_targets_and_a_failure_ends_with_3(run):
+    old, new = draw(3000, 0), draw(2000, 1)
+    options = {"classes": ["well", "ill <b>"], "min_sensitivity": 0.95}
+    gs.save(gs.decisions.fit_triage(old["truth"], old[["score"]], **options), "triage.json")
+    assert run("recertify triage.json reference.csv --label truth -o new.json")[0] == 0
+    assert gs.load("new.json").rule_out == pytest.approx(
+        gs.decisions.fit_triage(new["truth"], new["score"], **options).rule_out
+    )
+    assert run("recertify zone.json reference.csv --label truth --alpha 0.0001 -o new.json")[0] == 3
+    assert run("recertify zone.json reference.csv --label truth -o zone.json")[0] == 2
+
+
+def test_the_exported_query_passes_the_exported_vectors(run, tmp_path):
+    assert run("export zone.json -o port --keep id")[0] == 0
+    vectors = json.loads((tmp_path / "port/test-vectors.json").read_text())
+    cases = pd.DataFrame(vectors["cases"])
+    with closing(sqlite3.connect(":memory:")) as database:
+        pd.DataFrame(cases["input"].tolist(), columns=vectors["columns"]).to_sql(
+            "predictions", database, index_label="id"
+        )
+        found = sorted(database.execute((tmp_path / "port/score.sql").read_text()))
+    assert [line[3] for line in found] == [case["decision"] for case in vectors["cases"]]
+    np.testing.assert_allclose(
+        [line[1:3] for line in found], cases["calibrated"].tolist(), rtol=0, atol=1e-12
+    )
