@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -12,9 +12,6 @@ import geostat as gs
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
-
-if TYPE_CHECKING:
-    from geostat.files.sheet import Sheet
 
 Saved = Annotated[Path, Argument(help="A saved calibrator or rule, as JSON.", metavar="SAVED")]
 SavedProbs = Annotated[
@@ -86,7 +83,7 @@ def monitor(
     """Watch a log for change. Exit status: 0 no alarm, 1 an alarm, 3 too few labels could be read."""
     from geostat.deferral.base import DecisionRule
     from geostat.files.layout import Layout
-    from geostat.files.log import LogColumns, read_log
+    from geostat.files.log import LogColumns, identity_for, read_log
     from geostat.files.predictions import Roles, with_labels
     from geostat.files.reading import read_labels_sheet, read_sheet
     from geostat.report import monitoring as report
@@ -102,8 +99,8 @@ def monitor(
             second, read_labels_sheet(labels, layout), ids, Roles(label, groups=groups, missing="drop")
         )
     is_raw = str(saved) == "raw"
-    fitted = _identity(first, label, probs) if is_raw else gs.load(saved)
     columns = LogColumns(label, probs, time, time_format, audited, groups, void)
+    fitted = identity_for(first, columns) if is_raw else gs.load(saved)
     # The order of the reference matters only for which case of a group is its first.
     own_time = time if groups is not None and first.matches(time) else None
     before = read_log(first, fitted, replace(columns, time=own_time, audited=None), needs_labels=True)
@@ -284,19 +281,3 @@ def _check_folder(folder: Path, names: tuple[str, ...], inputs: list[Path | None
         raise InputError(f"Cannot write in {folder}: {nearest.name} is a file. Give a folder.")
     for name in names:
         check_not_an_input(folder / name, inputs)
-
-
-def _identity(reference: "Sheet", label: str | None, probs: str | None) -> "gs.calibrators.Calibrator":
-    """A map that changes nothing, and reads the columns that the reference has."""
-    from geostat.files.predictions import Roles, read_predictions
-
-    if label is None:
-        raise InputError("With raw, the classes are found from the reference's labels, so give --label.")
-    schema = read_predictions(reference, Roles(label, probs)).scores.schema
-    return gs.calibrators.TemperatureCalibrator(
-        inverse_temperature=1.0,
-        classes=schema.classes,
-        columns=schema.columns,
-        floor=1e-300,
-        floor_zeros_only=True,
-    )

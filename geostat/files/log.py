@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, IntArray
+from geostat._types import BoolArray, Data, IntArray
 from geostat.calibrators.base import Calibrator, schema_of
+from geostat.calibrators.temperature import TemperatureCalibrator
 from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
 from geostat.files.labels import identifiers, one_hot_labels, read_labels
 from geostat.files.naming import Naming, find_columns
-from geostat.files.predictions import saved_columns
+from geostat.files.predictions import Roles, read_predictions, saved_columns
+from geostat.files.reading import sheet_of_frame
 from geostat.files.sheet import Sheet
 from geostat.inputs.labels import encode_labels
 from geostat.inputs.naming import label_key
@@ -62,7 +64,13 @@ def read_log(
     with sheet.located():
         read_scores(probs, classes=schema, scale=saved.scale)
         if labels is not None and len(known := np.flatnonzero(~pd.isna(labels))):
-            encode_labels(labels[known], schema, lambda row: f"Row {rows[known[row]]}")
+            try:
+                encode_labels(labels[known], schema, lambda row: f"Row {rows[known[row]]}")
+            except InputError as error:
+                cause = str(error).partition(" Correct the label")[0].partition(" Pass classes=")[0]
+                raise InputError(
+                    f"{cause} Correct it; or if such a case has no outcome, name its label in --void."
+                ) from None
         times = None if columns.time is None else _times(sheet, others["the time"], columns.time_format)[rows]
     audited = None if columns.audited is None else _flags(sheet, others["the audit"])[rows]
     groups = (
@@ -81,20 +89,52 @@ def _outcomes(
 ) -> tuple[IntArray, Data]:
     """The rows that are not void, and their labels."""
     rows = np.arange(sheet.n_rows)
-    if void is not None:
-        if len(outcome) != 1 or label_key(void) in map(label_key, saved.classes):
-            raise InputError("--void needs one column in --label, and a value of it that is not a class.")
-        texts = sheet.texts(outcome[0])
-        rows = rows[
-            ~texts.isin([text for text in texts.cat.categories if label_key(text) == label_key(void)])
-        ]
-        sheet.remarks.append(f"Cases left out as void: {sheet.n_rows - len(rows):,}.")
     if not outcome:
         return rows, None
+    if void is not None:
+        if label_key(void) in map(label_key, saved.classes):
+            raise InputError(f"--void {void} names a class. Give the label of cases that have no outcome.")
+        is_void = _is_void(sheet, outcome, void)
+        rows = rows[~is_void]
+        sheet.remarks.append(f"Cases left out as void: {is_void.sum():,}.")
+        if len(outcome) > 1:
+            marks = pd.DataFrame({name: sheet.numbers(name, not needs_labels) for name in outcome})
+            marks.loc[is_void] = np.tile(np.eye(len(outcome))[0], (is_void.sum(), 1))  # Any will do.
+            sheet = sheet_of_frame(marks, sheet.name)
     if len(outcome) > 1:
-        return rows, one_hot_labels(sheet, outcome, naming, saved.classes, not needs_labels)
+        return rows, one_hot_labels(sheet, outcome, naming, saved.classes, not needs_labels)[rows]
     labels = read_labels(sheet, outcome[0], saved.classes, not needs_labels)
     return rows, np.array([*labels.categories, None], dtype=object)[labels.codes[rows]]
+
+
+def _is_void(sheet: Sheet, outcome: list[str], void: str) -> BoolArray:
+    texts = sheet.texts(outcome[0])
+    return np.asarray(
+        texts.isin([text for text in texts.cat.categories if label_key(text) == label_key(void)])
+    )
+
+
+def identity_for(reference: Sheet, columns: LogColumns) -> Calibrator:
+    """A map that changes nothing, and reads the columns that the reference has."""
+    if columns.label is None or (columns.void is not None and columns.probs is None):
+        raise InputError(
+            "With raw, the classes are found from the reference. Give --label, and with --void, --probs too."
+        )
+    if columns.void is not None and columns.probs is not None:
+        outcome, scores = (find_columns(reference, names) for names in (columns.label, columns.probs))
+        cells = {name: reference.texts(name).astype(object) for name in outcome}
+        frame = pd.DataFrame(cells | {name: reference.numbers(name, False) for name in scores})
+        reference = sheet_of_frame(
+            frame[~_is_void(reference, outcome, columns.void)], f"{reference.name} less void rows"
+        )
+    schema = read_predictions(reference, Roles(columns.label, columns.probs)).scores.schema
+    return TemperatureCalibrator(
+        inverse_temperature=1.0,
+        classes=schema.classes,
+        columns=schema.columns,
+        floor=1e-300,
+        floor_zeros_only=True,
+    )
 
 
 def _times(sheet: Sheet, column: str, time_format: str | None) -> Data:

@@ -106,6 +106,16 @@ def test_the_classifier_can_be_watched_as_it_is(run):
     assert (status, expected["estimate"]) == (0, pytest.approx(draw(2000, 2)["score"].mean()))
 
 
+@pytest.mark.parametrize("columns", ["--label won --probs p_won", "--label won,lost --probs p_won,p_lost"])
+def test_ties_may_be_in_the_reference_and_in_one_hot_columns(run, columns):
+    for name, seed in [("reference", 1), ("log", 2)]:
+        games = draw(1000, seed).eval("won = 1.0 * (truth != 'well')").rename(columns={"score": "p_won"})
+        games.loc[7, "won"] = 0.5
+        games.eval("lost = 1 - won").eval("p_lost = 1 - p_won").to_csv(f"{name}.csv", index=False)
+    status, out, _ = run(f"monitor raw reference.csv log.csv {columns} --time day --void 0.5 --json")
+    assert (status, json.loads(out)["cases_read"]["calibration"]) == (0, 999)
+
+
 def test_recertifying_for_a_mix_moves_the_map_once(run):
     again = "reference.csv --label truth"
     assert run(f"recertify zone.json {again} --source well=0.7 --prevalence well=0.5 -o half.json")[0] == 0
