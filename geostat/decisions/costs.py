@@ -24,7 +24,18 @@ from geostat.tables import Summary, Table, percent
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CostRule(DecisionRule[RuleEvaluation]):
-    """Takes the decision of least expected cost. Made by ``cost_rule``."""
+    """Takes the decision of least expected cost. Made by ``cost_rule``.
+
+    Attributes
+    ----------
+    costs, deferral_cost
+        As given to ``cost_rule``, in the order of the classes.
+
+    Examples
+    --------
+    >>> cost_rule([[0, 1], [9, 0]], classes=["well", "ill"]).summary().notes[0]
+    'A case is decided as well if its risk of ill is below 10.0%, as ill from 10.0%.'
+    """
 
     costs: Sequence[Sequence[float]]
     deferral_cost: float | None = None
@@ -37,7 +48,13 @@ class CostRule(DecisionRule[RuleEvaluation]):
             check_positive("deferral_cost", self.deferral_cost, allow_zero=True)
 
     def summary(self) -> Summary:
-        """The costs, and for two classes, the rule as thresholds on the second's risk."""
+        """The rule on one page.
+
+        Returns
+        -------
+        Summary
+            The costs, and for two classes, the rule as thresholds on the second's risk.
+        """
         rows = [
             [str(name), *(f"{cost:g}" for cost in line)]
             for name, line in zip(self.classes, self.costs, strict=True)
@@ -134,6 +151,7 @@ def cost_rule(
     Returns
     -------
     CostRule
+        It has no guarantee, and is the best rule only if the probabilities are calibrated.
 
     References
     ----------

@@ -24,6 +24,15 @@ class RuleEvaluation(Summarised):
         ``deferral_rate``.
     confusion
         True classes down, and decisions across, with a last column ``deferred``.
+    alpha
+        Intervals have the level ``1 - alpha``.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> found = gs.decisions.cost_rule([[0, 1], [9, 0]]).evaluate([0, 0, 0, 1], [0.05, 0.05, 0.3, 0.6])
+    >>> float(found.to_frame().loc["expected_cost", "estimate"]), found.summary().title
+    (0.25, 'Cost rule on 4 rows')
     """
 
     measures: Mapping[str, Interval]
@@ -38,10 +47,23 @@ class RuleEvaluation(Summarised):
         raise AttributeError(f"This evaluation has no measure {name!r}.")
 
     def to_frame(self) -> pd.DataFrame:
-        """A line for each measure, with ``estimate``, ``low``, ``high`` and ``method``."""
+        """The measures as one table.
+
+        Returns
+        -------
+        DataFrame
+            A line for each, with ``estimate``, ``low``, ``high`` and ``method``.
+        """
         return measure_frame(self.measures, ["measure"])
 
     def summary(self) -> Summary:
+        """The evaluation on one page.
+
+        Returns
+        -------
+        Summary
+            The measures with their methods, and the decisions against the true classes.
+        """
         lines = [(self._titles[key], interval) for key, interval in self.measures.items()]
         methods = describe_methods((title.split(" (")[0], interval.method) for title, interval in lines)
         header = ["", f"estimate [{100 * (1 - self.alpha):g}% interval]"]

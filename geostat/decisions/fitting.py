@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with
 from geostat.decisions.triage import TARGETS, Promise, TriageRule
@@ -27,6 +28,7 @@ from geostat.inputs.sample import Sample
 from geostat.metrics.one_class import OneClass, read_event
 
 
+@shared
 def fit_triage(
     labels: Data,
     probs: Data,
@@ -53,8 +55,6 @@ def fit_triage(
 
     Parameters
     ----------
-    event
-        As in ``risk_measures``.
     min_sensitivity, min_npv
         For ruling out: the least share of events that are not ruled out, and of ruled-out cases that are
         not events.
@@ -71,6 +71,7 @@ def fit_triage(
     Returns
     -------
     TriageRule
+        Its ``held_promises`` are the targets that were certified.
 
     References
     ----------

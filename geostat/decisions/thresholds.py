@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, Label, Prevalence
 from geostat.exceptions import InputError
 from geostat.inference.interval import Interval, mover_difference, transformed
@@ -19,6 +20,7 @@ from geostat.metrics.one_class import OneClass, read_event
 MOST_THRESHOLDS = 1000
 
 
+@shared
 def threshold_measures(
     labels: Data,
     probs: Data,
@@ -38,8 +40,6 @@ def threshold_measures(
     ----------
     thresholds
         Risks between 0 and 1, fixed before the rows were seen. For one chosen from them, use ``fit_triage``.
-    event
-        As in ``risk_measures``.
 
     Returns
     -------

@@ -33,10 +33,20 @@ _SHARES = {"ruled_out": "Share ruled out", "ruled_in": "Share ruled in", "deferr
 
 @dataclass(frozen=True, kw_only=True)
 class Promise:
-    """One target, and its evidence: ``errors`` among ``cases``, at the threshold or the closest.
+    """One target of a triage rule, and its evidence.
 
-    If it was not ``met``, ``needed`` is the events, or non-events, or for a predictive value the rows, that
-    would do.
+    Attributes
+    ----------
+    measure, target
+        ``"sensitivity"``, ``"npv"``, ``"specificity"`` or ``"ppv"``, and the least value asked of it.
+    met
+        Whether some threshold certified it. It is a guarantee only if it is among the rule's
+        ``held_promises``, since a side decides only when all its targets are met together.
+    cases, errors
+        The counts that it was tested on, at the threshold or at the one that came closest.
+    needed
+        If it was not met, roughly how many events, or non-events, or for a predictive value rows, would do.
+        None if there is no such estimate.
     """
 
     measure: str
@@ -57,6 +67,24 @@ class TriageRule(DecisionRule[RuleEvaluation]):
 
     Made by ``fit_triage``. With more than two classes, a case that is ruled out is decided as ``"not
     <event>"``.
+
+    Attributes
+    ----------
+    event
+        The class that is ruled out or in.
+    out_below, in_from
+        The two thresholds on its risk. None means that this side decides nothing.
+    promises, delta
+        A ``Promise`` for each target, and the chance allowed that any is broken.
+    n_groups, effective_size
+        Of the rows that certified it: their groups, and Kish's size if they were weighted. Otherwise None.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> rule = gs.decisions.fit_triage([1] * 29 + [0] * 29, [0.6] * 29 + [0.1] * 29, min_sensitivity=0.9)
+    >>> rule.summary().tables[1].rows
+    [['Sensitivity', 'at least 90%', 'yes', '0 of 29 events']]
     """
 
     event: Label
@@ -103,10 +131,17 @@ class TriageRule(DecisionRule[RuleEvaluation]):
 
     @property
     def decisions(self) -> Sequence[Label]:
+        """What a case can be decided as."""
         return self.classes if len(self.classes) == 2 else (f"not {self.event}", self.event)
 
     def summary(self) -> Summary:
-        """The rule in risks, its evidence, and what it does and does not guarantee."""
+        """The rule on one page.
+
+        Returns
+        -------
+        Summary
+            Its thresholds as risks, its evidence, and what it does and does not guarantee.
+        """
         rows = [
             [
                 AT_THRESHOLD[p.measure].title,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.inference.design import sum_by
 from geostat.inference.interval import (
@@ -25,6 +26,7 @@ from geostat.metrics.measures import Measure, by_key, measure_all, measure_frame
 from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION, OneClass, read_event
 
 
+@shared
 def risk_measures(
     labels: Data,
     probs: Data,
@@ -38,12 +40,10 @@ def risk_measures(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> pd.DataFrame:
-    """Discrimination and calibration of the risks of one event, with intervals of level ``1 - alpha``.
+    """Discrimination and calibration of the risks of one event, with intervals.
 
     Parameters
     ----------
-    event
-        The class whose risk is judged. By default the second of two; with more it is required.
     floor
         For the intercept and the slope, as in ``class_calibration``.
 
@@ -58,6 +58,7 @@ def risk_measures(
     References
     ----------
     Van Calster et al. (2019), Calibration: the Achilles heel of predictive analytics.
+
     Austin and Steyerberg (2019), The Integrated Calibration Index.
 
     Examples

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
 from geostat.exceptions import EstimationError, InputError
 from geostat.inference.interval import UNDEFINED, Interval, without_limits
@@ -49,6 +50,15 @@ class SiteMeasures(Summarised):
     pooled
         Indexed by measure: the mean over sites with its limits, the variance ``tau2`` between sites on the
         pooling scale, the limits ``prediction_low`` and ``prediction_high`` for a new site, and ``n_sites``.
+    event, alpha
+        Those that were used.
+
+    Examples
+    --------
+    >>> labels, risks = [0, 1, 0, 1, 0, 0] * 20, [0.2, 0.6, 0.7, 0.4, 0.1, 0.3] * 20
+    >>> table = site_measures(labels, risks, ["x"] * 60 + ["y"] * 60).summary().tables[0]
+    >>> [row[0] for row in table.rows]
+    ['x', 'y', 'Pooled', 'A new site', 'Sites pooled']
     """
 
     sites: pd.DataFrame
@@ -57,6 +67,14 @@ class SiteMeasures(Summarised):
     alpha: float
 
     def summary(self) -> Summary:
+        """The sites on one page.
+
+        Returns
+        -------
+        Summary
+            A line for each site, for their mean, and for a new site.
+        """
+
         def cell(line: pd.Series, low: str = "low", high: str = "high") -> str:
             return show(Interval(line["estimate"], line[low], line[high]), 2)
 
@@ -90,6 +108,7 @@ class SiteMeasures(Summarised):
         )
 
 
+@shared
 def site_measures(
     labels: Data,
     probs: Data,
@@ -110,14 +129,15 @@ def site_measures(
     ----------
     sites
         The site of each row. There may be up to 1,000.
-    event
-        As in ``risk_measures``.
+    floor
+        For the intercept and the slope, as in ``class_calibration``.
     groups
         Patients within sites. Groups that are the sites themselves change nothing.
 
     Returns
     -------
     SiteMeasures
+        A table by site, and a pooled one.
 
     References
     ----------
