@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from geostat import datasets
 from geostat._files import replacing
 from geostat.exceptions import InputError
@@ -55,26 +57,32 @@ def run_examples(folder: Path) -> Iterator[tuple[str, Path, Report]]:
     real = datasets.load_rand_heavy_use().frame[["label", "balanced", "group", "coinsurance"]]
     real = real.rename(columns={"balanced": "heavy"})
     real.insert(1, "usual", 1 - real["heavy"])
+    simulated = datasets.simulate_aav(n_train=12_000)[0].frame
+    reference, log = (part.frame for part in datasets.simulate_aav(n_train=2000, n_validation=3000, rng=1))
+    log = log.assign(date=pd.date_range("2026-01-01", "2026-03-31", periods=len(log)).date)
     studies = [
-        ("real data, with a rare event.", folder, real, _REAL_PLAN),
+        ("real data, with a rare event.", folder, {"predictions": real}, _REAL_PLAN),
         (
             "simulated data, with three classes.",
             folder / "simulated",
-            datasets.simulate_aav(n_train=12_000)[0].frame,
+            {"predictions": simulated, "reference": reference, "log": log},
             _SIMULATED_PLAN,
         ),
     ]
-    for description, place, frame, plan in studies:
-        table = frame.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    for description, place, frames, plan in studies:
+        texts = {
+            f"{name}.csv": frame.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+            for name, frame in frames.items()
+        }
         place.mkdir(parents=True, exist_ok=True)
-        for name, text in [("predictions.csv", table), ("plan.toml", plan)]:
+        for name, text in [*texts.items(), ("plan.toml", plan)]:
             if (place / name).exists() and (place / name).read_bytes() != text.encode():
                 raise InputError(
                     f"{place / name} is not the demonstration's own. Choose another folder with -o."
                 )
             with replacing(place / name) as scratch:
                 scratch.write_bytes(text.encode())
-        groups = "group" if "group" in frame else None
+        groups = "group" if "group" in frames["predictions"] else None
         yield (
             description,
             place,
