@@ -56,7 +56,8 @@ def test_the_full_partition_of_many_classes_stores_only_its_occupied_cells():
 
 
 def test_a_confidence_of_one_shares_the_last_bin():
-    assert calibration_error([1] * 19 + [0], [0.95] * 10 + [1.0] * 10, bins=10) == pytest.approx(0.025)
+    probs = [[0.05, 0.95]] * 10 + [[0.0, 1.0]] * 10
+    assert calibration_error([1] * 19 + [0], probs, bins=10) == pytest.approx(0.025)
 
 
 @pytest.mark.parametrize("bins", [10, 15, 49, 100, 1000])

@@ -63,7 +63,7 @@ def test_the_interval_covers_at_and_near_zero(error, size):
     rng, groups, covered = np.random.default_rng(0), np.arange(300 * size) // size, []
     for _ in range(200):
         probs = rng.uniform(0.55, 0.98, 300)
-        labels = rng.random(300) < probs - error
+        labels, probs = rng.random(300) < probs - error, np.column_stack([1 - probs, probs])
         found = calibration_error_interval(labels[groups], probs[groups], groups=groups if size > 1 else None)
         covered.append(found.low <= error <= found.high)
         assert found.high - found.low < 0.25

@@ -47,7 +47,8 @@ def test_the_search_has_the_power_planned_for_it():
     for _ in range(600):
         sure = rng.random(n) < 0.6
         labels = rng.random(n) > np.where(sure, 0.02, 0.45)
-        hits.append(gs.deferral.fit_neutral_zone(labels, np.where(sure, 0.965, 0.55)).certified)
+        probs = np.where(sure[:, None], [0.035, 0.965], [0.45, 0.55])
+        hits.append(gs.deferral.fit_neutral_zone(labels, probs).certified)
     assert np.mean(hits) == pytest.approx(planning.certification_power(n, 0.05, **plan), abs=0.04)
 
 
