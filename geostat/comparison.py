@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from geostat._docstrings import shared
 from geostat._process_state import ignoring
-from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
+from geostat._types import Data, FloatArray, IntArray, Prevalence, Scale, Seed
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.calibrators.isotonic import isotonic_for
 from geostat.calibrators.platt import platt_for
@@ -36,6 +37,17 @@ from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, Table, count, percent
 from geostat.workflow import fit_sample
 
+Method: TypeAlias = Literal[
+    "uncalibrated",
+    "temperature",
+    "intercept",
+    "scalar",
+    "update",
+    "platt",
+    "isotonic",
+    "geometric",
+    "regularized",
+]
 METHODS = {
     "uncalibrated": "Uncalibrated",
     "temperature": "Temperature",
@@ -67,6 +79,20 @@ class Comparison(Summarised):
         Each method less the ``baseline``, on the same rows.
     failures
         Why a method has no line.
+    baseline, folds, deferral_rate, alpha
+        As ``compare`` was given them.
+    nobs, n_groups
+        The number of cases, and of groups if there are any.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(600)
+    >>> found = compare(data.labels, data.probs, methods=["temperature"])
+    >>> found.to_frame().index.tolist()
+    ['uncalibrated', 'temperature']
+    >>> found.summary().tables[1].title
+    'Less uncalibrated, with 95% intervals'
     """
 
     scores: pd.DataFrame
@@ -82,10 +108,23 @@ class Comparison(Summarised):
     _caution: str | None = None
 
     def to_frame(self) -> pd.DataFrame:
-        """The estimates alone, as in the paper's Table 5."""
+        """The estimates alone, as in the paper's Table 5.
+
+        Returns
+        -------
+        DataFrame
+            A row for each method.
+        """
         return self.scores[["errors", *_SCORES, "ece_if_calibrated", *_DETECTION]]
 
     def summary(self) -> Summary:
+        """The scores, and their differences from the baseline.
+
+        Returns
+        -------
+        Summary
+            Printable as text, HTML or LaTeX.
+        """
         rows = [
             [METHODS[name], count(errors), *(show(without_limits(value)) for value in line)]
             for name, errors, *line in self.to_frame().itertuples()
@@ -127,16 +166,17 @@ class Comparison(Summarised):
         return Table(title, ["", *metrics.values()], rows)
 
 
+@shared
 def compare(
     labels: Data,
     probs: Data,
     *,
-    methods: Sequence[str] | None = None,
-    baseline: str = "uncalibrated",
+    methods: Sequence[Method] | None = None,
+    baseline: Method = "uncalibrated",
     folds: int = 5,
     deferral_rate: float = 0.345,
     alpha: float = 0.05,
-    scale: str = "probability",
+    scale: Scale = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -156,11 +196,18 @@ def compare(
         classes; and ``"intercept"`` and ``"scalar"``, which are structures of ``fit()``, and ``"update"``.
     baseline
         The method that paired differences are taken against.
+    folds
+        How many parts the rows are split into.
     deferral_rate
         The share of each fold that every method defers, for the error capture. The default is the paper's.
         Cases tied at the threshold count as deferred in part.
     progress
         Show a progress bar if the work takes over a second.
+
+    Returns
+    -------
+    Comparison
+        Each method's scores, and its paired differences from the baseline.
 
     Examples
     --------

@@ -10,10 +10,11 @@ from typing import Any
 from geostat import calibrators
 from geostat._files import replacing
 from geostat._version import __version__
-from geostat.calibrators.base import fields_of
+from geostat.calibrators.base import Calibrator, fields_of
 from geostat.decisions import CostRule, TriageRule
 from geostat.decisions.triage import Promise
 from geostat.deferral import NeutralZone
+from geostat.deferral.base import DecisionRule
 from geostat.deferral.rule import Rule
 from geostat.exceptions import InputError
 from geostat.simplex import reliability_to_confidence
@@ -51,17 +52,52 @@ def save(obj: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] 
 
     Parameters
     ----------
+    obj
+        The calibrator, results or rule.
+    path
+        The file, whose folder must exist.
     metadata
         Anything that JSON can hold, such as the classifier's name and version. It is added to what the
         object already has, and is the ``metadata`` of what ``load`` returns.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> halve = calibrators.GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(halve, pathlib.Path(folder, "map.json"), metadata={"model": "v7"})
+    ...     loaded = load(pathlib.Path(folder, "map.json"))
+    >>> loaded.metadata
+    {'model': 'v7'}
     """
     text = dumps(obj, metadata)
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode())
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read what ``save`` wrote. Nothing in the file is run."""
+def load(path: str | os.PathLike[str]) -> Calibrator | DecisionRule[Any]:
+    """Read what ``save`` wrote. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path
+        The file, from this release or any earlier one.
+
+    Returns
+    -------
+    Calibrator or DecisionRule
+        What was saved; for fitted results, their calibrator.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> halve = calibrators.GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(halve, pathlib.Path(folder, "map.json"))
+    ...     loaded = load(pathlib.Path(folder, "map.json"))
+    >>> loaded.predict([0.9])
+    array([0.75])
+    """
     file = Path(path)
     if file.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large to be a saved calibrator.")
@@ -144,7 +180,7 @@ def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
     return copy
 
 
-def _decode(content: dict[str, Any]) -> Any:
+def _decode(content: dict[str, Any]) -> Calibrator | DecisionRule[Any]:
     for rule in content.get("rules", ()):
         rule.pop("confidence", None)
     arguments = {name: value for name, value in content.items() if name != "kind"}
@@ -153,7 +189,8 @@ def _decode(content: dict[str, Any]) -> Any:
     }
     if content.get("calibrator") is not None:
         arguments["calibrator"] = _decode(content["calibrator"])
-    return _KINDS[content["kind"]](**arguments)
+    decoded: Calibrator | DecisionRule[Any] = _KINDS[content["kind"]](**arguments)
+    return decoded
 
 
 def _checksum(content: object) -> str:

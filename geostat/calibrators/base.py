@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat._types import Data, FloatArray, Label, Prevalence, Scale
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema, as_label, check_unique, list_names
@@ -46,7 +47,7 @@ class Calibrator(ABC):
 
     classes: Sequence[Label]
     columns: Sequence[Label] | None = None
-    scale: str = "probability"
+    scale: Scale = "probability"
     floor: float | None = None
     floor_zeros_only: bool = False
     smoothing: float = 0.0
@@ -69,8 +70,19 @@ class Calibrator(ABC):
     def _transform(self) -> LogTransform:
         return LogTransform(self.scale, self.floor, self.floor_zeros_only, self.smoothing)
 
-    def predict(self, probs: Data) -> Data:
-        """Calibrated probabilities, in the shape of ``probs``. Named columns are matched by name."""
+    def predict(self, probs: Data) -> FloatArray | pd.DataFrame | pd.Series:
+        """Calibrated probabilities, in the shape of ``probs``. Named columns are matched by name.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, on the map's ``scale``.
+
+        Returns
+        -------
+        ndarray, DataFrame or Series
+            A pandas object, with its index, for a pandas object; otherwise an array.
+        """
         scores = read_scores(probs, classes=schema_of(self), scale=self.scale)
         return scores.wrap(calibrate(self, scores))
 

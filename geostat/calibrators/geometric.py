@@ -13,6 +13,17 @@ from geostat.inputs.transform import softmax
 class GeometricCalibrator(Calibrator):
     """The map ``p -> ALR^-1(A ALR(p) + b)``, with log-ratios against ``reference`` (default: last).
 
+    Parameters
+    ----------
+    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+        How the input is read, as for every ``Calibrator``.
+    A
+        The matrix, with a row and a column for each class but the reference.
+    b
+        The intercepts, for the same classes.
+    reference
+        The class that log-ratios are taken against.
+
     Examples
     --------
     >>> halve = GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from geostat._types import Data, FloatArray, Prevalence
+from geostat._docstrings import shared
+from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, frozen_array, input_fields
 from geostat.estimation.isotonic import isotonic_fit
 from geostat.exceptions import InputError
@@ -19,6 +20,19 @@ class IsotonicCalibrator(Calibrator):
     """For each class, the rising line through its ``knots`` and ``values``; then division by the sum.
 
     It can return exact zeros, so its log loss on new rows is often infinite.
+
+    Parameters
+    ----------
+    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+        How the input is read, as for every ``Calibrator``.
+    knots, values
+        For each class, the rising probabilities at which the line bends, and its heights there.
+
+    Examples
+    --------
+    >>> line = IsotonicCalibrator(knots=[[0, 1]] * 2, values=[[0.2, 0.8]] * 2, classes=["no", "yes"])
+    >>> line.predict([1.0])
+    array([0.8])
     """
 
     knots: Sequence[FloatArray]
@@ -46,17 +60,27 @@ class IsotonicCalibrator(Calibrator):
         return np.asarray(mapped / mapped.sum(axis=1, keepdims=True))
 
 
+@shared
 def fit_isotonic(
     labels: Data,
     probs: Data,
     *,
-    scale: str = "probability",
+    scale: Scale = "probability",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
     prevalence: Prevalence | None = None,
 ) -> IsotonicCalibrator:
     """The least-squares rising function of each class's probability.
+
+    Returns
+    -------
+    IsotonicCalibrator
+        The fitted map.
+
+    References
+    ----------
+    Zadrozny and Elkan (2002), Transforming classifier scores into accurate multiclass probability estimates.
 
     Examples
     --------

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from geostat._types import Data, FloatArray, Prevalence
+from geostat._docstrings import shared
+from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest, softmax
@@ -14,7 +15,20 @@ from geostat.inputs.transform import LogTransform, lower_limits, one_against_res
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PlattCalibrator(Calibrator):
-    """``sigmoid(slope_j logit(p_j) + intercept_j)`` for each class j, divided by their sum."""
+    """``sigmoid(slope_j logit(p_j) + intercept_j)`` for each class j, divided by their sum.
+
+    Parameters
+    ----------
+    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+        How the input is read, as for every ``Calibrator``.
+    slope, intercept
+        One for each class.
+
+    Examples
+    --------
+    >>> PlattCalibrator(slope=[0.5, 0.5], intercept=[0, 0], classes=["no", "yes"]).predict([0.9])
+    array([0.75])
+    """
 
     slope: FloatArray
     intercept: FloatArray
@@ -28,11 +42,12 @@ class PlattCalibrator(Calibrator):
         return softmax(-np.logaddexp(0.0, -self.slope * one_against_rest(logs) - self.intercept))
 
 
+@shared
 def fit_platt(
     labels: Data,
     probs: Data,
     *,
-    scale: str = "probability",
+    scale: Scale = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -42,6 +57,16 @@ def fit_platt(
     """A logistic regression for each class on its log-odds, with Platt's targets, which keep it finite.
 
     The targets are ``(N+ + 1) / (N+ + 2)`` for the class's N+ rows, and ``1 / (N- + 2)`` for the others.
+
+    Returns
+    -------
+    PlattCalibrator
+        The fitted map.
+
+    References
+    ----------
+    Platt (1999), Probabilistic outputs for support vector machines and comparisons to regularized
+    likelihood methods.
 
     Examples
     --------

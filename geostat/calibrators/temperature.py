@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from geostat._types import Data, FloatArray, Prevalence
+from geostat._docstrings import shared
+from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError, SeparationError
 from geostat.inputs.sample import Sample, read_sample
@@ -17,7 +18,20 @@ from geostat.inputs.transform import LogTransform, lower_limits, softmax
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TemperatureCalibrator(Calibrator):
-    """The map ``p -> softmax(inverse_temperature * log p)``."""
+    """The map ``p -> softmax(inverse_temperature * log p)``.
+
+    Parameters
+    ----------
+    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+        How the input is read, as for every ``Calibrator``.
+    inverse_temperature
+        Below 1 it softens the probabilities, and above 1 it sharpens them.
+
+    Examples
+    --------
+    >>> TemperatureCalibrator(inverse_temperature=0.5, classes=["no", "yes"]).predict([0.9])
+    array([0.75])
+    """
 
     inverse_temperature: float
 
@@ -28,17 +42,19 @@ class TemperatureCalibrator(Calibrator):
 
     @property
     def temperature(self) -> float:
+        """What the logits are divided by."""
         return 1 / self.inverse_temperature if self.inverse_temperature else math.inf
 
     def _map(self, logs: FloatArray) -> FloatArray:
         return softmax(self.inverse_temperature * logs)
 
 
+@shared
 def fit_temperature(
     labels: Data,
     probs: Data,
     *,
-    scale: str = "probability",
+    scale: Scale = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -46,6 +62,15 @@ def fit_temperature(
     prevalence: Prevalence | None = None,
 ) -> TemperatureCalibrator:
     """The maximum-likelihood temperature. For its interval, use ``fit(structure="temperature")``.
+
+    Returns
+    -------
+    TemperatureCalibrator
+        The fitted map.
+
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger (2017), On calibration of modern neural networks.
 
     Examples
     --------

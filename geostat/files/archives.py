@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,17 @@ def _chosen_page(book: Any, name: str, wanted: str | None) -> Any:
         # Some writers state a wrong size, which would cut the table short.
         page.reset_dimensions()
     pages = {page.title: page for page in book.worksheets if any(map(_has_content, page.values))}
+    tables = [title for title, page in pages.items() if _is_table(page)]
+    # Beside one table, a sheet of notes is no choice.
+    wanted = tables[0] if wanted is None and len(tables) == 1 else wanted
     if wanted not in pages and (wanted is not None or len(pages) > 1):
         raise InputError(f"{name} has the sheets {list_names(list(pages))}. Choose one with --sheet.")
     return pages[wanted] if wanted else next(iter(pages.values()), None)
+
+
+def _is_table(page: Any) -> bool:
+    rows = filter(_has_content, page.values)
+    return sum(sum(map(_is_filled, cells)) > 1 for cells in islice(rows, 50)) > 1
 
 
 def _has_content(cells: Sequence[object]) -> bool:

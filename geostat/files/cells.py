@@ -15,6 +15,9 @@ _MISSING = re.compile(
 )
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(e[-+]?\d+)?\s*%?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\xa0\u202f\u2009](?=\d{3}(?!\d))")
+# A minus sign, and the full-width point, minus and per cent. ``float`` itself reads any script's digits.
+_TYPOGRAPHY = str.maketrans("\u2212\uff0e\uff0d\uff05", "-.-%")
 
 
 def is_missing(text: str) -> bool:
@@ -44,7 +47,7 @@ class Notation:
 
     def parse(self, text: str) -> float | None:
         """The number; NaN for no value; or None for any other text."""
-        plain = text.strip().replace("\N{MINUS SIGN}", "-")
+        plain = _THOUSANDS_SPACE.sub("", text.strip().translate(_TYPOGRAPHY))
         if self.other_mark not in plain and "_" not in plain:
             plain = plain.replace(",", ".")
             try:

@@ -23,6 +23,9 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
         # By default it would spill into the working folder.
         "temp_directory": "",
     }
+    if int(duckdb.__version__.partition(".")[0]) >= 2:
+        # These wait on networks. Each reserves 70 MB of addresses, which a cap on memory counts.
+        settings["async_threads"] = 1
     with duckdb.connect(config=settings) as connection:
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         yield connection

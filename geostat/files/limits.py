@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from geostat.exceptions import InputError
 from geostat.files.engine import connect
 
-# Unpacked. A workbook takes about 3 times as much in memory, and a minute for each 50 MB.
+# Unpacked. These two are read whole.
 MAX_WORKBOOK_BYTES = 250_000_000
 MAX_ARRAY_BYTES = 1_000_000_000
+# Libraries and threads reserve this many addresses that they never use, and ``ulimit -v`` counts them.
+_RESERVED_ADDRESSES = 650_000_000
 _REMEDY = "Pass a sample of the rows, or fit from Python with gs.integrations.dask."
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 
@@ -17,7 +19,7 @@ _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 class Footprint:
     """A command's peak memory in bytes: ``fixed + rows * (per_row + per_number * columns of numbers)``.
 
-    validation/file_speed.py measures it.
+    A column of text beside the labels counts as two of numbers. validation/file_speed.py measures it.
     """
 
     fixed: int
@@ -31,12 +33,12 @@ class Footprint:
     def refusal(self, name: str, rows: str, numbers: int) -> InputError:
         return InputError(
             f"{name} has {rows} rows, and the limit is {self.most_rows(numbers):,}: no more fit in the "
-            f"{memory_available() / 1e9:.1f} GB of memory that this process may use. {_REMEDY}"
+            f"memory that this process may use. {_REMEDY}"
         )
 
 
-FITTING = Footprint(fixed=600_000_000, per_row=40, per_number=40)
-STUDYING = Footprint(fixed=700_000_000, per_row=200, per_number=100)
+FITTING = Footprint(fixed=300_000_000, per_row=30, per_number=35)
+STUDYING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
 
 
 def memory_available() -> int:
@@ -48,7 +50,8 @@ def memory_available() -> int:
     if sys.platform != "win32":
         import resource
 
-        caps += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        addresses, data = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        caps += [data, max(addresses - _RESERVED_ADDRESSES, addresses // 4)]
     return min(cap for cap in caps if cap > 0)
 
 

@@ -218,6 +218,10 @@ def _load(
                 columns = discover_columns(sheet, first, taken, roles.scale, "first rows")
         sheet.load(texts, [*columns, *numbers])
         seen = _by_frequency(sheet.texts(outcome[0]))
+        if not seen:
+            raise InputError(
+                f"The column {outcome[0]!r} of {sheet.name} is empty. Name the column of labels."
+            )
         if roles.probs is None:
             columns = discover_columns(sheet, seen, taken, roles.scale, "labels")
         naming = name_classes(sheet, columns, seen)

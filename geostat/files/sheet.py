@@ -110,7 +110,14 @@ class Sheet:
         )
         total, rows, is_quiet = self.source.expected_rows(), 0, not self.shows_progress
         with tqdm(
-            desc=self.name, total=total, unit=" rows", unit_scale=True, delay=3, leave=False, disable=is_quiet
+            desc=self.name,
+            total=total,
+            unit=" rows",
+            unit_scale=True,
+            delay=3,
+            mininterval=0.5,
+            leave=False,
+            disable=is_quiet,
         ) as bar:
             for block in self.source.blocks(request):
                 yield block, block_numbers(block, numbers, places, elements, request.notation)
@@ -124,10 +131,11 @@ class Sheet:
         parts: dict[str, list[Numbers]] = {name: [] for name in numbers if name not in self._numbers}
         if not collectors and not parts:
             return
-        most = self._most_rows(len(parts))
+        width = len(parts) + 2 * max(len(collectors) - 1, 0)
+        most = self._most_rows(width)
         for block, found in self.stream(list(collectors), list(parts)):
             if block.rows.stop > most:
-                raise self.footprint.refusal(self.name, f"over {most:,}", len(parts))
+                raise self.footprint.refusal(self.name, f"over {most:,}", width)
             for name, collector in collectors.items():
                 collector.add(block.texts[self.source.header.index(name)])
             for name, own in parts.items():

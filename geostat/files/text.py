@@ -22,7 +22,7 @@ class TextFile:
     """A file is read where it lies, unless it has another encoding, or lines to leave out at its start."""
 
     def __init__(
-        self, origin: Origin, is_packed: bool, encoding: str | None, skip_rows: int, keeps_mark: bool = True
+        self, origin: Origin, is_packed: bool, encoding: str | None, skip_rows: int, is_json: bool = False
     ) -> None:
         self.name, self.skip_rows, self.encoding = origin.name, skip_rows, encoding or "utf-8"
         self._path: Path = origin.files[0]
@@ -43,8 +43,9 @@ class TextFile:
         self.first_line = first = next(iter(io.StringIO(start, newline="")), "")
         self.line_end = first[len(first.rstrip("\r\n")) :] or "\r\n"
         self.line_bytes = len(start.encode()) / max(start.count(self.line_end[-1]), 1)
-        if self.encoding != "utf-8" or skip_rows or (self.has_mark and not keeps_mark):
-            self._rewrite()
+        # DuckDB's JSON reader takes neither a byte-order mark nor a lone carriage return.
+        if self.encoding != "utf-8" or skip_rows or (is_json and (self.has_mark or self.line_end == "\r")):
+            self._rewrite(None if is_json else "")
 
     @property
     def sql(self) -> str:
@@ -69,9 +70,12 @@ class TextFile:
                 found = found or b'"' in block
         return found
 
-    def _rewrite(self) -> None:
+    def _rewrite(self, newline: str | None) -> None:
         copy = Scratch("text")
-        with self._open(self.encoding) as stream, copy.path.open("w", encoding="utf-8", newline="") as out:
+        with (
+            self._open(self.encoding, newline) as stream,
+            copy.path.open("w", encoding="utf-8", newline="") as out,
+        ):
             stream.read(int(self.has_mark))
             for _ in zip(range(self.skip_rows), stream, strict=False):
                 pass
@@ -87,9 +91,9 @@ class TextFile:
             raise InputError(f"{self.name} cannot be unpacked ({error}). Save or copy it again.") from None
 
     @contextmanager
-    def _open(self, encoding: str) -> Iterator[IO[str]]:
+    def _open(self, encoding: str, newline: str | None = "") -> Iterator[IO[str]]:
         try:
-            with self._bytes() as raw, io.TextIOWrapper(raw, encoding, newline="") as stream:
+            with self._bytes() as raw, io.TextIOWrapper(raw, encoding, newline=newline) as stream:
                 yield stream
         except UnicodeError:
             raise InputError(

@@ -31,7 +31,7 @@ class JsonLinesSource(QuerySource):
     def __init__(self, origin: Origin, is_packed: bool, layout: Layout) -> None:
         layout.allow(".jsonl", "decimal", "encoding")
         self.origin, self.decimal = origin, layout.decimal
-        self.text = TextFile(origin, is_packed, layout.encoding, 0, keeps_mark=False)
+        self.text = TextFile(origin, is_packed, layout.encoding, 0, is_json=True)
         self._reader = f"read_json({self.text.sql}, format = 'newline_delimited', records = true"
         if next(self._lines(), None) is None:
             raise InputError(f"{origin.name} is empty. Pass a file with an object on each line.")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from geostat._extras import require
-from geostat._types import Data, FloatArray, IntArray
+from geostat._types import Data, FloatArray, IntArray, Scale
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
 from geostat.inputs.weights import are_whole
@@ -315,7 +315,7 @@ def _fit_fold(
     return _outputs(estimator, features(test), classes)
 
 
-def _scale(estimator: Any) -> str:
+def _scale(estimator: Any) -> Scale:
     if hasattr(estimator, "predict_proba"):
         return "probability"
     if hasattr(estimator, "decision_function"):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 
 from geostat._process_state import blas_threads
-from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat._types import CovType, Data, FloatArray, Label, Missing, Prevalence, Scale, Structure
 from geostat.estimation.estimator import Specification, check_dense_limit, estimate
 from geostat.estimation.objective import Need, Sums
 from geostat.estimation.uncertainty import Uncertainty
@@ -42,7 +43,8 @@ class GeometricCalibrationModel(LikelihoodModel):
     classes
         The class of each column, in order. By default the column names, or else 0 to c - 1.
     scale
-        ``"probability"`` or ``"logit"``. It is never guessed.
+        ``"probability"``, ``"logit"``, ``"percent"``, or ``"unnormalized"`` for scores that are divided by
+        their row's sum. It is never guessed.
     reference
         The class that log-ratios are taken against. By default the last.
     freq_weights
@@ -63,9 +65,17 @@ class GeometricCalibrationModel(LikelihoodModel):
     --------
     >>> import geostat as gs
     >>> data = gs.datasets.load_rand_visits()
-    >>> results = gs.GeometricCalibrationModel(data.labels, data.probs, groups=data.groups).fit()
+    >>> model = gs.GeometricCalibrationModel(data.labels, data.probs, groups=data.groups)
+    >>> results = model.fit()
     >>> bool(results.test_identity().pvalue < 0.001)
     True
+    >>> identity = [1, 0, 0, 0, 1, 0]
+    >>> model.loglike(results.params) > model.loglike(identity), model.score(identity).shape
+    (True, (6,))
+    >>> bool((model.information(identity) == -model.hessian(identity)).all())
+    True
+    >>> model.predict(identity, [[0.5, 0.3, 0.2]])
+    array([[0.5, 0.3, 0.2]])
     """
 
     def __init__(
@@ -74,14 +84,14 @@ class GeometricCalibrationModel(LikelihoodModel):
         exog: Data,
         *,
         classes: Iterable[Any] | None = None,
-        scale: str = "probability",
+        scale: Scale = "probability",
         reference: Label | None = None,
         freq_weights: Data = None,
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
         floor: float | None = None,
-        missing: str = "raise",
+        missing: Missing = "raise",
     ) -> None:
         sample = read_sample(
             endog,
@@ -113,19 +123,40 @@ class GeometricCalibrationModel(LikelihoodModel):
         data: Data,
         *,
         classes: Iterable[Any] | None = None,
-        scale: str = "probability",
+        scale: Scale = "probability",
         reference: Label | None = None,
         freq_weights: Data = None,
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
         floor: float | None = None,
-        missing: str = "raise",
+        missing: Missing = "raise",
     ) -> Self:
         """Build the model from a data frame and a formula such as ``"obs ~ VF + F + M + L"``.
 
         The terms are column names, in backticks if they hold ``+`` or ``~``. The weights and
         ``groups`` may be column names too.
+
+        Parameters
+        ----------
+        formula
+            The column of labels, ``~``, and the columns of scores with ``+`` between them.
+        data
+            A pandas, polars or Arrow table.
+        classes, scale, reference, freq_weights, sampling_weights, prevalence, groups, floor, missing
+            As for the model.
+
+        Returns
+        -------
+        GeometricCalibrationModel
+            Ready to be fitted.
+
+        Examples
+        --------
+        >>> import geostat as gs
+        >>> frame = gs.datasets.load_rand_visits().frame
+        >>> gs.GeometricCalibrationModel.from_formula("label ~ none + few + many", frame).classes
+        ('none', 'few', 'many')
         """
         if column_names(data) is not None and hasattr(type(data), "column_names"):
             data = as_pandas_table(data)
@@ -168,11 +199,11 @@ class GeometricCalibrationModel(LikelihoodModel):
         lambda1: float = 0.01,
         lambda2: float = 0.01,
         *,
-        penalty_scale: str = "sum",
-        structure: str = "full",
+        penalty_scale: Literal["sum", "mean"] = "sum",
+        structure: Structure = "full",
         min_eigenvalue: float | None = None,
         fix_trace: bool = False,
-        cov_type: str | None = None,
+        cov_type: CovType | None = None,
     ) -> GeometricCalibrationResults:
         """Minimise ``log loss + lambda1 ||A - I||^2 + lambda2 ||b||^2``.
 
@@ -196,6 +227,16 @@ class GeometricCalibrationModel(LikelihoodModel):
             ``"HC0"``, ``"HC3"`` or ``"nonrobust"`` for independent rows, and ``"cluster"`` or
             ``"jackknife"`` for groups. By default ``"HC0"`` or ``"cluster"``, unless groups or informative
             rows are too few for those to hold their level. ``results.cov_type`` says which was used.
+
+        Returns
+        -------
+        GeometricCalibrationResults
+            The map, with its intervals and tests.
+
+        References
+        ----------
+        Das, Dasgupta and Dutta, Geometric calibration and neutral zones for uncertainty-aware multi-class
+        classification, arXiv:2511.20960.
         """
         spec = Specification(lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type)
         return PenalizedResults(self, self._source, self._estimate(spec))
@@ -246,6 +287,11 @@ class GeometricCalibrationModel(LikelihoodModel):
         progress
             Count the passes over the rows on standard error, once a fit has taken three seconds.
 
+        Returns
+        -------
+        RegularizedResults
+            The map, and how far it was shrunk.
+
         Examples
         --------
         >>> import geostat as gs
@@ -258,24 +304,81 @@ class GeometricCalibrationModel(LikelihoodModel):
             return fit_regularized(self, self._source, progress=progress)
 
     def loglike(self, params: Data) -> float:
-        """The log-likelihood, without the penalty."""
+        """The log-likelihood, without the penalty.
+
+        Parameters
+        ----------
+        params
+            The parameters, in the order of ``exog_names``.
+
+        Returns
+        -------
+        float
+            Summed over the rows, with their weights.
+        """
         return -self._sums(params, Need.GRADIENT).loss
 
     def score(self, params: Data) -> FloatArray:
-        """The gradient of the log-likelihood."""
+        """The gradient of the log-likelihood.
+
+        Parameters
+        ----------
+        params
+            The parameters, in the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            An entry for each parameter.
+        """
         return -self._sums(params, Need.GRADIENT).gradient
 
     def hessian(self, params: Data) -> FloatArray:
-        """The Hessian of the log-likelihood."""
+        """The Hessian of the log-likelihood.
+
+        Parameters
+        ----------
+        params
+            The parameters, in the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            A row and a column for each parameter.
+        """
         check_dense_limit(len(self.classes))
         return -np.asarray(self._sums(params, Need.HESSIAN).hessian)
 
     def information(self, params: Data) -> FloatArray:
-        """The Fisher information."""
+        """The Fisher information.
+
+        Parameters
+        ----------
+        params
+            The parameters, in the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            A row and a column for each parameter.
+        """
         return -self.hessian(params)
 
-    def predict(self, params: Data, exog: Data = None) -> Data:
-        """The probabilities that the map with these parameters gives ``exog``, or the model's rows."""
+    def predict(self, params: Data, exog: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
+        """The probabilities that the map with these parameters gives ``exog``, or the model's rows.
+
+        Parameters
+        ----------
+        params
+            The parameters, in the order of ``exog_names``.
+        exog
+            The classifier's outputs, as at the fit.
+
+        Returns
+        -------
+        ndarray, DataFrame or Series
+            In the shape and kind of ``exog``.
+        """
         calibrator = self._source.calibrator_at(self._flat(params))
         return self._source.predict(calibrator, exog)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from geostat import storage
 from geostat._files import replace_together
-from geostat._types import Data, Label, Prevalence
+from geostat._types import Data, Fit, Label, Missing, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_calibrator, rows_fitted_on, schema_of
 from geostat.deferral import NeutralZone
 from geostat.deferral.base import DecisionRule
@@ -64,6 +64,19 @@ class Report(Summarised):
         Every figure, unrounded, as report.json holds them.
     results, rule, zone
         The fit, if the map was fitted here; the rule, if there is one; and the same, if it is a neutral zone.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import geostat as gs
+    >>> report = validate(gs.datasets.simulate(600).frame, label="label", raw=True, progress=False)
+    >>> len(report.summary().tables) > 0, json.loads(report.to_json())["format"]
+    (True, 'geostat-report')
+    >>> "</html>" in report.to_html(), report.to_pdf()[:4]
+    (True, b'%PDF')
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in report.save(folder)]
+    ['report.html', 'report.pdf', 'report.json']
     """
 
     def __init__(self, study: Study, inputs: Sequence[Path | None]) -> None:
@@ -81,18 +94,43 @@ class Report(Summarised):
         self.zone: NeutralZone | None = study.zone
 
     def summary(self) -> Summary:
-        """The first page."""
+        """The first page.
+
+        Returns
+        -------
+        Summary
+            Printable as text, HTML or LaTeX.
+        """
         return overview.as_summary(self._study, self._judgement)
 
     def to_html(self) -> str:
-        """One self-contained page, with no script."""
+        """One self-contained page, with no script.
+
+        Returns
+        -------
+        str
+            The page, with its charts inside it.
+        """
         return render.render_html(self._document)
 
     def to_pdf(self) -> bytes:
+        """The same report, in pages.
+
+        Returns
+        -------
+        bytes
+            The content of the file.
+        """
         return render.render_pdf(self._document)
 
     def to_json(self) -> str:
-        """``figures``, and under ``"document"`` the report's words and tables."""
+        """``figures``, and under ``"document"`` the report's words and tables.
+
+        Returns
+        -------
+        str
+            The text of report.json.
+        """
         content = self.figures | {"document": render.as_data(self._document, pictures=False)}
         return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
@@ -100,6 +138,16 @@ class Report(Summarised):
         """Write report.html, report.pdf, report.json and calibrator.json, and return their paths.
 
         They replace earlier ones as one set: after a failure, the old set is still there.
+
+        Parameters
+        ----------
+        folder
+            It is made if it does not exist.
+
+        Returns
+        -------
+        list of Path
+            Without calibrator.json, if there is no map or rule.
         """
         deployable = self._study.deployable
         check_folder(Path(folder), self._inputs, has_calibrator=deployable is not None)
@@ -131,15 +179,15 @@ def validate(
     subgroups: Names = (),
     alpha: Alpha | None = None,
     delta: float | None = None,
-    fit: str | None = None,
-    scale: str | None = None,
+    fit: Literal["auto", Fit] | None = None,
+    scale: Scale | None = None,
     floor: float | None = None,
     classes: Sequence[Label] | None = None,
     freq_weights: str | None = None,
     sampling_weights: str | None = None,
     prevalence: Prevalence | None = None,
     estimand: Literal["row", "group"] | None = None,
-    missing: str = "raise",
+    missing: Missing = "raise",
     event: Label | None = None,
     threshold: float | None = None,
     second_model: Names | None = None,
@@ -155,7 +203,7 @@ def validate(
         A data frame or a file's path; or a mapping of ``"fit"``, ``"certify"`` and ``"test"`` to one each.
     label, probs
         The column of labels, or the one-hot columns; and the columns of probabilities, which can be left out
-        if they are named for the classes.
+        if they are named for the classes, or if the calibrator remembers them.
     plan
         The path of a plan in TOML; see ``gs.report.plan_template``. Without one there are no verdicts.
     calibrator, raw
@@ -164,17 +212,27 @@ def validate(
         A column that holds ``fit``, ``certify`` or ``test``; or else the parts' shares in a random split by
         group, by default 0.35, 0.35 and 0.3. With no share to test, the figures are from the part that
         certifies, or failing that, fits. With none to certify, nothing is deferred.
-    groups, ids, subgroups, freq_weights, sampling_weights
+    groups, ids
         Columns. A group or an id in two parts is refused.
     labels
         A second table or path, which holds the labels and is joined by ``ids``.
-    prevalence
-        Each class's share of the population, if rows were sampled by class.
-    alpha, delta, estimand
-        The promise of the threshold; by default the plan's, or 0.05, 0.05 and ``"row"``.
+    subgroups
+        Columns to break the results down by.
+    alpha, delta
+        The promise of the threshold; by default the plan's, or 0.05 and 0.05.
     fit
         ``"regularized"``, ``"update"``, or a ``structure`` of the model's ``fit``. The default, ``"auto"``,
         takes the full map if the fit part supports its intervals, and otherwise the regularized one.
+    scale, floor, classes
+        As for ``GeometricCalibrationModel``. The default scale is the calibrator's, or ``"probability"``.
+    freq_weights, sampling_weights
+        Columns of counts, and of inverse chances of being sampled.
+    prevalence
+        Each class's share of the population, if rows were sampled by class.
+    estimand
+        Whether the promise counts each row or each group once; by default the plan's, or ``"row"``.
+    missing
+        Whether a row with a missing value, or with no label in the second table, is an error or is left out.
     event, threshold, second_model
         The class whose risk is judged, by default the second of two; a risk to act from; and the columns of a
         model to compare with. By default the plan's.
@@ -182,6 +240,13 @@ def validate(
         Add the proof ledger as an appendix.
     rng
         The seed of the split and of the kernel test; by default the plan's, or 0.
+    progress
+        Whether to show progress bars.
+
+    Returns
+    -------
+    Report
+        The figures and verdicts, which ``save`` writes out.
 
     Examples
     --------
@@ -309,12 +374,12 @@ def _given(calibrator: Any) -> tuple[DecisionRule[Any] | Calibrator | None, dict
     return rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator), None
 
 
-def _scale(given: DecisionRule[Any] | Calibrator | None, scale: str | None) -> str:
+def _scale(given: DecisionRule[Any] | Calibrator | None, scale: Scale | None) -> Scale:
     if given is None:
         return scale or "probability"
     if scale not in (None, given.scale):
         raise InputError(f"The calibrator takes the scale {given.scale!r}, not {scale!r}. Leave scale= out.")
-    return given.scale
+    return cast(Scale, given.scale)
 
 
 def _by_name(shares: Any) -> Any:

@@ -94,6 +94,16 @@ class Plan:
 def plan_template(**numbers: float) -> str:
     """A commented plan in TOML, to fill in and pass to ``validate``. ``numbers`` sets entries of it.
 
+    Parameters
+    ----------
+    **numbers
+        Values for the template's numerical entries, such as ``alpha`` or ``min_accuracy``.
+
+    Returns
+    -------
+    str
+        The text of the file.
+
     Examples
     --------
     >>> tomllib.loads(plan_template(alpha=0.1, min_accuracy=0.9))["limits"]

@@ -70,6 +70,7 @@ LAYOUTS = {
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": as_lines(FRAME),
     "marked.ndjson": "\ufeff" + as_lines(FRAME).replace("\n", "\r\n\r\n"),
+    "returns.jsonl": as_lines(FRAME).replace("\n", "\r"),
     "lists.jsonl.gz": gzip.compress(as_lines(LISTS).encode()),
     "objects.jsonl": as_lines(OBJECTS),
     "lists.csv": LISTS.to_csv(index=False),
@@ -191,6 +192,11 @@ def test_the_quick_reading_of_a_number_is_pythons(notation):
     quick = {text: value for text, value in found if value is not None}
     assert quick == {text: notation.parse(text) for text in quick}
     assert f"0{notation.decimal}1" in quick
+
+
+def test_typographic_numbers_are_numbers():
+    texts = ["\uff10\uff0e\uff15", "\u22121.5", "1\u00a0200", "1 2", "10\u00b2"]
+    assert list(map(Notation().parse, texts)) == [0.5, -1.5, 1200, None, None]
 
 
 def test_the_engine_may_fetch_no_extension():

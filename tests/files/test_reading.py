@@ -139,6 +139,15 @@ def test_a_workbook_of_several_sheets_needs_a_choice(read):
     assert_clean(read(write, "p.xlsx", layout={"sheet": "new"}))
 
 
+def test_a_sheet_of_notes_beside_the_table_needs_no_choice(read):
+    def write(path):
+        with pd.ExcelWriter(path) as book:
+            pd.Series(["Made in March", "by the clinic"]).to_excel(book, sheet_name="Read me", index=False)
+            FRAME.to_excel(book, sheet_name="cases")
+
+    assert_clean(read(write, "p.xlsx"))
+
+
 def test_zeros_that_a_sheet_pads_an_id_with_are_kept(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["A2"] = "id", 42

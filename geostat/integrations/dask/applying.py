@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import dask.dataframe as dd
 import pandas as pd
 
-from geostat._types import Data
+from geostat._types import Data, Missing
 from geostat.calibrators.base import as_calibrator, schema_of
 from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
@@ -16,7 +17,9 @@ from geostat.integrations.dask import frames
 from geostat.integrations.dask.partitions import Partitions, make_reader
 
 
-def predict(calibrator: Any, data: Data, columns: Any = None, *, decisions: bool = False) -> Data:
+def predict(
+    calibrator: Any, data: Data, columns: Any = None, *, decisions: bool = False
+) -> dd.DataFrame | dd.Series:
     """Calibrated probabilities as a lazy Dask frame, with the index and partitions of ``data``.
 
     Parameters
@@ -29,6 +32,19 @@ def predict(calibrator: Any, data: Data, columns: Any = None, *, decisions: bool
         The columns of scores. By default they are found by name.
     decisions
         With a rule, add the columns ``decision``, which is missing for a deferred case, and ``deferred``.
+
+    Returns
+    -------
+    Dask DataFrame or Series
+        A column for each class, named in text as Parquet requires; or a Series, for one column of scores.
+
+    Examples
+    --------
+    >>> from geostat.calibrators import GeometricCalibrator
+    >>> halve = GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
+    >>> frame = dd.from_pandas(pd.DataFrame({"no": [0.1], "yes": [0.9]}), npartitions=1)
+    >>> predict(halve, frame).compute().round(2).to_dict("list")
+    {'no': [0.25], 'yes': [0.75]}
     """
     rule, frame = getattr(calibrator, "zone", None) or calibrator, frames.open_frame(data)
     fitted = rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator)
@@ -40,7 +56,9 @@ def predict(calibrator: Any, data: Data, columns: Any = None, *, decisions: bool
     order = schema_of(fitted).locate([as_label(name) for name in names])
     frame = frame[names if order is None else [names[place] for place in order]]
     apply = partial(_with_decisions, fitted) if decisions else partial(fitted.predict)
-    return frame.map_partitions(_predict_partition, apply, meta=frames.named_in_text(apply(frame._meta)))
+    meta = frames.named_in_text(apply(frame._meta))
+    predicted: dd.DataFrame | dd.Series = frame.map_partitions(_predict_partition, apply, meta=meta)
+    return predicted
 
 
 def _with_decisions(rule: Any, part: pd.DataFrame) -> pd.DataFrame:
@@ -61,7 +79,7 @@ def score(
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Any = None,
-    missing: str = "raise",
+    missing: Missing = "raise",
 ) -> pd.Series:
     """Accuracy, log loss, Brier score and top-label ECE, of the probabilities as given or as calibrated.
 
@@ -69,14 +87,25 @@ def score(
     ----------
     data
         A Dask frame, or the path of Parquet files.
-    label, columns, freq_weights
-        The names of the column of labels, of the columns of scores, and of any column of counts.
+    label, columns
+        The names of the column of labels, and of the columns of scores.
     calibrator
         Fitted results or a calibrator, to apply first.
     bins
         The number of equal-width, right-closed bins of the ECE.
-    classes, missing
-        As for the model.
+    classes, freq_weights, missing
+        As for ``DaskCalibrationModel``.
+
+    Returns
+    -------
+    Series
+        ``accuracy``, ``log_loss``, ``brier_score`` and ``ece``, without intervals.
+
+    Examples
+    --------
+    >>> frame = dd.from_pandas(pd.DataFrame({"y": [1, 0], "risk": [0.9, 0.6]}), npartitions=2)
+    >>> float(score(frame, "y", "risk")["accuracy"])
+    0.5
     """
     check_count("bins", bins, most=1_000_000)
     fitted, frame = as_calibrator(calibrator), frames.open_frame(data, label, freq_weights)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from geostat._types import Data, Label
+from geostat._types import Data, Label, Missing, Scale
 from geostat.estimation.estimator import check_dense_limit
 from geostat.exceptions import InputError, warn
 from geostat.integrations.dask.frames import open_frame
@@ -27,11 +27,15 @@ class DaskCalibrationModel(SourceModel):
         The name of the column of true labels.
     columns
         The names of the columns of scores, or one name, for the second of two classes.
-    freq_weights, groups
-        Names of columns, or of the index. A group's rows may lie in any partitions.
+    classes, scale, reference
+        As for ``GeometricCalibrationModel``.
+    freq_weights
+        The name of a column of counts.
     sampling_weights, prevalence
         Refused: they need the rows in memory.
-    classes, scale, reference, floor, missing
+    groups
+        The name of a column, or of the index. A group's rows may lie in any partitions.
+    floor, missing
         As for ``GeometricCalibrationModel``. The default floor follows from all the rows.
 
     Examples
@@ -41,6 +45,8 @@ class DaskCalibrationModel(SourceModel):
     >>> frame = dd.from_pandas(gs.datasets.load_rand_visits().frame, npartitions=2)
     >>> DaskCalibrationModel(frame, "label", ["none", "few", "many"], groups="group").fit().cov_type
     'cluster'
+    >>> DaskCalibrationModel.from_formula("label ~ none + few + many", frame).classes
+    ('none', 'few', 'many')
     """
 
     def __init__(
@@ -50,14 +56,14 @@ class DaskCalibrationModel(SourceModel):
         columns: Any,
         *,
         classes: Iterable[Any] | None = None,
-        scale: str = "probability",
+        scale: Scale = "probability",
         reference: Label | None = None,
         freq_weights: Any = None,
         sampling_weights: None = None,
         prevalence: None = None,
         groups: Any = None,
         floor: float | None = None,
-        missing: str = "raise",
+        missing: Missing = "raise",
     ) -> None:
         if sampling_weights is not None or prevalence is not None:
             raise InputError(
@@ -77,6 +83,21 @@ class DaskCalibrationModel(SourceModel):
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, **options: Any) -> Self:
-        """Build the model from a formula such as ``"obs ~ VF + F + M + L"``, and the same options."""
+        """Build the model from a formula such as ``"obs ~ VF + F + M + L"``, and the same options.
+
+        Parameters
+        ----------
+        formula
+            The column of labels, ``~``, and the columns of scores with ``+`` between them.
+        data
+            A Dask frame, or the path of Parquet files.
+        **options
+            The model's keyword arguments.
+
+        Returns
+        -------
+        DaskCalibrationModel
+            Ready to be fitted.
+        """
         frame = open_frame(data)
         return cls(frame, *parse_formula(formula, frame), **options)
