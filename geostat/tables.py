@@ -155,7 +155,14 @@ class Summarised(ABC):
     """A result that prints as its summary."""
 
     @abstractmethod
-    def summary(self) -> Summary: ...
+    def summary(self) -> Summary:
+        """The result on one page.
+
+        Returns
+        -------
+        Summary
+            What printing it shows.
+        """
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, Estimand, Fit, Label, Prevalence, Scale, Seed
+from geostat._types import BoolArray, CovType, Data, Estimand, Fit, Label, Prevalence, Scale, Seed, Structure
 from geostat.deferral import NeutralZone
 from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.exceptions import InputError
@@ -148,4 +148,6 @@ def fit_sample(
     model = SourceModel(MemorySource(sample, scale, floor, reference))
     if fit == "update":
         return model.fit_update()
-    return model.fit_regularized() if fit == "regularized" else model.fit(structure=fit, cov_type=cov_type)
+    if fit == "regularized":
+        return model.fit_regularized()
+    return model.fit(structure=cast(Structure, fit), cov_type=cast(CovType | None, cov_type))
