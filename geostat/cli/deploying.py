@@ -18,6 +18,9 @@ SavedProbs = Annotated[
     str | None,
     Option(help="The columns of probabilities, if not named as they were for the fit.", metavar="COLUMNS"),
 ]
+TimeFormat = Annotated[
+    str | None, Option(help="Such as %d/%m/%Y or '%d/%m/%Y %H:%M', if times are not ISO 8601.")
+]
 _STATUS = {
     "alarm": console.Status.FAILED,
     "inconclusive": console.Status.INCONCLUSIVE,
@@ -65,9 +68,7 @@ def monitor(
     ] = None,
     horizon: Annotated[int, Option(help="The number of cases that delta is spent over.")] = 100_000,
     delta: Annotated[float, Option(help="The chance allowed of any false alarm.")] = 0.05,
-    time_format: Annotated[
-        str | None, Option(help="Such as %d/%m/%Y, for times that are not ISO 8601.")
-    ] = None,
+    time_format: TimeFormat = None,
     void: Annotated[
         str | None, Option(help="A label that marks a case with no outcome, to leave out.")
     ] = None,
@@ -161,6 +162,11 @@ def recertify(
     unlabelled: Annotated[
         Path | None, Option(help="New cases, to estimate that mix from.", metavar="FILE")
     ] = None,
+    time: Annotated[str | None, Option(help="Their column of times.", metavar="COLUMN")] = None,
+    since: Annotated[
+        str | None, Option(help="Use only those from this time on, such as an alarm's: 2026-07-04.")
+    ] = None,
+    time_format: TimeFormat = None,
     source: Annotated[
         str | None,
         Option(help="The mix that the map is for. By default the saved zone's, or FILE's.", metavar="SHARES"),
@@ -181,7 +187,7 @@ def recertify(
 
     from geostat.calibrators.base import schema_of
     from geostat.files.layout import Layout
-    from geostat.files.log import LogColumns, read_log
+    from geostat.files.log import LogColumns, read_log, rows_since
     from geostat.files.predictions import Roles, read_predictions
     from geostat.files.reading import read_sheet
     from geostat.files.writing import check_output
@@ -190,6 +196,8 @@ def recertify(
     check_output(output, [saved, file, unlabelled])
     if prevalence is not None and unlabelled is not None:
         raise InputError("--prevalence and --unlabelled each give the new mix. Give only one of them.")
+    if (time is not None and unlabelled is None) or (time is None and (since or time_format)):
+        raise InputError("--since and --time-format need --time, which is a column of the --unlabelled file.")
     if source is not None and prevalence is None and unlabelled is None:
         raise InputError("--source is the mix to move the map from. Give --prevalence or --unlabelled too.")
     fitted, layout = gs.load(saved), Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
@@ -199,6 +207,8 @@ def recertify(
     )
     sample = read_predictions(table, roles, schema_of(fitted))
     console.say_columns(table)
+    recertifying.check_not_fitted_on(saved, table.sha256, table.name)
+    console.remark(f"The certificate is void if any row of {table.name} fitted the map.")
     rows = (
         np.array(sample.classes, dtype=object)[sample.labels],
         sample.probs * (100 if fitted.scale == "percent" else 1),
@@ -211,11 +221,20 @@ def recertify(
     target: Any = o.shares(prevalence)
     if unlabelled is not None:
         table = read_sheet(unlabelled, layout)
-        new = read_log(table, fitted, LogColumns(probs=probs, groups=groups))
+        new = read_log(table, fitted, LogColumns(None, probs, time, time_format, groups=groups))
         console.say_columns(table)
+        kept = rows_since(new, since)
+        new_groups = None if groups is None else new.groups[kept]
+        firsts = kept if groups is None else kept[np.sort(np.unique(new.groups[kept], return_index=True)[1])]
+        recertifying.check_one_mix(fitted, new.probs[firsts], table.name)
         calibrator = getattr(fitted, "calibrator", fitted)
         target = gs.monitoring.estimate_prevalence(
-            *rows, new.probs, calibrator=calibrator, classes=fitted.classes, new_groups=new.groups, **design
+            *rows,
+            new.probs[kept],
+            calibrator=calibrator,
+            classes=fitted.classes,
+            new_groups=new_groups,
+            **design,
         )
         console.show(target.summary())
     own = np.bincount(sample.labels, sample.weights, len(sample.classes)) / sample.weights.sum()
@@ -257,6 +276,8 @@ def export(
 
     fitted, columns = gs.load(saved), o.names(probs)
     query = gs.to_sql(fitted, table=table.split("."), columns=columns, keep=o.names(keep) or ()).encode()
+    if getattr(fitted, "method", "certified") == "certified" and not getattr(fitted, "certified", True):
+        console.remark("Warning: this rule certified nothing, so the query defers every case.")
     if output is None:
         # As bytes, since a console's own encoding could change a class's name.
         sys.stdout.buffer.write(query)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from geostat._types import FloatArray, IntArray, Label
-from geostat.calibrators.base import schema_of
+from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator
+from geostat.calibrators.base import calibrate, schema_of
 from geostat.decisions.evaluation import RuleEvaluation
 from geostat.decisions.thresholds import AT_THRESHOLD, Cut
 from geostat.deferral.base import DEFERRED, DecisionRule
@@ -17,6 +18,7 @@ from geostat.exceptions import InputError
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample
+from geostat.inputs.scores import Scores
 from geostat.metrics.measures import describe_rows
 from geostat.metrics.one_class import one_class
 from geostat.tables import Summary, Table, count
@@ -217,9 +219,31 @@ def describe_triage(rule: TriageRule) -> str:
     def risk(value: float) -> str:
         return f"{100 * min(value, 1.0):.4g}%"
 
-    parts = [f"ruled out if its risk is below {risk(rule.rule_out)}"] * (rule.out_below is not None)
-    parts += [f"ruled in if its risk is at least {risk(rule.rule_in)}"] * (rule.in_from is not None)
+    kind = "risk" if rule.calibrator is None else "calibrated risk"
+    parts = [f"ruled out if its {kind} is below {risk(rule.rule_out)}"] * (rule.out_below is not None)
+    parts += [f"ruled in if {'that' if parts else f'its {kind}'} is at least {risk(rule.rule_in)}"] * (
+        rule.in_from is not None
+    )
     if not parts:
         return "Every case is deferred to a person."
     rest = ", and otherwise deferred to a person" * (rule.rule_out < rule.rule_in)
-    return f"The event is {', '.join(parts)}{rest}."
+    given = _before_calibration(rule, [cut for cut in (rule.out_below, rule.in_from) if cut is not None])
+    own = f" In the classifier's own risks, that is {' and '.join(map(risk, given))}." * bool(given)
+    return f"The event is {', '.join(parts)}{rest}.{own}"
+
+
+def _before_calibration(rule: TriageRule, cuts: Sequence[float]) -> list[float]:
+    """The inputs that a rising map of two classes takes to these risks, if there are such."""
+    fitted = rule.calibrator
+    if (
+        not isinstance(fitted, GeometricCalibrator | TemperatureCalibrator)
+        or len(rule.classes) > 2
+        or rule.scale == "logit"
+    ):
+        return []
+    event, risks = rule.classes.index(rule.event), 1 / (1 + np.exp(-np.linspace(-20, 20, 8001)))
+    table = np.column_stack([risks, 1 - risks] if event == 0 else [1 - risks, risks])
+    calibrated = calibrate(fitted, Scores(table, schema_of(fitted), None, False))[:, event]
+    if not calibrated[0] < min(cuts) <= max(cuts) < calibrated[-1]:
+        return []
+    return [float(np.interp(cut, calibrated, risks)) for cut in cuts]

@@ -72,6 +72,10 @@ def _failure(rule: Rule, zone: Any, where: str) -> str:
     least = fewest(rule.alpha, zone.delta / sum(each.alpha is not None for each in zone.rules))
     unit = "cases" if zone.n_groups is None else "groups"
     text += f"Certifying {rate(rule.alpha)} takes at least {least:,} automated {unit}, all of them right. "
+    if zone.prevalence_estimated:
+        return (
+            text + "Weighting to estimated shares takes far more. Label some new cases, and certify on those."
+        )
     if rule.cases_needed is not None:
         return text + (
             f"The closest threshold had {count(rule.errors)} errors in {count(rule.automated)} automated "

@@ -20,7 +20,7 @@ from geostat.inputs.naming import label_key
 from geostat.inputs.scores import read_scores
 from geostat.monitoring.times import read_times
 
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_FLAGS = dict.fromkeys(["1", "true", "yes", "y"], True) | dict.fromkeys(["0", "false", "no", "n", ""], False)
 
 
 @dataclass(frozen=True)
@@ -158,3 +158,19 @@ def _flags(sheet: Sheet, column: str) -> Data:
         )
         raise sheet.error(row, column, problem)
     return np.array(meanings, dtype=bool)[texts.cat.codes]
+
+
+def rows_since(log: Log, since: str | None) -> IntArray:
+    """Places in the log, in order of time. Cases of one time are shuffled."""
+    if log.times is None:
+        return np.arange(len(log.rows))
+    order = np.lexsort((np.random.default_rng(0).random(len(log.times)), log.times))
+    if since is None:
+        return order
+    try:
+        start = float(since) if log.times.dtype.kind != "M" else read_times(np.array([since]), str)[0]
+    except ValueError:
+        raise InputError(
+            f"--since must be like 2026-01-31, or a number if the times are, not {since!r}."
+        ) from None
+    return np.asarray(order[log.times[order] >= start])

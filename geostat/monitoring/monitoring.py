@@ -78,7 +78,8 @@ def monitor(
     times
         When each case was predicted: dates, ISO 8601 text, or numbers. The log is sorted by them.
     period
-        What the figures are reported by: a span of the calendar, or a number of cases. By default months,
+        What the figures are reported by: a span of the calendar, or a number of cases. By default days,
+        weeks or months, as the log is long,
         or with no dates a twentieth of the horizon. It has no bearing on the alarms.
     groups
         Each row's patient or other cluster. The detectors use only each group's first case.
@@ -153,6 +154,9 @@ def monitor(
         used,
         due,
         partial(period_table, log, due, periods, schema, _right_decisions(rule)),
+        partial(
+            period_table, earlier, earlier.audited, {"reference": slice(None)}, schema, _right_decisions(rule)
+        ),
         n_detectors=2 + bool(limits),
         n_reference=len(pilot) + len(ranked),
         horizon=horizon,

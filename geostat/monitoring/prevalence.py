@@ -101,7 +101,8 @@ class PrevalenceEstimate(EstimatedShares, Summarised):
             "cannot reveal every other change."
         )
         basis = (
-            "The intervals include the labelled rows' error. They assume that each class's outputs are as "
+            "These are the shares over all the new rows, so after a change give only those since. The "
+            "intervals include the labelled rows' error. They assume that each class's outputs are as "
             "before."
         )
         notes = [f"Warning: {self.caution}"] * bool(self.caution) + [test, basis]
@@ -133,7 +134,7 @@ def estimate_prevalence(
     labels
         The true classes of the earlier rows, which need not be in their population's shares.
     new_probs
-        The classifier's outputs for the new cases.
+        The classifier's outputs for the new cases: after an alarm, only those since the change.
     calibrator
         A map for the classifier's outputs. By default, ``fit_regularized()`` fits one to the labelled rows.
     new_groups

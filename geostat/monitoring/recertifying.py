@@ -1,6 +1,8 @@
 """A saved rule's targets, certified anew."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from geostat._types import Data, Prevalence
@@ -10,6 +12,7 @@ from geostat.deferral import NeutralZone, fit_neutral_zone
 from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
 from geostat.inference.shares import EstimatedShares
+from geostat.monitoring.monitoring import LEAST_REFERENCE, monitor
 
 
 def recertify(
@@ -50,3 +53,34 @@ def recertify(
             )
         rule = fit_neutral_zone(labels, probs, alpha=promised, prevalence=target, **options)
     return replace(rule, columns=saved.columns, metadata=saved.metadata)
+
+
+def check_one_mix(saved: Calibrator | DecisionRule[Any], probs: Data, name: str) -> None:
+    """A certificate for the average of two mixes would hold for neither."""
+    half = len(probs) // 2
+    if half < LEAST_REFERENCE:
+        return
+    calibrator = saved.calibrator if isinstance(saved, DecisionRule) else saved
+    earlier, later = (None, probs[:half]), probs[half:]
+    if len(
+        monitor(None, later, reference=earlier, calibrator=calibrator, horizon=len(later), delta=0.01).alarms
+    ):
+        raise InputError(
+            f"The outputs change along {name}, so it has no one class mix. Keep only the cases since the "
+            "change, with --time and --since. If the file is merely sorted by score or class, give --time, "
+            "or shuffle it."
+        )
+
+
+def check_not_fitted_on(saved: Path, sha256: str, name: str) -> None:
+    """A saved map holds no rows, but the report beside it lists the files that made it."""
+    try:
+        made = json.loads(saved.with_name("report.json").read_bytes())["provenance"]
+        digests = {each["role"]: each["sha256"] for each in made["inputs"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    if "saved calibrator" not in digests and sha256 in (digests.get("data"), digests.get("fit")):
+        raise InputError(
+            f"The report beside {saved.name} was made from {name}, so some of its rows fitted the map or "
+            "chose the rule. Certify on other cases."
+        )

@@ -24,8 +24,8 @@ def read_times(values: Data, name_row: RowNamer, time_format: str | None = None)
         row = int(times.isna().argmax())
         raise InputError(
             f"{name_row(row)} has the time {str(values[row])!r}, which is not like "
-            f"{time_format or '2026-01-31 14:05'}. Correct it, or say how times are written: with "
-            "--time-format '%d/%m/%Y', or pandas.to_datetime."
+            f"{time_format or '2026-01-31 14:05'}. Correct it, or say how times are written: with a "
+            "--time-format such as '%d/%m/%Y' or '%m/%d/%Y %H:%M:%S', or pandas.to_datetime."
         )
     return times.tz_localize(None).to_numpy()
 
@@ -34,7 +34,16 @@ def split_periods(times: Data, n: int, period: Period | None, horizon: int) -> d
     """Each period's name and cases. One with no case is kept, since a gap in a log is worth seeing."""
     has_dates = times is not None and times.dtype.kind == "M"
     if period is None:
-        period = "month" if has_dates else max(horizon // 20, 500)
+        days = (times[-1] - times[0]) / np.timedelta64(1, "D") if has_dates else None
+        period = (
+            max(horizon // 20, 500)
+            if days is None
+            else "month"
+            if days > 92
+            else "week"
+            if days > 14
+            else "day"
+        )
     if not isinstance(period, str):
         check_count("period", period)
         _check_number(-(-n // period), f"The log has {n:,} cases")

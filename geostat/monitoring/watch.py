@@ -52,6 +52,7 @@ class Watch(Summarised):
         used: BoolArray,
         due: BoolArray,
         measure_periods: Callable[[], pd.DataFrame],
+        measure_reference: Callable[[], pd.DataFrame],
         *,
         n_detectors: int,
         n_reference: int,
@@ -60,7 +61,7 @@ class Watch(Summarised):
         cautions: Sequence[str],
     ) -> None:
         self._found, self._log, self._used, self._n_reference = found, log, used, n_reference
-        self._measure_periods = measure_periods
+        self._measure_periods, self._measure_reference = measure_periods, measure_reference
         self.horizon, self.delta = horizon, delta
         self.alarm_line = float(np.log10(n_detectors * horizon / delta))
         self.cases_read = {name: len(evidence.log_value) for name, evidence in found.items()}
@@ -115,7 +116,7 @@ class Watch(Summarised):
         verdict = (
             f"{fired} alarm{'s' * (fired > 1)}" if fired else "inconclusive" if self.is_blind else "no alarm"
         )
-        tables = [self._detector_table(), *period_tables(self.periods)]
+        tables = [self._detector_table(), *period_tables(self._measure_reference(), self.periods)]
         notes = [*(f"Warning: {text}" for text in self.warnings), MEANING, *self._basis()]
         verdict += f", with {self._unread:,} labels unread" * bool(self._unread)
         return Summary(f"Monitoring of {len(self._log):,} cases: {verdict}", tables, notes)
@@ -196,15 +197,16 @@ class Watch(Summarised):
         return Table("", ["detector", "finding"], rows, text_columns=2, tones=tones)
 
 
-def period_tables(periods: pd.DataFrame) -> list[Table]:
-    """The latest periods, three measures to a table. A measure that no period has is left out."""
+def period_tables(reference: pd.DataFrame, periods: pd.DataFrame) -> list[Table]:
+    """The latest periods below the reference, three measures to a table. One that none has is left out."""
     names, keys = (list(periods.index.unique(level)) for level in ("period", "measure"))
-    shown = names[-_MOST_PERIODS_SHOWN:]
+    shown, periods = ["reference", *names[-_MOST_PERIODS_SHOWN:]], pd.concat([reference, periods])
     lines = {key: Interval(*line) for key, *line in periods.loc[shown].itertuples()}
     known = [key for key in keys if any(not np.isnan(lines[name, key].estimate) for name in shown)]
     expected = [key for key in keys if key.startswith("expected_share")]
     if len(expected) > _MOST_CLASSES_SHOWN:
-        moved = periods["estimate"].unstack()[expected].std(ddof=0).fillna(0)
+        means = periods["estimate"].unstack().loc[shown, expected]
+        moved = (means - means.loc["reference"]).abs().max().fillna(0)
         expected = list(moved.nlargest(_MOST_CLASSES_SHOWN).index)
     expected = expected[len(expected) == 2 :]
 
@@ -216,11 +218,11 @@ def period_tables(periods: pd.DataFrame) -> list[Table]:
     def titled(*wanted: str) -> dict[str, str]:
         return {key: TITLES[key] for key in wanted}
 
-    note = f"The last {len(shown)} of {len(names):,} periods. " * (len(shown) < len(names))
+    note = f"The last {len(shown) - 1} of {len(names):,} periods. " * (len(shown) <= len(names))
     note += "Brackets hold 95% intervals, each on its own: over many periods, one in 20 misses by chance. "
     note += "A figure that needs labels is n/a until all those due in its period have come."
     if sum(key.startswith("expected_share") for key in keys) > _MOST_CLASSES_SHOWN:
-        note += " The classes shown are those whose mean probability moved most."
+        note += " The classes shown are those whose mean probability moved most from the reference."
     counts = {"cases": "cases", "labels_due": "labels due", "labels_missing": "not come"}
     tables = table("Cases", counts, note) + table("Decisions", titled("deferral_rate", "automated_error"))
     for key in expected:

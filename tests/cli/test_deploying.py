@@ -141,6 +141,23 @@ def test_recertifying_estimates_the_mix_and_doubts_any_other_change(run):
     assert run(line)[0] == 3
 
 
+def test_a_log_that_spans_a_change_is_not_taken_for_one_mix(run):
+    after = draw(800, 3, share=0.9).assign(day=pd.Timestamp(2026, 9, 1))
+    pd.concat([draw(4000, 2), after]).to_csv("log.csv", index=False)
+    line = "recertify zone.json reference.csv --label truth --unlabelled log.csv -o new.json"
+    status, _, said = run(line)
+    assert (status, "--since" in said) == (2, True)
+    assert run(f"{line} --time day --since 2026-09-01")[0] == 0
+    assert gs.load("new.json").prevalence[1] == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_file_that_a_study_was_fitted_on_cannot_certify_it_again(run):
+    draw(1500, 5).eval("truth = 1 * (truth != 'well')").to_csv("cases.csv", index=False)
+    assert run("validate cases.csv --label truth --probs score --alpha 0.1 -o study")[0] == 0
+    status, _, said = run("recertify study/calibrator.json cases.csv --label truth -o new.json")
+    assert (status, "fitted the map" in said) == (2, True)
+
+
 def test_a_triage_rule_keeps_its_targets_and_a_failure_ends_with_3(run):
     old, new = draw(3000, 0), draw(2000, 1)
     options = {"classes": ["well", "ill <b>"], "min_sensitivity": 0.95}

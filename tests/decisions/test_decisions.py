@@ -253,3 +253,14 @@ def test_a_class_with_no_alpha_is_never_automated_and_spends_no_delta():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_triage_rule_gives_its_thresholds_in_the_classifiers_own_risks_too():
+    """The map divides the odds by 9, so a calibrated 10% was 50%, and 50% was 90%."""
+    ninth = gs.calibrators.GeometricCalibrator(A=[[1.0]], b=[np.log(9)], classes=[0, 1])
+    rule = gs.decisions.TriageRule(
+        classes=[0, 1], calibrator=ninth, event=1, out_below=0.1, in_from=0.5, promises=[], delta=0.05
+    )
+    text = rule.summary().tables[0].rows[0][1]
+    assert "calibrated risk is below 10%" in text
+    assert text.endswith("own risks, that is 50% and 90%.")

@@ -287,3 +287,10 @@ def test_one_lost_label_late_in_the_log_is_not_passed_over():
     labels[3000] = np.nan
     with pytest.warns(CalibrationWarning, match="case 3,000 is due and has not come, so 999 later"):
         assert monitor(labels, risk, reference=REFERENCE).is_blind
+
+
+def test_the_summary_shows_the_class_that_moved_from_the_reference():
+    rng = np.random.default_rng(0)
+    before, after = rng.dirichlet(np.ones(8), 500), rng.dirichlet([1, 1, 1, 1, 1, 1, 3, 1], 500)
+    titles = [table.title for table in monitor(None, after, reference=(None, before)).summary().tables]
+    assert titles[2] == "Class 6"

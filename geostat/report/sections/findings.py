@@ -139,6 +139,10 @@ def in_risks(study: Study) -> str:
     return f"The rule decides the event {', and '.join(sides)}." if sides else "The rule defers every case."
 
 
+def acting_from(study: Study, threshold: float) -> str:
+    return f"Acting from a {'calibrated ' * (study.calibrator is not None)}risk of {rate(threshold)}"
+
+
 def _at_threshold(study: Study) -> str:
     test, threshold = study.test, study.settings.threshold
     if threshold is None or test.event is None:
@@ -149,7 +153,7 @@ def _at_threshold(study: Study) -> str:
         for rows in (one.event & (one.risk < threshold), ~one.event & (one.risk >= threshold))
     )
     return (
-        f"Acting from a risk of {rate(threshold)} would miss {count(missed)} of the {count(one.events)} "
+        f"{acting_from(study, threshold)} would miss {count(missed)} of the {count(one.events)} "
         f"events, and flag {count(alarms)} of the {count(test.given.nobs - one.events)} others. "
     )
 
@@ -157,19 +161,26 @@ def _at_threshold(study: Study) -> str:
 def _promise(study: Study) -> str:
     rule, rates = study.rule, study.test.of_rule
 
-    def today(key: str) -> str:
+    def today(key: str, promised: float, sign: int = 1) -> str:
         found: Interval = rates[key]
-        return f" (here {percent(found.estimate)})"
+        if not sign * found.estimate < sign * promised:
+            return f" (here {percent(found.estimate)})"
+        verdict = (
+            "which chance can explain"
+            if found.low <= promised <= found.high
+            else "which is worse beyond chance"
+        )
+        return f" (here {percent(found.estimate)}, {verdict})"
 
     if isinstance(rule, TriageRule) and rule.certified:
         bound = " and ".join(
-            f"its {TARGETS[p.measure][2]} is at least {rate(p.target)}{today(p.measure)}"
+            f"its {TARGETS[p.measure][2]} is at least {rate(p.target)}{today(p.measure, p.target)}"
             for p in rule.held_promises
         )
     elif isinstance(rule, NeutralZone) and rule.certified:
         bound = "the error among the cases decided as each class is at most its alpha"
         bound = (
-            f"that error is at most {rate(rule.alpha)}{today('automated_error')}"
+            f"that error is at most {rate(rule.alpha)}{today('automated_error', rule.alpha, -1)}"
             if len(rule.rules) == 1
             else bound
         )

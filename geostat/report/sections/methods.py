@@ -87,14 +87,16 @@ def appendix(study: Study) -> list[Block]:
         [
             str(name),
             line["statement"] + (f" Corrected: {line['correction']}" if line["verdict"] == "refuted" else ""),
-            line["verdict"] if line["passed"] else "CHECK FAILED",
+            (f"refuted: {line['finding']}" if line["verdict"] == "refuted" else line["verdict"])
+            if line["passed"]
+            else "CHECK FAILED",
         ]
         for name, line in table.iterrows()
     ]
     text = (
-        "These are the statements of geostat's sources, checked symbolically while this report was made. One "
-        "that is refuted is wrong as printed, and geostat uses the corrected form. One that is cited is not "
-        "machine-checked."
+        "These are the statements of geostat's sources, and its own guarantees, checked symbolically while "
+        "this report was made. One that is refuted does not hold as printed, and geostat uses the "
+        "corrected form. One that is cited is not machine-checked."
     )
     return [
         Text(text),
@@ -117,8 +119,10 @@ def _leans_on(study: Study) -> str:
     if isinstance(study.calibrator, GeometricCalibrator) and len(study.calibrator.classes) == 2:
         parts.append("that for two classes the map is Platt scaling")
     checks = "ran true" if study.ledger["passed"].all() else "did NOT all run true"
-    rest = " The large-sample theory of the intervals" + ", and the proof of the certificate," * bool(
-        getattr(study.rule, "certified", False)
+    rest = (
+        " The large-sample theory of the intervals"
+        + ", and the certificate's search, weights and groups,"
+        * bool(getattr(study.rule, "certified", False))
     )
     where = (
         "The appendix has every statement."

@@ -5,13 +5,13 @@ from functools import partial
 
 from geostat import plots
 from geostat.decisions.thresholds import AT_THRESHOLD
-from geostat.deferral.summary import rate
 from geostat.metrics.measures import show
 from geostat.metrics.risk import RISK
 from geostat.plots.risk import draw_decision, draw_roc
 from geostat.report.charts import chart
 from geostat.report.content import Block, Heading, Text
 from geostat.report.sections.calibration import baselines, tests_table
+from geostat.report.sections.findings import acting_from
 from geostat.report.sections.wording import level
 from geostat.report.study import Study
 from geostat.tables import Table
@@ -57,9 +57,7 @@ def performance(study: Study) -> list[Block]:
             for key, found in test.at_threshold.items()
         ]
         blocks.append(
-            Table(
-                f"Acting from a risk of {rate(threshold)}", ["", f"estimate [{level(study)} interval]"], lines
-            )
+            Table(acting_from(study, threshold), ["", f"estimate [{level(study)} interval]"], lines)
         )
     if study.comparison is not None:
         summary = study.comparison.summary()
