@@ -79,6 +79,9 @@ class DelimitedSource(QuerySource):
             self.check_rows()
         return super().blocks(request)
 
+    def buffer_bytes(self) -> int:
+        return 64_000_000 + 500_000 * len(self.header)
+
     def check_rows(self) -> None:
         if self._is_checked:
             return
@@ -120,7 +123,7 @@ class DelimitedSource(QuerySource):
             sql = f"SELECT {', '.join(kinds)} FROM (SELECT {', '.join(cells)} FROM ({self.query()}))"
             return list(connection.sql(sql).fetchall()[0])
 
-    def expected_rows(self) -> int | None:
+    def expected_rows(self) -> int:
         return self.text.expected_lines()
 
     def line(self, row: int) -> int:

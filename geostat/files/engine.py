@@ -14,7 +14,7 @@ import duckdb
 
 
 @contextmanager
-def connect() -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(most_bytes: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
@@ -22,7 +22,10 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
         "threads": min(os.cpu_count() or 1, 2),
         # By default it would spill into the working folder.
         "temp_directory": "",
+        "enable_external_file_cache": False,
     }
+    if most_bytes is not None:
+        settings["memory_limit"] = f"{most_bytes}B"
     if int(duckdb.__version__.partition(".")[0]) >= 2:
         # These wait on networks. Each reserves 70 MB of addresses, which a cap on memory counts.
         settings["async_threads"] = 1

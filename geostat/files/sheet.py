@@ -20,6 +20,9 @@ from geostat.files.source import Block, Request, Source
 from geostat.inputs.columns import list_names
 from geostat.inputs.naming import loose
 
+# So few fit in any memory that holds the libraries.
+_FEW_CELLS = 1_000_000
+
 
 class Sheet:
     """Rows are known by their positions, from 0.
@@ -211,7 +214,7 @@ class Sheet:
     def _most_rows(self, numbers: int) -> float:
         """A table that is plainly too long is refused before it is read."""
         expected = self.source.expected_rows()
-        if not self.source.origin.files or (expected is not None and expected * max(numbers, 2) < 1_000_000):
+        if not self.source.origin.files or (expected is not None and expected * max(numbers, 2) < _FEW_CELLS):
             return np.inf
         most = self.footprint.most_rows(numbers)
         if expected is not None and expected > 1.5 * most:

@@ -119,6 +119,10 @@ class QuerySource(Source):
     def number(self, place: int, notation: Notation) -> str:
         return notation.sql(f"c{place}")
 
+    def buffer_bytes(self) -> int | None:
+        """A cap on DuckDB's memory, for a reader that would otherwise keep all that it has read."""
+        return None
+
     def check_rows(self) -> None:
         """Raise an error that names the line, if some row is malformed."""
 
@@ -151,7 +155,7 @@ class QuerySource(Source):
         """A connection whose errors name the file, and which notices if the file changes between passes."""
         name, before = self.origin.name, self._first_state
         try:
-            with connect() as connection:
+            with connect(self.buffer_bytes()) as connection:
                 yield connection
         except duckdb.OutOfMemoryException:
             raise MemoryError from None

@@ -19,7 +19,10 @@ _SAMPLE_BYTES = 1 << 18
 
 
 class TextFile:
-    """A file is read where it lies, unless it has another encoding, or lines to leave out at its start."""
+    """A file is read where it lies, unless it has another encoding, or lines to leave out at its start.
+
+    A packed one is copied too, since DuckDB would keep in memory all that it had unpacked.
+    """
 
     def __init__(
         self, origin: Origin, is_packed: bool, encoding: str | None, skip_rows: int, is_json: bool = False
@@ -44,13 +47,14 @@ class TextFile:
         self.line_end = first[len(first.rstrip("\r\n")) :] or "\r\n"
         self.line_bytes = len(start.encode()) / max(start.count(self.line_end[-1]), 1)
         # DuckDB's JSON reader takes neither a byte-order mark nor a lone carriage return.
-        if self.encoding != "utf-8" or skip_rows or (is_json and (self.has_mark or self.line_end == "\r")):
+        is_odd_json = is_json and (self.has_mark or self.line_end == "\r")
+        if is_packed or self.encoding != "utf-8" or skip_rows or is_odd_json:
             self._rewrite(None if is_json else "")
 
     @property
     def sql(self) -> str:
         """The first arguments of DuckDB's readers."""
-        return f"{file_literal(self._path)}, compression = '{'gzip' if self._is_packed else 'uncompressed'}'"
+        return f"{file_literal(self._path)}, compression = 'uncompressed'"
 
     @contextmanager
     def lines(self) -> Iterator[IO[str]]:
@@ -58,17 +62,13 @@ class TextFile:
         with self._open("utf-8-sig") as stream:
             yield stream
 
-    def expected_lines(self) -> int | None:
-        return None if self._is_packed else round(self._path.stat().st_size / max(self.line_bytes, 1))
+    def expected_lines(self) -> int:
+        return round(self._path.stat().st_size / max(self.line_bytes, 1))
 
     @cached_property
     def has_quotes(self) -> bool:
-        """Reading every byte also finds a packed file that was cut short."""
-        found = False
         with self._bytes() as stream:
-            while block := stream.read(1 << 20):
-                found = found or b'"' in block
-        return found
+            return any(b'"' in block for block in iter(lambda: stream.read(1 << 20), b""))
 
     def _rewrite(self, newline: str | None) -> None:
         copy = Scratch("text")

@@ -69,7 +69,7 @@ class JsonLinesSource(QuerySource):
     def types(self, notation: Notation) -> list[str]:
         return self._types
 
-    def expected_rows(self) -> int | None:
+    def expected_rows(self) -> int:
         return self.text.expected_lines()
 
     def line(self, row: int) -> int:

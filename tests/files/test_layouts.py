@@ -13,6 +13,7 @@ import pytest
 
 from geostat.exceptions import InputError
 from geostat.files import limits, source
+from geostat.files import sheet as sheet_module
 from geostat.files.cells import Notation
 from geostat.files.engine import connect, literal
 from geostat.files.layout import Layout
@@ -207,11 +208,11 @@ def test_the_engine_may_fetch_no_extension():
         ] * 2
 
 
-@pytest.mark.parametrize(("name", "found"), [("p.csv", "about"), ("p.csv.gz", "over")])
-def test_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch, name, found):
+@pytest.mark.parametrize(("rows", "found"), [(600_000, "about"), (120_000, "over")])
+def test_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch, rows, found):
     monkeypatch.setattr(limits, "memory_available", lambda: 20_000_000)
-    content = b"y,p_1\n" + b"1,0.53\n0,0.41\n" * 300_000
-    sheet = read_sheet(write(tmp_path / name, gzip.compress(content, 1) if found == "over" else content))
+    monkeypatch.setattr(sheet_module, "_FEW_CELLS", 0)
+    sheet = read_sheet(write(tmp_path / "p.csv", b"y,p_1\n" + b"1,0.53\n0,0.41\n" * (rows // 2)))
     sheet.footprint = limits.Footprint(fixed=10_000_000, per_row=20, per_number=40)
     with pytest.raises(InputError, match=f"has {found} .* the limit is 100,000.*dask"):
         read_predictions(sheet, Roles("y"))
