@@ -16,8 +16,6 @@ validation:
     anchors: warn
 markdown_extensions:
   - pymdownx.superfences
-  - pymdownx.snippets:
-      check_paths: true
   - toc:
       permalink: true
       toc_depth: 3

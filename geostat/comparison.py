@@ -143,8 +143,7 @@ class Comparison(Summarised):
         notes = [
             "Intervals are for the average performance on new rows of the maps fitted in these folds, and "
             "are not adjusted for comparing many methods. Each fold's map depends on the other folds' rows, "
-            "which can double the variance of a difference, so those margins are multiplied by the root of "
-            "2.",
+            f"so the margins of differences are multiplied by {_fold_factor(self.folds):.2f}.",
             *([self._caution] if self._caution else []),
             *(f"{METHODS[name]} is left out: {reason}" for name, reason in self.failures.items()),
         ]
@@ -197,7 +196,7 @@ def compare(
     baseline
         The method that paired differences are taken against.
     folds
-        How many parts the rows are split into.
+        How many parts the rows are split into. More parts make the intervals of differences wider.
     deferral_rate
         The share of each fold that every method defers, for the error capture. The default is the paper's.
         Cases tied at the threshold count as deferred in part.
@@ -280,7 +279,7 @@ def tabulate(
             for key, values in detection[name].items():
                 line[key] = _spread(values - detection[baseline][key], each.sample, alpha)
             differences[name] = {
-                key: _across_folds(found) if fold.any() and key != "ece" else found
+                key: _across_folds(found, int(fold.max()) + 1) if fold.any() and key != "ece" else found
                 for key, found in line.items()
             }
     table = interval_frame(scores).drop(columns=["ece_if_calibrated_low", "ece_if_calibrated_high"])
@@ -288,17 +287,24 @@ def tabulate(
     return table.rename_axis("method"), interval_frame(differences).rename_axis("method")
 
 
-def _across_folds(interval: Interval) -> Interval:
-    """Margins times the root of 2.
+def _fold_factor(folds: int) -> float:
+    """What the margins of a difference are multiplied by.
 
     Fold j's rows move the map that scores fold k just as fold k's move the map that scores fold j, so each
-    such term of a difference occurs twice, and the variance over rows counts it once.
+    such term of a difference occurs twice, and the variance over rows counts it once. With many folds the
+    error is also skewed. For K folds and a map of d parameters that is not needed, the error over its
+    standard error tends to ``(A - B / (K - 1)) / sqrt(A + B / (K - 1)^2)``, where A and B are chi-squared on
+    d and ``d (K - 1)`` degrees of freedom. This factor covers that law at 95%, whatever d is.
     """
-    estimate = interval.estimate
-    low, high = (estimate + 2**0.5 * (limit - estimate) for limit in (interval.low, interval.high))
-    return (
-        interval if np.isnan(interval.low) else Interval(estimate, low, high, f"{interval.method}, x root 2")
-    )
+    return float(np.sqrt(max(2, 1 + folds / 4)))
+
+
+def _across_folds(interval: Interval, folds: int) -> Interval:
+    if np.isnan(interval.low):
+        return interval
+    estimate, factor = interval.estimate, _fold_factor(folds)
+    low, high = (estimate + factor * (limit - estimate) for limit in (interval.low, interval.high))
+    return Interval(estimate, low, high, f"{interval.method}, x {factor:.2f} for the folds")
 
 
 def _chosen(methods: Sequence[str] | None, baseline: str, c: int) -> tuple[list[str], dict[str, str]]:

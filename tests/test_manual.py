@@ -78,6 +78,7 @@ def test_the_command_line_examples_succeed(line, demo, tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebooks_run_to_their_last_cell(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    assert any(cell.get("outputs") for cell in notebook.cells), "Save it with its outputs, for a git host."
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
 
@@ -86,3 +87,8 @@ def test_each_measured_table_is_reached_from_the_manual_and_none_is_missing():
     manual = "".join(text for page, text in PAGES.items() if page != "README.md")
     reached = set(re.findall(r"results/([\w-]+\.md)", manual))
     assert reached == {path.name for path in ROOT.glob("docs/results/*.md")}
+
+
+def test_the_pages_need_no_site_builder_and_show_the_plans_template_as_it_is():
+    assert [page for page, text in PAGES.items() if "--8<--" in text] == []
+    assert blocks("report.md", "toml") == [gs.report.plan_template()]

@@ -153,8 +153,8 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
     (
         "pseudo-events in a design effect",
         "inference/effects.py",
-        "PSEUDO_EVENTS = 3.0",
-        "PSEUDO_EVENTS = 1e-9",
+        "(cluster_variance + pseudo * prior) / (iid_variance + pseudo)",
+        "cluster_variance / (iid_variance + 1e-300)",
         "three_pseudo_events",
         "accuracy; 62 patients whose rows are alike",
         partial(missed, "accurate", ALIKE, "accuracy", "accuracy"),

@@ -144,7 +144,7 @@ def main() -> None:
             for name in SETS
             for title, design in designs.items()
         ],
-        "As above, for the temperature-scaled sets. 'Alike' is the chance that a row repeats its "
+        "As without groups, for the temperature-scaled sets. 'Alike' is the chance that a row repeats its "
         "patient's own case. Unequal sizes are geometric with mean 5.",
         left=2,
     )

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
+from geostat.comparison import _fold_factor
 from geostat.datasets.simulation import draw_labels
 from geostat.inputs.sample import read_sample
 from geostat.splitting import split_by_group
@@ -60,20 +61,27 @@ def coverage(name: str, draw: Draw, truth: NDArray, seed: int, runs: int) -> lis
     return [name, max(set(chosen), key=chosen.count), *rates, f"{np.median(widths):.2f}"]
 
 
-def comparison(labels: NDArray, probs: NDArray, n: int, method: str, runs: int) -> list[float]:
-    """The target is what the five maps of each sample do on the whole population."""
+def comparison(labels: NDArray, probs: NDArray, n: int, method: str, folds: int, runs: int) -> list[float]:
+    """The target is what the folds' maps of each sample do on the whole population."""
     rng, hits = np.random.default_rng([2026, n]), []
     for run in range(runs):
         rows = rng.integers(len(labels), size=n)
         y, p = labels[rows], probs[rows]
-        line = gs.compare(y, p, methods=[method], rng=run, progress=False).differences.loc[method]
-        fold, structure = split_by_group(read_sample(y, p), [1] * 5, run), method.replace("geometric", "full")
-        maps = [Model(y[fold != k], p[fold != k]).fit(structure=structure).predict(probs) for k in range(5)]
+        line = gs.compare(y, p, methods=[method], folds=folds, rng=run, progress=False).differences.loc[
+            method
+        ]
+        fold, structure = (
+            split_by_group(read_sample(y, p), [1] * folds, run),
+            method.replace("geometric", "full"),
+        )
+        maps = [
+            Model(y[fold != k], p[fold != k]).fit(structure=structure).predict(probs) for k in range(folds)
+        ]
         for name in ("log_loss", "brier_score"):
             score = partial(getattr(gs.metrics, name), labels)
             miss = np.mean(list(map(score, maps))) - score(probs) - line[name]
             low, high = line[f"{name}_low"] - line[name], line[f"{name}_high"] - line[name]
-            hits.append([low <= miss <= high, low <= 2**0.5 * miss <= high, high - low, miss])
+            hits.append([low <= miss <= high, low <= _fold_factor(folds) * miss <= high, high - low, miss])
     covered, plain, width, miss = np.transpose(np.reshape(hits, (runs, 2, 4)))
     return [
         covered.mean(axis=1).min(),
@@ -118,26 +126,29 @@ def main() -> None:
         "were chosen on other sizes and seeds.",
         left=2,
     )
-    jobs = [(n, method) for n in (1000, 5000) for method in ("geometric", "intercept")]
+    sizes = [(1000, 5), (5000, 5), (1000, 10)]
+    jobs = [(n, method, folds) for n, folds in sizes for method in ("geometric", "intercept")]
     labels, probs = load_probs(options.data, "soccer_club")
     # A zero makes the limits of the log loss infinite, which would cover for nothing.
     population = labels[probs.all(axis=1)], probs[probs.all(axis=1)]
-    found = in_parallel(comparison, [(*population, *job, options.runs // 5) for job in jobs])
+    found = in_parallel(comparison, [(*population, *job, options.runs // 2) for job in jobs])
     write(
         "compare-coverage",
         [
             "method, less uncalibrated",
             "rows",
+            "folds",
             "coverage",
-            "without the root of 2",
+            "without the factor for folds",
             "width over the errors' middle 95%",
         ],
         [
-            [method, f"{n:,}", f"{a:.1%}", f"{b:.1%}", f"{c:.1f}"]
-            for (n, method), (a, b, c) in zip(jobs, found, strict=True)
+            [method, f"{n:,}", folds, f"{a:.1%}", f"{b:.1%}", f"{c:.1f}"]
+            for (n, method, folds), (a, b, c) in zip(jobs, found, strict=True)
         ],
-        f"`compare` on {options.runs // 5} resamples of soccer_club's rows with no zero, which are nearly "
-        "calibrated: the worse of the log loss and the Brier score, and the width for the log loss.",
+        f"`compare` on {options.runs // 2:,} resamples of soccer_club's rows with no zero, which are nearly "
+        "calibrated: the worse of the log loss and the Brier score, and the width for the log loss. "
+        "The factor comes from a limit law, and was not fitted to these data.",
     )
 
 

@@ -46,7 +46,7 @@ def load_probs(folder: Path, name: str) -> tuple[NDArray, NDArray]:
 def write(
     name: str, header: Sequence[str], rows: Sequence[Sequence[object]], note: str, left: int = 1
 ) -> None:
-    """Print a table, and put it where the manual includes it from."""
+    """Print a table, and put it where the manual links to it."""
     table = Table("", header, [[str(cell) for cell in row] for row in rows], text_columns=left)
     command = f"python validation/{Path(sys.argv[0]).name}" + (" --data DIR" if "--data" in sys.argv else "")
     text = f"{markdown_table(table)}\n\n{note} Made by `{command}`.\n"

@@ -1,6 +1,7 @@
 """geostat plan and prove."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -58,6 +59,10 @@ def plan(
             text = gs.report.plan_template(
                 alpha=alpha, delta=delta, **(expected if error_rate or automated_share < 1 else {})
             )
+            if min_sensitivity is not None:
+                text = re.sub(
+                    r"(?<=\[triage\]\n)# min_sensitivity.*", f"min_sensitivity = {min_sensitivity}", text
+                )
             scratch.write_text(text, encoding="utf-8")
     titles = [
         f"To certify {alpha:g} with a threshold fixed beforehand",

@@ -11,7 +11,12 @@ import numpy as np
 class Interval:
     """An estimate with two-sided confidence limits, and the name of the ``method`` that made them.
 
-    A limit that cannot be had is NaN. The dataclass's fields are the three numbers.
+    Attributes
+    ----------
+    estimate, low, high
+        The estimate and its limits, which are the dataclass's fields. A limit that cannot be had is NaN.
+    method
+        The method's name, as the manual's page of methods lists it.
     """
 
     estimate: float

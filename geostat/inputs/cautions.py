@@ -5,14 +5,16 @@ from geostat.inputs.scores import Scores
 
 # Fewer rows than this can look so by chance.
 _ENOUGH_ROWS = 10
+# Where the second class is this common, high scores suit it, as a confidence suits "the label was right".
+_CLEAR_MAJORITY = 2 / 3
 
 
 def winners_score_caution(scores: Scores, labels: IntArray, scale: str) -> str | None:
-    """One column that is never below 0.5, though both classes occur."""
+    """One column that is never below 0.5, though the first class is common."""
     if not scores.is_vector or scale == "logit" or len(labels) < _ENOUGH_ROWS:
         return None
     second = scores.values[:, 1]
-    if second.min() < 0.5 or second.min() == second.max() or labels.min() == labels.max():
+    if second.min() < 0.5 or second.min() == second.max() or not 0 < labels.mean() < _CLEAR_MAJORITY:
         return None
     return (
         "The one column of probabilities is never below 0.5, so it may be the score of whichever class won, "

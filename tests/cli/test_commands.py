@@ -159,6 +159,11 @@ def test_plan_gives_the_sizes_and_a_template_that_holds_the_same_numbers(run):
     assert gs.report.plan.read_plan("plan.toml").entries["alpha"] == 0.01
 
 
+def test_a_planned_sensitivity_becomes_the_templates_triage_target(run):
+    run("plan --min-sensitivity 0.85 -o plan.toml")
+    assert gs.report.plan.read_plan("plan.toml").entries["triage"] == {"min_sensitivity": 0.85}
+
+
 def test_prove_fails_when_a_check_does(run):
     assert "lemma-2" in run("prove lemma-2 c=7")
     run("prove hoeffding-lemma constant=1/5", 1)

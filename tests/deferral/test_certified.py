@@ -10,8 +10,10 @@ from geostat.deferral.tally import Tally
 from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
 
-# Many of these zones decide nearly everything as one class, on purpose.
-pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")
+# Many of these zones decide nearly everything as one class, from one column of high scores, on purpose.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*fit_triage", "ignore:.*never below 0.5", "ignore:.*read as two cases"
+)
 
 
 def binary(rng, n, error_given_doubt):

@@ -7,8 +7,10 @@ from sklearn.metrics import roc_auc_score
 import geostat as gs
 from geostat.deferral import fit_neutral_zone
 
-# Many of these zones decide nearly everything as one class, on purpose.
-pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")
+# Many of these zones decide nearly everything as one class, from one column of high scores, on purpose.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*fit_triage", "ignore:.*never below 0.5", "ignore:.*read as two cases"
+)
 
 # From the most to the least confident, the third, seventh and last two are wrong.
 PROBS = [0.99, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6]

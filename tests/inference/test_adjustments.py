@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import geostat as gs
+from geostat.comparison import _fold_factor
 from geostat.inference.design import SamplingDesign
 from geostat.inference.effects import design_effect, error_correlation
 from geostat.inference.means import paired_proportions_interval
@@ -99,13 +100,23 @@ def test_errors_that_move_against_each_other_add_their_margins():
     )
 
 
-def test_differences_across_folds_have_margins_of_root_two():
+@pytest.mark.parametrize("folds", [2, 4, 5, 10, 20, 100])
+@pytest.mark.parametrize("parameters", [1, 2, 3, 6, 90])
+def test_the_factor_for_folds_covers_the_limit_law_of_a_needless_map(folds, parameters):
+    rng = np.random.default_rng(0)
+    a, b = rng.chisquare(parameters, 100_000), rng.chisquare(parameters * (folds - 1), 100_000)
+    statistic = (a - b / (folds - 1)) / np.sqrt(a + b / (folds - 1) ** 2)
+    assert np.mean(abs(statistic) < 1.96 * _fold_factor(folds)) > 0.947
+
+
+@pytest.mark.parametrize(("folds", "factor"), [(4, 2**0.5), (5, 1.5), (12, 2)])
+def test_differences_across_folds_have_wider_margins(folds, factor):
     data = gs.datasets.simulate(3000, A=[[0.6, 0], [0, 0.6]])
-    found = gs.compare(data.labels, data.probs, methods=["scalar"]).differences.loc["scalar"]
+    found = gs.compare(data.labels, data.probs, methods=["scalar"], folds=folds).differences.loc["scalar"]
     fitted = gs.GeometricCalibrationModel(data.labels, data.probs).fit(structure="scalar")
     plain = fitted.evaluate(data.labels, data.probs).difference["brier_score"]
     assert (found.brier_score_high - found.brier_score_low) / (plain.high - plain.low) == pytest.approx(
-        2**0.5, rel=0.02
+        factor, rel=0.02
     )
 
 

@@ -80,6 +80,11 @@ def test_two_values_that_sum_to_one_may_be_one_row():
     assert gs.GeometricCalibrationModel(EVENT, RISK).fit().calibrator.predict([0.97, 0.03]).shape == (2,)
 
 
+def test_a_confidence_in_labels_that_are_mostly_right_gets_no_warning(recwarn):
+    gs.metrics.log_loss(np.arange(100) % 5 > 0, np.linspace(0.55, 0.99, 100))
+    assert not recwarn
+
+
 def test_a_column_that_is_never_below_a_half_may_be_the_winners_score():
     with pytest.warns(CalibrationWarning, match="whichever class won"):
         gs.metrics.log_loss(EVENT, PAIRS.max(axis=1))

@@ -122,6 +122,7 @@ def test_for_a_lipschitz_r_the_gap_is_at_most_of_the_order_of_the_mesh(height, w
         assert -1e-6 < gap < 2 * np.pi * height / bins
 
 
+@pytest.mark.filterwarnings("ignore:.*read as two cases", "ignore:.*never below 0.5")
 def test_without_convexity_binning_can_overstate_the_error():
     # Half the rows are calibrated and half are off by 0.4. Pooled, all are off by 0.2.
     labels, probs = [1] * 5 + [0] * 5 + [1] * 2 + [0] * 8, [0.5] * 10 + [0.6] * 10
