@@ -1,5 +1,7 @@
 """geostat fit, apply and compare."""
 
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from geostat.files.layout import Layout
     from geostat.files.predictions import Roles
     from geostat.files.sheet import Sheet
+
+_MANY_ROWS = 500_000
 
 
 def fit(
@@ -70,9 +74,13 @@ def fit(
     table = _open(
         file, Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer), labels, ids, roles
     )
-    sample = read_predictions(table, roles)
+    with ThreadPoolExecutor(1) as spare_core:
+        # statsmodels takes as long to load as a large file to read. With a small one, a mistake in a
+        # column's name is heard of without that wait.
+        if (table.source.expected_rows() or 0) > _MANY_ROWS:
+            spare_core.submit(import_module, "geostat.workflow")
+        sample = read_predictions(table, roles)
     console.say_columns(table)
-    # After the reading, so that a mistake in a column's name is heard of without waiting for statsmodels.
     from geostat.workflow import fit_sample
 
     results = fit_sample(sample, fit, scale, floor, cov_type)

@@ -131,8 +131,9 @@ def _two_classes(sheet: Sheet, column: str, labels: Sequence[str]) -> list[str]:
         named = named_class(column, distinct[:2])
         if named is not None and len(distinct) >= 2:
             return [distinct[1 - named], distinct[named]]
-    example = f", as in {','.join(sorted(distinct))}" if len(distinct) == 2 else ""
-    remedy = f"List both with classes=, that one last{example}; or name a column for each class."
+    orders = [f"{a},{b} if it is {b!r}" for a, b in (distinct, distinct[::-1])] if len(distinct) == 2 else []
+    example = f" ({', or '.join(orders)})" if orders else ""
+    remedy = f"Say which that is with classes={example}, or name a column for each class."
     raise InputError(
         f"One column, {column!r}, gives the probability of the second of two classes, but the labels are "
         f"{list_names(distinct)}. {winners_score_hint(sheet, column) or remedy}"

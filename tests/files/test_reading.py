@@ -214,7 +214,11 @@ def test_one_column_is_the_probability_of_the_class_that_it_can_only_mean(read, 
 @pytest.mark.parametrize(
     ("content", "roles", "message"),
     [
-        ("obs,score\nill,0.9\nwell,0.2\n", {"probs": "score"}, "Say which that is with classes="),
+        (
+            "obs,score\nill,0.9\nwell,0.2\n",
+            {"probs": "score"},
+            "with classes= .ill,well if it is 'well', or well,ill if it is 'ill'",
+        ),
         ("obs,p_0\n1,0.9\n0,0.2\n", {}, "Say which that is"),
         ("obs,p0\n1,0.9\n0,0.2\n", {"probs": "p0"}, "Say which that is"),
         ("obs,p_not_ill\nill,0.9\nwell,0.2\n", {}, "Say which that is"),
