@@ -15,6 +15,7 @@ from geostat.inputs.sample import read_sample
 from geostat.metrics.one_class import read_event
 from geostat.metrics.sites import pool_sites, split_sites
 
+# The lower limit of the E50 was designed on other rates, sizes and seeds.
 SEED = 2027
 COSTS = gs.decisions.cost_rule([[0, 1], [8, 0]], 0.6)
 

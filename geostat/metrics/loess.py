@@ -94,7 +94,10 @@ class CalibrationCurve:
             return np.sort(distances)[..., round(quantile * _POINTS)]
 
         shrinkages = np.linspace(0, 1, 11)
-        highest = np.quantile(size(shrinkages[:, None, None] * gaps + noise), 1 - alpha / 2, axis=1)
+        # Noise lifts a quantile most if the gaps beyond it stay far out, so only those within it shrink.
+        shrinks = np.abs(gaps) <= (np.inf if quantile is None else size(gaps))
+        shrunk = np.where(shrinks, shrinkages[:, None, None], 1.0) * gaps
+        highest = np.quantile(size(shrunk + noise), 1 - alpha / 2, axis=1)
         low = estimate * float(np.interp(size(gaps), np.maximum.accumulate(highest), shrinkages))
         far = 4 * np.abs(noise).max() + np.abs(gaps)
         shapes = (gaps, far * np.sign(gaps), far, far * np.arange(_POINTS), far * np.arange(_POINTS)[::-1])

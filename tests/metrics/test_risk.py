@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
+from scipy.stats import binom
 from sklearn import metrics as sk
 
 import geostat as gs
@@ -151,3 +152,16 @@ def test_two_models_differ_by_paired_intervals():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_the_median_distance_is_not_overstated_where_half_of_the_curve_is_right():
+    """The risks are right up to 0.5, and ever more too high beyond it."""
+    rng = np.random.default_rng(0)
+
+    def median_distance(n):
+        risk = rng.uniform(0.2, 0.8, n)
+        event = rng.random(n) < risk - 4 * np.maximum(risk - 0.5, 0) ** 2
+        return risk_measures(event, risk).loc["e50"]
+
+    truth = median_distance(400_000)["estimate"]
+    assert sum(median_distance(1500)["low"] > truth for _ in range(120)) <= binom.ppf(0.99, 120, 0.025)
