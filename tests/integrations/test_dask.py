@@ -265,6 +265,8 @@ def cluster():
     limits = ("comm.timeouts.connect", "comm.timeouts.tcp", "scheduler.worker-ttl")
     settings = {f"distributed.{name}": f"{PATIENCE}s" for name in limits}
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    # Even with no dashboard, a scheduler serves HTTP on one fixed port, which tests in parallel would share.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with dask.config.set(settings), LocalCluster(**options) as running:
         yield running
 
