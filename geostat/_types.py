@@ -18,7 +18,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 Prevalence: TypeAlias = Mapping[Any, float]
 
 # Choices that several functions offer. A choice that one function offers stands in its signature.
-Scale: TypeAlias = Literal["probability", "logit"]
+Scale: TypeAlias = Literal["probability", "logit", "percent", "unnormalized"]
 Missing: TypeAlias = Literal["raise", "drop"]
 Estimand: TypeAlias = Literal["row", "group"]
 Structure: TypeAlias = Literal["full", "diagonal", "scalar", "temperature", "intercept"]

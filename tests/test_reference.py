@@ -190,7 +190,7 @@ def test_shared_parameters_join_a_docstrings_own_in_the_signatures_order():
 USERS_PROGRAM = """\
 import geostat as gs
 
-model = gs.GeometricCalibrationModel([0, 1], [0.2, 0.7])
+model = gs.GeometricCalibrationModel([0, 1], [20, 70], scale="percent")
 pvalue: float = model.fit(structure="full").test_identity().pvalue
 found: gs.Comparison = gs.compare([0, 1], [0.2, 0.7])
 gs.comprae([0, 1], [0.2, 0.7])  # attr-defined

@@ -62,7 +62,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
 
     @property
     def scale(self) -> str:
-        """Whether the input is ``"probability"`` or ``"logit"``."""
+        """The scale of the input, such as ``"probability"`` or ``"logit"``."""
         return "probability" if self.calibrator is None else self.calibrator.scale
 
     @property

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import get_args
 
 import numpy as np
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import BoolArray, FloatArray, Scale
 from geostat.exceptions import InputError
 
 RowNamer = Callable[[int], str]
 
-SCALES = ("probability", "logit", "percent", "unnormalized")
+SCALES: tuple[str, ...] = get_args(Scale)
 LOGIT_REMEDY = (
     'If a class column is missing, add it. If these are logits, pass scale="logit" to the model, or apply a '
     'softmax first. For percentages, divide by 100 or pass scale="percent"; and to divide each row by its '
