@@ -1,4 +1,4 @@
-"""Coverage of the intervals of a zone's evaluation and of the comparison, on simulated rows."""
+"""Coverage and width of the intervals of a zone's evaluation and of the comparison, on simulated rows."""
 
 from collections import defaultdict
 
@@ -21,7 +21,15 @@ def arrays(n: int, size: int, rng: object) -> tuple[NDArray, NDArray, NDArray | 
     return data.labels.to_numpy(), data.probs.to_numpy(), None if size == 1 else data.groups.to_numpy()
 
 
-def zone_coverage(runs: int) -> dict[str, list[float]]:
+def cells(misses: list[NDArray]) -> list[str]:
+    """From each run's estimates and limits, less their targets."""
+    error, low, high = np.transpose(misses, (2, 0, 1))
+    widths = np.median(high - low, axis=0) / np.ptp(np.quantile(error, [0.025, 0.975], axis=0), axis=0)
+    rates = ((low <= 0) & (high >= 0)).mean(axis=0)
+    return [f"{rate:.1%} ({width:.1f})" for rate, width in zip(rates, widths, strict=True)]
+
+
+def zone_coverage(runs: int) -> dict[str, list[str]]:
     labels, probs, _ = arrays(2_000_000, 1, 0)
     zone = gs.deferral.fit_neutral_zone(labels, probs, method="plugin", deferral_rate=0.345)
     deferred, wrong = zone.defer(probs), probs.argmax(axis=1) != labels
@@ -31,18 +39,18 @@ def zone_coverage(runs: int) -> dict[str, list[float]]:
     by_class = zone.evaluate(labels, probs).per_class
     found = defaultdict(list)
     for n, size in DESIGNS:
-        rng, hits, class_hits = np.random.default_rng([n, size]), [], []
+        rng, misses, class_hits = np.random.default_rng([n, size]), [], []
         for _ in range(runs):
             y, p, groups = arrays(n, size, rng)
             evaluation = zone.evaluate(y, p, groups=groups)
             table, each = evaluation.to_frame(), evaluation.per_class
-            hits.append((table.low <= truth) & (truth <= table.high))
+            misses.append(table[["estimate", "low", "high"]].sub(truth, axis=0).to_numpy())
             class_hits.append(
                 [~((each[f"{k}_low"] > by_class[k]) | (by_class[k] > each[f"{k}_high"])) for k in CLASS_RATES]
             )
-        for name, rate in zip(table.index, np.mean(hits, axis=0), strict=True):
-            found[f"zone: {name}"].append(rate)
-        found["zone: the worst per-class rate"].append(np.mean(class_hits, axis=0).min())
+        for name, cell in zip(table.index, cells(misses), strict=True):
+            found[f"zone: {name}"].append(cell)
+        found["zone: the worst per-class rate"].append(f"{np.mean(class_hits, axis=0).min():.1%}")
     return found
 
 
@@ -59,7 +67,7 @@ def performance(truth: NDArray, probs: NDArray) -> NDArray:
     )
 
 
-def comparison_coverage(runs: int) -> dict[str, list[float]]:
+def comparison_coverage(runs: int) -> dict[str, list[str]]:
     population = gs.datasets.simulate(30_000, rng=0, **LAW)
     fresh = population.probs.to_numpy()
     truth, metrics = (
@@ -68,36 +76,36 @@ def comparison_coverage(runs: int) -> dict[str, list[float]]:
     )
     found, raw = defaultdict(list), performance(truth, fresh)
     for n, size in DESIGNS:
-        rng, hits = np.random.default_rng([n, size, 1]), []
+        rng, misses = np.random.default_rng([n, size, 1]), []
         for run in range(runs):
             y, p, groups = arrays(n, size, rng)
             comparison = gs.compare(y, p, groups=groups, methods=["geometric"], rng=run, progress=False)
             fold = split_by_group(read_sample(y, p, groups=groups), [1] * 5, run)
             maps = [gs.GeometricCalibrationModel(y[fold != k], p[fold != k]).fit() for k in range(5)]
             target = np.mean([performance(truth, fitted.predict(fresh)) for fitted in maps], axis=0)
-            hits.append(
+            misses.append(
                 [
-                    table.loc["geometric", f"{name}_low"] <= value <= table.loc["geometric", f"{name}_high"]
+                    [table.loc["geometric", name + end] - value for end in ("", "_low", "_high")]
                     for table, values in [(comparison.scores, target), (comparison.differences, target - raw)]
                     for name, value in zip(metrics, values, strict=True)
                 ]
             )
         names = [f"compare: {name}{kind}" for kind in ("", ", difference") for name in metrics]
-        for name, rate in zip(names, np.mean(hits, axis=0), strict=True):
-            found[name].append(rate)
+        for name, cell in zip(names, cells(misses), strict=True):
+            found[name].append(cell)
     return found
 
 
 def main() -> None:
-    runs = arguments(__doc__, runs=600).runs
+    runs = arguments(__doc__, runs=1000).runs
     found = zone_coverage(runs) | comparison_coverage(runs // 2)
     write(
         "deferral-intervals",
         ["95% interval", *(f"n = {n:,}" + (", groups of 5" if size > 1 else "") for n, size in DESIGNS)],
-        [[name, *(f"{rate:.1%}" for rate in rates)] for name, rates in found.items()],
+        [[name, *line] for name, line in found.items()],
         f"Coverage on simulated rows of 3 classes: {runs:,} runs for the zone, and {runs // 2} for the "
         "comparison of the geometric map with no calibration. Rows of a group have a latent correlation "
-        "of 0.8.",
+        "of 0.8. In brackets is the median width over that of the errors' middle 95%.",
     )
 
 
