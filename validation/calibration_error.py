@@ -86,7 +86,7 @@ def matches(rng: np.random.Generator, n: int = 30, steps: int = 30) -> tuple[NDA
 
 def other_limits(labels: NDArray, probs: NDArray, groups: NDArray | None) -> list[tuple[float, float]]:
     """The limits of the plain ECE, the classwise l2 error, and for three classes the full l2 error."""
-    _, *ece = gs.metrics.evaluate(labels, probs, groups=groups).loc["ece"]
+    ece = gs.metrics.evaluate(labels, probs, groups=groups).loc["ece", ["low", "high"]]
     options = [{"kind": "classwise"}, {"kind": "full", "bins": FULL_BINS}][: 2 if probs.shape[1] == 3 else 1]
     found = [gs.metrics.calibration_error_interval(labels, probs, groups=groups, **each) for each in options]
     return [tuple(ece), *((result.low, result.high) for result in found)]
