@@ -144,7 +144,7 @@ def test_labels_that_first_occur_in_a_later_block_are_read(tmp_path, monkeypatch
     [
         ("p.jsonl", as_lines(FRAME)[:-9], "line 4 is not one JSON object"),
         ("p.jsonl", "\n" + as_lines(FRAME).replace('"p1": 0.5, ', ""), "line 4, column 'p1' is empty"),
-        ("p.csv.gz", gzip.compress(CLEAN.encode() * 50)[:-12], "cannot be unpacked"),
+        ("p.csv.gz", gzip.compress(CLEAN.encode() * 50, mtime=0)[:-12], "cannot be unpacked"),
         ("p.csv", "y;p0;p1;site;n\n0;0,8;0,2;a;1.250\n", "'1.250', which is not a number.*thousands"),
         ("p.doc", CLEAN, "not of a kind"),
     ],
