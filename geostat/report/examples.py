@@ -8,7 +8,8 @@ import pandas as pd
 from geostat import datasets
 from geostat._files import replacing
 from geostat.exceptions import InputError
-from geostat.report.dossier import Report, validate
+from geostat.report.dossier import Report
+from geostat.report.validation import validate
 
 _REAL_PLAN = """\
 title = "Heavy use of doctors in the RAND Health Insurance Experiment"

@@ -11,7 +11,7 @@ import pytest
 import geostat as gs
 from geostat import workflow
 from geostat.calibrators import GeometricCalibrator
-from geostat.report import dossier
+from geostat.report import validation
 
 resource = pytest.importorskip("resource")
 COMMAND = [sys.executable, "-m", "geostat"]
@@ -75,7 +75,7 @@ def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(folder, name):
 )
 def test_an_output_below_a_file_is_found_before_the_work(geostat, folder, monkeypatch, command):
     monkeypatch.delattr(workflow, "fit_sample")
-    monkeypatch.setattr(dossier, "run_study", None)
+    monkeypatch.setattr(validation, "run_study", None)
     assert "in.csv is a file" in geostat(f"{command} -o in.csv/sub", 2).err
 
 
