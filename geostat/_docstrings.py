@@ -34,6 +34,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 PARAMETERS = {
+    "params": "The parameters, in the order of ``exog_names``.",
     "labels": "Each row's true class: a list, a NumPy array, or a pandas or polars column.",
     "probs": "A row for each case and a column for each class. A vector is the second of two classes.",
     "classes": "The label of each column. By default, the columns' names, or 0 to c - 1 if they have none.",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 
+from geostat._docstrings import shared
 from geostat._process_state import blas_threads
 from geostat._types import CovType, Data, FloatArray, Label, Missing, Prevalence, Scale, Structure
 from geostat.estimation.estimator import Specification, check_dense_limit, estimate
@@ -303,13 +304,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         with blas_threads(len(self.classes)):
             return fit_regularized(self, self._source, progress=progress)
 
+    @shared
     def loglike(self, params: Data) -> float:
         """The log-likelihood, without the penalty.
-
-        Parameters
-        ----------
-        params
-            The parameters, in the order of ``exog_names``.
 
         Returns
         -------
@@ -318,13 +315,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         """
         return -self._sums(params, Need.GRADIENT).loss
 
+    @shared
     def score(self, params: Data) -> FloatArray:
         """The gradient of the log-likelihood.
-
-        Parameters
-        ----------
-        params
-            The parameters, in the order of ``exog_names``.
 
         Returns
         -------
@@ -333,13 +326,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         """
         return -self._sums(params, Need.GRADIENT).gradient
 
+    @shared
     def hessian(self, params: Data) -> FloatArray:
         """The Hessian of the log-likelihood.
-
-        Parameters
-        ----------
-        params
-            The parameters, in the order of ``exog_names``.
 
         Returns
         -------
@@ -349,13 +338,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         check_dense_limit(len(self.classes))
         return -np.asarray(self._sums(params, Need.HESSIAN).hessian)
 
+    @shared
     def information(self, params: Data) -> FloatArray:
         """The Fisher information.
-
-        Parameters
-        ----------
-        params
-            The parameters, in the order of ``exog_names``.
 
         Returns
         -------
@@ -364,13 +349,12 @@ class GeometricCalibrationModel(LikelihoodModel):
         """
         return -self.hessian(params)
 
+    @shared
     def predict(self, params: Data, exog: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
         """The probabilities that the map with these parameters gives ``exog``, or the model's rows.
 
         Parameters
         ----------
-        params
-            The parameters, in the order of ``exog_names``.
         exog
             The classifier's outputs, as at the fit.
 
