@@ -1,7 +1,6 @@
 """geostat plan and prove."""
 
 import math
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,8 @@ def plan(
     sizes["mean_reliability"] = gs.planning.reliability_sample_size(precision, 0.01, n_classes)
     risk = _risk_sizes(prevalence, c_statistic, min_sensitivity, expected_sensitivity, power, delta)
     if output is not None:
+        from geostat.report.plan import with_entry
+
         if output.exists():
             raise InputError(f"{output} exists, and may hold your plan. Give another name.")
         with replacing(output) as scratch:
@@ -60,9 +61,7 @@ def plan(
                 alpha=alpha, delta=delta, **(expected if error_rate or automated_share < 1 else {})
             )
             if min_sensitivity is not None:
-                text = re.sub(
-                    r"(?<=\[triage\]\n)# min_sensitivity.*", f"min_sensitivity = {min_sensitivity}", text
-                )
+                text = with_entry(text, "min_sensitivity", min_sensitivity, table="triage")
             scratch.write_text(text, encoding="utf-8")
     titles = [
         f"To certify {alpha:g} with a threshold fixed beforehand",

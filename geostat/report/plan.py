@@ -111,13 +111,19 @@ def plan_template(**numbers: float) -> str:
     """
     text = (files("geostat.report") / "plan.toml").read_text(encoding="utf-8")
     for key, value in numbers.items():
-        # Only the first, since a limit's name recurs in the later tables.
-        text, found = re.subn(
-            rf"^(# )?{key} = [\d.]+$", f"{key} = {value}", text, count=1, flags=re.MULTILINE
-        )
-        if not found:
-            raise InputError(f"{key!r} is not a numerical entry of the plan. Check the template's names.")
+        text = with_entry(text, key, value)
     return text
+
+
+def with_entry(text: str, key: str, value: float, table: str | None = None) -> str:
+    """The template with one number set. A name may recur, so it is the first, or the first in ``table``."""
+    start = 0 if table is None else text.index(f"\n[{table}]\n")
+    rest, found = re.subn(
+        rf"^(# )?{key} = [\d.]+$", f"{key} = {value}", text[start:], count=1, flags=re.MULTILINE
+    )
+    if not found:
+        raise InputError(f"{key!r} is not a numerical entry of the plan. Check the template's names.")
+    return text[:start] + rest
 
 
 def read_plan(file: str | os.PathLike[str] | None) -> Plan:
