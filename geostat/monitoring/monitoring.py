@@ -79,8 +79,8 @@ def monitor(
         When each case was predicted: dates, ISO 8601 text, or numbers. The log is sorted by them.
     period
         What the figures are reported by: a span of the calendar, or a number of cases. By default days,
-        weeks or months, as the log is long,
-        or with no dates a twentieth of the horizon. It has no bearing on the alarms.
+        weeks or months, as the log is long, or with no dates a twentieth of the horizon. It has no bearing
+        on the alarms.
     groups
         Each row's patient or other cluster. The detectors use only each group's first case.
 

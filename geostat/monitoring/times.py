@@ -30,20 +30,18 @@ def read_times(values: Data, name_row: RowNamer, time_format: str | None = None)
     return times.tz_localize(None).to_numpy()
 
 
+def _calendar_period(times: Data) -> Period:
+    days = (times[-1] - times[0]) / np.timedelta64(1, "D")
+    if days > 92:
+        return "month"
+    return "week" if days > 14 else "day"
+
+
 def split_periods(times: Data, n: int, period: Period | None, horizon: int) -> dict[str, slice]:
     """Each period's name and cases. One with no case is kept, since a gap in a log is worth seeing."""
     has_dates = times is not None and times.dtype.kind == "M"
     if period is None:
-        days = (times[-1] - times[0]) / np.timedelta64(1, "D") if has_dates else None
-        period = (
-            max(horizon // 20, 500)
-            if days is None
-            else "month"
-            if days > 92
-            else "week"
-            if days > 14
-            else "day"
-        )
+        period = _calendar_period(times) if has_dates else max(horizon // 20, 500)
     if not isinstance(period, str):
         check_count("period", period)
         _check_number(-(-n // period), f"The log has {n:,} cases")

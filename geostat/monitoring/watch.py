@@ -88,6 +88,10 @@ class Watch(Summarised):
         return table.rename_axis("case") if times is None else table.set_axis(pd.Index(times, name="time"))
 
     @cached_property
+    def _reference(self) -> pd.DataFrame:
+        return self._measure_reference()
+
+    @cached_property
     def periods(self) -> pd.DataFrame:
         """``estimate``, 95% limits ``low`` and ``high``, and ``method``, by period and measure.
 
@@ -116,7 +120,7 @@ class Watch(Summarised):
         verdict = (
             f"{fired} alarm{'s' * (fired > 1)}" if fired else "inconclusive" if self.is_blind else "no alarm"
         )
-        tables = [self._detector_table(), *period_tables(self._measure_reference(), self.periods)]
+        tables = [self._detector_table(), *period_tables(self._reference, self.periods)]
         notes = [*(f"Warning: {text}" for text in self.warnings), MEANING, *self._basis()]
         verdict += f", with {self._unread:,} labels unread" * bool(self._unread)
         return Summary(f"Monitoring of {len(self._log):,} cases: {verdict}", tables, notes)
