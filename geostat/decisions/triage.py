@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from geostat._types import FloatArray, IntArray, Label
 from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator
@@ -241,7 +242,7 @@ def _before_calibration(rule: TriageRule, cuts: Sequence[float]) -> list[float]:
         or rule.scale == "logit"
     ):
         return []
-    event, risks = rule.classes.index(rule.event), 1 / (1 + np.exp(-np.linspace(-20, 20, 8001)))
+    event, risks = rule.classes.index(rule.event), expit(np.linspace(-20, 20, 8001))
     table = np.column_stack([risks, 1 - risks] if event == 0 else [1 - risks, risks])
     calibrated = calibrate(fitted, Scores(table, schema_of(fitted), None, False))[:, event]
     if not calibrated[0] < min(cuts) <= max(cuts) < calibrated[-1]:

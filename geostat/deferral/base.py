@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, read_with, schema_of
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema, as_label
@@ -61,7 +61,7 @@ class DecisionRule(Summarised, ABC, Generic[Result]):
             raise InputError("The rule and its calibrator must have the same classes.")
 
     @property
-    def scale(self) -> str:
+    def scale(self) -> Scale:
         """The scale of the input, such as ``"probability"`` or ``"logit"``."""
         return "probability" if self.calibrator is None else self.calibrator.scale
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -224,7 +224,7 @@ def _scale(given: DecisionRule[Any] | Calibrator | None, scale: Scale | None) ->
         return scale or "probability"
     if scale not in (None, given.scale):
         raise InputError(f"The calibrator takes the scale {given.scale!r}, not {scale!r}. Leave scale= out.")
-    return cast(Scale, given.scale)
+    return given.scale
 
 
 def _by_name(shares: Any) -> Any:
