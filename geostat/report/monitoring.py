@@ -71,7 +71,6 @@ def _compose(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> Docum
         Bullets(summary.notes),
     ]
     files = [[each["role"], each["name"], each["sha256"]] for each in inputs]
-    chosen = [[key.replace("_", " "), str(value)] for key, value in settings.items() if value is not None]
     record = [
         Table(
             "Files, with their SHA-256",
@@ -80,7 +79,7 @@ def _compose(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> Docum
             text_columns=2,
             style="code",
         ),
-        Table("Settings", (), chosen, text_columns=2),
+        Table("Settings", (), _setting_lines(settings), text_columns=2),
     ]
     sections = [Section("By period", periods), Section("Record", record)]
     return Document(
@@ -90,6 +89,18 @@ def _compose(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> Docum
         sections,
         "Monitoring report",
     )
+
+
+def _setting_lines(settings: Mapping[str, Any]) -> list[list[str]]:
+    """A line for each setting, and for each entry of one that is a mapping."""
+    lines = []
+    for key, value in settings.items():
+        title = key.replace("_", " ")
+        if isinstance(value, Mapping):
+            lines += [[f"{title}: {name}", str(entry)] for name, entry in value.items()]
+        elif value is not None:
+            lines.append([title, str(value)])
+    return lines
 
 
 def _banner(watch: Watch) -> Text:

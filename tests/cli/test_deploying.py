@@ -69,6 +69,7 @@ def test_an_alarm_ends_with_1_and_is_on_the_first_page(run, tmp_path):
     assert "against the rule's promise" in PdfReader(tmp_path / "out/monitor.pdf").pages[0].extract_text()
     page = (tmp_path / "out/monitor.html").read_text()
     assert ("ill &lt;b&gt;" in page, "<b>" in page) == (True, False)
+    assert ("metadata: version" in page, "columns: truth" in page) == (True, True)
 
 
 def test_labels_of_an_audit_are_inconclusive_until_it_is_named(run):
