@@ -54,7 +54,7 @@ def intervals(labels: NDArray, probs: NDArray, zone: gs.deferral.NeutralZone, de
         ("", gs.metrics.evaluate(labels, probs, **design)),
         ("zone: ", zone.evaluate(labels, probs, **design).to_frame()),
     ]:
-        found |= {(prefix + name, 0): line[:3].tolist() for name, line in table.dropna().iterrows()}
+        found |= {(prefix + name, 0): line.tolist() for name, line in table.dropna().iterrows()}
     for function in (gs.metrics.class_discrimination, gs.metrics.class_calibration):
         table = function(labels, probs, **design)
         for name in table.columns[1::3]:

@@ -21,7 +21,7 @@ from geostat.metrics.measures import (
     describe_rows,
     interval_frame,
     measure_all,
-    measure_frame,
+    numeric_frame,
     show,
 )
 from geostat.metrics.ranking import auroc_interval
@@ -134,9 +134,9 @@ class ZoneEvaluation(Summarised):
         Returns
         -------
         DataFrame
-            With ``estimate``, ``low``, ``high`` and ``method``.
+            With ``estimate``, ``low`` and ``high``. The methods are in ``attrs["method"]``.
         """
-        return measure_frame({key: getattr(self, key) for key in ZONE})
+        return numeric_frame({key: getattr(self, key) for key in ZONE})
 
     def summary(self) -> Summary:
         """The figures on one page.

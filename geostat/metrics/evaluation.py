@@ -18,7 +18,7 @@ from geostat.metrics.measures import (
     describe_rows,
     interval_frame,
     measure_all,
-    measure_frame,
+    numeric_frame,
     show,
 )
 from geostat.metrics.overall import OVERALL, Forecasts
@@ -114,17 +114,18 @@ def evaluate(
     Returns
     -------
     DataFrame
-        The ``estimate``, ``low``, ``high`` and ``method`` of ``accuracy``, ``log_loss``, ``brier_score``, and
-        over 15 equal-width bins, ``ece``, ``ece_if_calibrated`` and ``l2_error``.
+        The ``estimate``, ``low`` and ``high`` of ``accuracy``, ``log_loss``, ``brier_score``, and over 15
+        equal-width bins, ``ece``, ``ece_if_calibrated`` and ``l2_error``. The methods are in
+        ``attrs["method"]``.
 
     Examples
     --------
-    >>> evaluate([1] * 8 + [0] * 2, [0.8] * 10).round(3).loc[["accuracy"]]
-              estimate    low   high           method
-    accuracy       0.8  0.444  0.975  Clopper-Pearson
+    >>> table = evaluate([1] * 8 + [0] * 2, [0.8] * 10)
+    >>> table.loc["accuracy"].round(3).tolist(), table.attrs["method"]["accuracy"]
+    ([0.8, 0.444, 0.975], 'Clopper-Pearson')
     """
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return measure_frame(measure(sample, alpha))
+    return numeric_frame(measure(sample, alpha))
 
 
 def measure(sample: Sample, alpha: float) -> dict[str, Interval]:

@@ -53,6 +53,13 @@ def measure_frame(intervals: Mapping[Any, Interval], names: Iterable[str] = ()) 
     return table.rename_axis(names) if (names := list(names)) else table
 
 
+def numeric_frame(intervals: Mapping[str, Interval]) -> pd.DataFrame:
+    """``measure_frame`` with the methods in ``attrs["method"]``, for tables promised to hold only numbers."""
+    table = measure_frame(intervals)
+    table.attrs["method"] = table.pop("method").to_dict()
+    return table
+
+
 def interval_frame(rows: Mapping[Any, Mapping[str, Interval]]) -> pd.DataFrame:
     """The columns ``name``, ``name_low`` and ``name_high``, and the methods in ``attrs["method"][name]``."""
     lines = [

@@ -59,7 +59,7 @@ def test_large_groups_that_do_not_differ_cost_little():
 def test_a_sample_with_no_errors_still_allows_for_about_three():
     table = gs.metrics.evaluate([1] * 100, [0.9] * 100)
     for name, cost in [("log_loss", np.log(9)), ("brier_score", 1.6)]:
-        estimate, low, high, _ = table.loc[name]
+        estimate, low, high = table.loc[name]
         assert low == pytest.approx(estimate)
         assert high - estimate == pytest.approx(3 * cost / 100, rel=0.01)
 
@@ -81,7 +81,8 @@ def test_losses_and_their_difference_are_covered_when_errors_are_rare(size):
 
 def test_certain_forecasts_that_were_all_right_put_no_limit_on_the_log_loss():
     table = gs.metrics.evaluate([0, 1] * 10, [0.0, 1.0] * 10)
-    np.testing.assert_equal(table.loc["log_loss"].tolist(), [0, np.nan, np.nan, "none"])
+    np.testing.assert_equal(table.loc["log_loss"].tolist(), [0, np.nan, np.nan])
+    assert table.attrs["method"]["log_loss"] == "none"
     assert (table.loc[["brier_score", "ece", "l2_error"], "high"] > 0.1).all()
 
 

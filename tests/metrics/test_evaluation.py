@@ -140,3 +140,20 @@ def test_a_zero_that_has_not_yet_come_true_leaves_the_log_loss_without_an_upper_
     found = gs.metrics.evaluate([1, 0, 1, 1, 0] * 20, [0.7, 0.0, 0.6, 0.8, 0.4] * 20).loc["log_loss"]
     assert 0 < found["low"] < found["estimate"] < 1
     assert found["high"] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("evaluate", "proportion"),
+    [
+        (metrics.evaluate, "accuracy"),
+        (
+            lambda *cases: gs.deferral.fit_neutral_zone(*cases, alpha=0.3).evaluate(*cases).to_frame(),
+            "deferral_rate",
+        ),
+    ],
+)
+def test_a_line_of_an_evaluation_is_three_numbers_and_its_method_is_named(evaluate, proportion):
+    table = evaluate(LABELS, PROBS)
+    assert table.dtypes.to_dict() == dict.fromkeys(["estimate", "low", "high"], float)
+    assert list(table.attrs["method"]) == list(table.index)
+    assert table.attrs["method"][proportion] == "Clopper-Pearson"
