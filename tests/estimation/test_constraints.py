@@ -33,7 +33,8 @@ def by_cvxpy(labels, probs, lambda1, lambda2, penalty_scale, structure, min_eige
     constraints += [cp.trace(A) == c - 1] if fix_trace else []
     constraints += [] if min_eigenvalue is None else [(A + A.T) / 2 >> min_eigenvalue * identity]
     problem = cp.Problem(cp.Minimize(loss + (n if penalty_scale == "mean" else 1) * penalty), constraints)
-    problem.solve(solver="CLARABEL", canon_backend="SCIPY", tol_gap_abs=1e-9, tol_gap_rel=1e-10)
+    # Clarabel, the default, stalls short of this accuracy on some machines.
+    problem.solve(solver="SCS", canon_backend="SCIPY", eps=1e-8)
     return np.column_stack([A.value, b.value.T]).ravel()
 
 
