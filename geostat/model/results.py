@@ -1,6 +1,5 @@
 """What every fit returns."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -11,7 +10,6 @@ import pandas as pd
 from scipy import special, stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults
-from statsmodels.tools.sm_exceptions import ValueWarning
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
@@ -21,13 +19,13 @@ from geostat.estimation.estimator import MAX_DENSE_CLASSES
 from geostat.estimation.parameters import smallest_eigenvalue
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import CalibrationWarning, InferenceError, InputError, warn
-from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.metrics.evaluation import Evaluation, evaluate_change
 from geostat.metrics.totals import ScoreTotals
+from geostat.model.contrasts import by_name, separate_tests, simultaneous_test
 from geostat.model.prediction import Prediction, prediction_of
 from geostat.model.source import Source
-from geostat.model.wald import WaldTest, as_contrast, check_enough_groups, chi2_test
+from geostat.model.wald import WaldTest
 from geostat.tables import Summary
 
 
@@ -155,7 +153,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
             raise InputError("Pass either column, or r_matrix and other, but not both.")
         if column is not None and np.asarray(column).dtype.kind in "UO":
             return labelled(self._covariance()).loc[column, column]
-        return self._plain.cov_params(self._by_name(r_matrix), column=column, other=self._by_name(other))
+        return self._plain.cov_params(by_name(r_matrix, names), column=column, other=by_name(other, names))
 
     @property
     def bse(self) -> pd.Series:
@@ -204,23 +202,10 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         ContrastResults
             The record that statsmodels gives. What the structure fixes has a NaN statistic.
         """
-        plain, hypotheses = self._plain, self._by_name(r_matrix)
-        with np.errstate(invalid="ignore"):
-            result = plain.t_test(hypotheses, use_t=use_t)
-        # What the structure fixes has no variance, though rounding can leave a trace of either sign.
-        uncorrelated = plain.t_test(hypotheses, cov_p=np.diag(self._variances()))
-        is_fixed = np.reshape(~(result.sd > 1e-7 * uncorrelated.sd), np.shape(result.pvalue))
-        if self.use_t and self.cov_type != "cluster" and use_t is not False:
-            # Each hypothesis has the harmonic mean of its parameters' degrees of freedom, by their variances.
-            scaled = plain.t_test(hypotheses, cov_p=np.diag(self._variances() / self._uncertainty().wald_df))
-            df = np.reshape((uncorrelated.sd / np.maximum(scaled.sd, 1e-300)) ** 2, np.shape(result.pvalue))
-            result.dist_args, result.df_denom = (df,), df
-            result.pvalue = 2 * special.stdtr(df, -np.abs(np.reshape(result.tvalue, df.shape)))
-        if is_fixed.any():
-            result.sd = np.where(is_fixed.reshape(np.shape(result.sd)), 0.0, result.sd)
-            result.statistic = result.tvalue = np.where(is_fixed, np.nan, result.statistic)
-            result.pvalue = np.where(is_fixed, np.nan, result.pvalue)
-        return result
+        plain, hypotheses = self._plain, by_name(r_matrix, self.params.index)
+        has_own_df = self.use_t and self.cov_type != "cluster" and use_t is not False
+        df = self._uncertainty().wald_df if has_own_df else None
+        return separate_tests(plain, hypotheses, self._variances(), df, use_t)
 
     def wald_test(self, r_matrix: Data, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses jointly.
@@ -242,21 +227,9 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         ContrastResults
             The record that statsmodels gives.
         """
-        plain, hypotheses = self._plain, self._by_name(r_matrix)
-        each = np.atleast_1d(self.t_test(hypotheses).pvalue)
+        plain, hypotheses = self._plain, by_name(r_matrix, self.params.index)
         n_groups = self._source.census.n_groups if self.cov_type in ("cluster", "jackknife") else None
-        check_enough_groups(each.size, n_groups)
-        with warnings.catch_warnings(action="ignore", category=ValueWarning):
-            chi2 = plain.wald_test(hypotheses, use_f=False, scalar=True)
-        # statsmodels would drop such hypotheses, even false ones, and test the rest.
-        if np.isnan(each).any() or chi2.df_denom < each.size:
-            raise InferenceError(
-                "Some of these hypotheses repeat others, or concern what the fit holds fixed or cannot "
-                "estimate. Leave those out."
-            )
-        if n_groups is None or use_f is False:
-            return plain.wald_test(hypotheses, use_f=use_f, scalar=scalar)
-        return as_contrast(chi2_test(chi2.statistic, each.size, n_groups))
+        return simultaneous_test(plain, hypotheses, self.t_test(hypotheses), n_groups, use_f, scalar)
 
     def f_test(self, r_matrix: Data) -> ContrastResults:
         """Test linear hypotheses jointly, as ``wald_test`` does with ``use_f=True``.
@@ -426,20 +399,6 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         plain.cov_params_default = self._covariance()
         plain.df_resid = self.df_resid_inference
         return plain
-
-    def _by_name(self, r_matrix: Data) -> Data:
-        """Contrasts labelled with the parameters' names, put in the parameters' order."""
-        if isinstance(r_matrix, tuple) and len(r_matrix) == 2:
-            return self._by_name(r_matrix[0]), r_matrix[1]
-        if isinstance(r_matrix, pd.DataFrame | pd.Series):
-            labelled = r_matrix.to_frame().T if isinstance(r_matrix, pd.Series) else r_matrix
-            if any(isinstance(name, str) for name in labelled.columns):
-                unknown = [name for name in labelled.columns if name not in self.params.index]
-                if unknown:
-                    raise InputError(f"No parameter is named {list_names(unknown)}. See params.index.")
-                labelled = labelled.reindex(columns=self.params.index, fill_value=0.0)
-            return labelled.to_numpy()
-        return r_matrix
 
     @cached_property
     def _after(self) -> ScoreTotals:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special, stats
-from statsmodels.stats.contrast import ContrastResults
 
 from geostat._types import FloatArray
 from geostat.estimation.covariance import whitener
@@ -57,10 +56,6 @@ def coefficient_test(t: float, df: float, covariance: str) -> WaldTest:
     return WaldTest(
         t**2, float(2 * special.stdtr(df, -abs(t))), 1, None if np.isinf(df) else float(df), covariance
     )
-
-
-def as_contrast(test: WaldTest) -> ContrastResults:
-    return ContrastResults(F=test.statistic, df_denom=test.df_denom, df_num=test.df)
 
 
 def check_enough_groups(df: int, n_groups: int | None) -> None:
