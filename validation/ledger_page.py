@@ -1,5 +1,6 @@
-"""Write the proof ledger into the manual."""
+"""Write the proof ledger into the manual, and its record into the package."""
 
+import json
 from pathlib import Path
 
 from geostat.proofs import Ledger, theorems, verify_all
@@ -8,7 +9,9 @@ from geostat.proofs.kernel import Theorem
 from geostat.proofs.terms import eq
 from geostat.tables import Table, markdown_table
 
-RESULTS = Path(__file__).parent.parent / "docs" / "results"
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "docs" / "results"
+RECORD = ROOT / "geostat" / "proofs" / "record.json"
 EXPLAINED = "[The proof ledger](../ledger.md) explains the verdicts and the two checkers."
 CAPITALS = "X, Y, Z, K and W are bounded random variables, and F_t is all that is known at time t."
 MADE_BY = "Made by `python validation/ledger_page.py`.\n"
@@ -32,6 +35,10 @@ def pages(ledger: Ledger) -> dict[Path, str]:
     return {RESULTS / name: "\n\n".join([*parts, MADE_BY]) for name, parts in texts.items()}
 
 
+def record(ledger: Ledger) -> str:
+    return json.dumps(ledger.to_frame().to_dict(orient="index"), indent=2) + "\n"
+
+
 def classical_theorems() -> str:
     """Everything that a chained proof takes on trust, in the form that the kernel uses."""
     named = [each for each in vars(theorems).values() if isinstance(each, Theorem)]
@@ -44,6 +51,7 @@ def classical_theorems() -> str:
 
 
 if __name__ == "__main__":
-    for path, text in pages(verify_all()).items():
+    ledger = verify_all()
+    for path, text in {**pages(ledger), RECORD: record(ledger)}.items():
         path.write_text(text, encoding="utf-8")
-        print(f"Wrote docs/results/{path.name}")
+        print(f"Wrote {path.relative_to(ROOT)}")

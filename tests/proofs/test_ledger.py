@@ -1,11 +1,15 @@
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import markdown_it
+import pandas as pd
 import pytest
 
 from geostat.proofs import Ledger, verify
+from geostat.proofs.record import recorded_ledger
 from validation.ledger_page import pages
 
 
@@ -140,3 +144,17 @@ def test_latex_leaves_no_special_character_outside_mathematics(ledger):
 def test_the_manual_holds_the_current_ledger(ledger):
     for path, text in pages(ledger).items():
         assert path.read_text(encoding="utf-8") == text, "Run python validation/ledger_page.py."
+
+
+def test_the_record_in_the_package_is_a_fresh_run(ledger):
+    """If it is not, run python validation/ledger_page.py."""
+    pd.testing.assert_frame_equal(recorded_ledger(), ledger.to_frame())
+
+
+@pytest.mark.slow
+def test_reading_the_record_does_not_import_sympy():
+    program = (
+        "import sys; from geostat.proofs.record import recorded_ledger; "
+        "assert recorded_ledger().passed.all(); assert 'sympy' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
