@@ -44,7 +44,9 @@ def test_a_frozen_file_that_is_saved_again_loses_no_value(path, tmp_path):
     gs.save(gs.load(path), tmp_path / "again.json")
     old = leaves(json.loads(path.read_bytes())["content"])
     new = leaves(json.loads((tmp_path / "again.json").read_bytes())["content"])
-    assert {key: new.get(key, "lost") for key in old} == pytest.approx(old, rel=1e-12)
+    for key, value in old.items():
+        expected = pytest.approx(value, rel=1e-12, abs=0) if isinstance(value, float) else value
+        assert new[key] == expected, key
 
 
 def test_a_frozen_triage_rule_opens_whole():
