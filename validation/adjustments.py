@@ -152,7 +152,7 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
     ),
     (
         "pseudo-events in a design effect",
-        "inference/effects.py",
+        "inference/design.py",
         "(cluster_variance + pseudo * prior) / (iid_variance + pseudo)",
         "cluster_variance / (iid_variance + 1e-300)",
         "three_pseudo_events",

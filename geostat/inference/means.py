@@ -8,10 +8,10 @@ pseudo-observation: one more error than was seen, as Clopper and Pearson's do fo
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import optimize
 
 from geostat._types import FloatArray
-from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.effects import design_effect, student_quantile
+from geostat.inference.design import SamplingDesign, design_effect, student_quantile, sum_by
 from geostat.inference.interval import Interval, clipped, without_limits
 
 # How far one more unlikely outcome would move the estimate: down, and up.
@@ -106,13 +106,12 @@ class Spread:
         ``skew_share`` is what a transformation of the estimate leaves of its skewness.
         """
         t, design = float(student_quantile(self.units, alpha)), self.design
-        name = (
-            "cluster jackknife t"
-            if design.n_groups
-            else "linearised t"
-            if design.is_weighted
-            else "Student t"
-        )
+        if design.n_groups:
+            name = "cluster jackknife t"
+        elif design.is_weighted:
+            name = "linearised t"
+        else:
+            name = "Student t"
         if self.is_near_normal(pseudo):
             return t * self.variance**0.5, t * self.variance**0.5, name
         # The first Edgeworth term of a studentised mean moves both limits by this much. Taking it on one
@@ -147,18 +146,64 @@ def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alph
     Agresti and Min (2005), Simple improved confidence intervals for comparing matched proportions.
     """
     mean, n = design.mean(change), design.nobs
-    spread, quantile = Spread.of((change - mean) / n, design), float(student_quantile(np.inf, alpha))
-    step = spread.clustered(float(design.case_weights.max()) / n)
-    if design.groups is None and not design.is_weighted:
+    if design.is_simple:
         centre = mean * n / (n + 2)
         variance = ((design.mean(change != 0) * n + 1) / (n + 2) - centre**2) / (n + 2)
-        method = "Agresti-Min"
+        units, method = np.inf, "Agresti-Min"
     else:
-        centre, variance, quantile = (
-            mean,
-            spread.variance + step**2,
-            float(student_quantile(spread.units, alpha)),
-        )
-        method = "Agresti-Min, design-based"
-    margin = quantile * variance**0.5
+        spread = Spread.of((change - mean) / n, design)
+        step = spread.clustered(float(design.case_weights.max()) / n)
+        centre, variance = mean, spread.variance + step**2
+        units, method = spread.units, "Agresti-Min, design-based"
+    margin = float(student_quantile(units, alpha)) * variance**0.5
     return clipped(Interval(mean, min(centre - margin, mean), max(centre + margin, mean), method), -1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    mean: float
+    limits: tuple[float, float] = (np.nan, np.nan)
+    tau2: float = np.nan
+    prediction: tuple[float, float] = (np.nan, np.nan)
+    method: str = "none"
+
+
+def pool(values: FloatArray, variances: FloatArray, alpha: float, *, is_modified: bool = False) -> Pooled:
+    """The mean by REML, with Hartung and Knapp's limits, and a new study's on k - 2 df.
+
+    If ``is_modified``, the variance is at least the usual one, as Knapp and Hartung (2003) proposed.
+
+    References
+    ----------
+    Hartung and Knapp (2001). Higgins, Thompson and Spiegelhalter (2009).
+    """
+    k = len(values)
+    if k < 2:
+        return Pooled(float(values[0]) if k else np.nan)
+    tau2 = _reml(values, variances)
+    weights = 1 / (variances + tau2)
+    mean = float(np.average(values, weights=weights))
+    variance = float(np.average((values - mean) ** 2, weights=weights)) / (k - 1)
+    method = "REML, Hartung-Knapp"
+    if is_modified:
+        variance, method = max(variance, 1 / float(weights.sum())), "REML, modified Hartung-Knapp"
+    margin = float(student_quantile(k, alpha)) * variance**0.5
+    reach = float(student_quantile(k - 1, alpha)) * (variance + tau2) ** 0.5 if k > 2 else np.nan
+    return Pooled(mean, (mean - margin, mean + margin), tau2, (mean - reach, mean + reach), method)
+
+
+def _reml(values: FloatArray, variances: FloatArray) -> float:
+    def terms(tau2: float) -> tuple[float, float]:
+        """Twice the restricted log-likelihood, and its slope."""
+        weights = 1 / (variances + tau2)
+        squares, total = (values - np.average(values, weights=weights)) ** 2, weights.sum()
+        value = np.log(weights).sum() - np.log(total) - weights @ squares
+        return float(value), float(weights**2 @ squares - total + weights @ weights / total)
+
+    # The likelihood can have two peaks, so a grid picks the higher before the slope is solved.
+    grid = np.append(0.0, (10 * np.ptp(values) ** 2 + variances.max()) * np.geomspace(1e-9, 1, 80))
+    best = int(np.argmax([terms(tau2)[0] for tau2 in grid[:-1]]))
+    low, high = grid[max(best - 1, 0)], grid[best + 1]
+    if not terms(low)[1] > 0 > terms(high)[1]:
+        return float(grid[best])
+    return float(optimize.brentq(lambda tau2: terms(tau2)[1], low, high, xtol=1e-14))

@@ -1,14 +1,24 @@
-"""Clopper and Pearson's limits and test, and their forms for weights and groups."""
+"""Limits and tests for a rate: Clopper and Pearson's, their forms for weights and groups, and betting."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from geostat._types import BoolArray, FloatArray, IntArray
-from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.effects import Numbers, design_effect, korn_graubard_factor
+from geostat.inference.design import (
+    Numbers,
+    SamplingDesign,
+    crossed,
+    design_effect,
+    korn_graubard_factor,
+    sum_by,
+)
 from geostat.inference.interval import UNDEFINED, Interval
+
+# For errors at the rate r under the limit alpha, the best stake is 1 - r / alpha.
+STAKES = (0.15, 0.3, 0.5, 0.75, 0.99)
 
 
 @dataclass(frozen=True)
@@ -63,18 +73,18 @@ class Counts:
 
         A ``correlation`` of None assumes unseen clusters: three whole groups of events, not three events.
         """
-        squares, total = (
-            np.maximum(v, 1e-100) for v in (self.event_squares + self.other_squares, self.total)
-        )
+        squares = np.maximum(self.event_squares + self.other_squares, 1e-100)
+        total = np.maximum(self.total, 1e-100)
         size, weight = np.maximum(squared_sizes / squares, 1.0), squares / total
-        pseudo = (weight * np.sqrt(size), 1.0) if correlation is None else (weight, correlation)
-        effect = design_effect(cluster_variance, self.iid_variance, size, *pseudo)
+        if correlation is None:
+            weight, correlation = weight * np.sqrt(size), 1.0
+        effect = design_effect(cluster_variance, self.iid_variance, size, weight, correlation)
         units = total**2 / np.maximum(squared_sizes, 1e-100)
         # A lone group shows nothing of how groups differ.
         effect = np.where(
             units > 1 + 1e-9, np.minimum(effect * korn_graubard_factor(units, alpha), size), size
         )
-        return Counts(self.events, self.others, self.event_squares, self.other_squares, effect)
+        return replace(self, effect=effect)
 
     def _gamma_laws(self, event_weight: Numbers) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The shapes of A and B, and the ratio of their scales."""
@@ -106,26 +116,41 @@ def count_events(
     """The counts in each ``cell`` of the chosen ``rows``, with the design's effect on them."""
     event, cell, weights = event[rows], cell[rows], design.weights[rows]
     squares = weights * design.case_weights[rows]
-    counts = Counts(*(sum_by(cell, v * side) for v in (weights, squares) for side in (event, ~event)))
-    if design.groups is None and (design.prevalence is None or design.sampling_weights is not None):
-        return counts
-    n_cells, residual = len(counts.events), weights * (event - counts.rate[cell])
-    kinds = design.labels if design.groups is None else design.groups
-    pairs, member = np.unique(kinds[rows] * n_cells + cell, return_inverse=True)
-    (kind, cell), totals = np.divmod(pairs, n_cells), sum_by(member, residual)
-    if design.groups is None:
-        # Fixing the strata's sizes takes away the variance between them.
-        between = sum_by(cell, totals**2 / sum_by(design.labels, design.counts)[kind])
-        padded = counts.iid_variance + (counts.event_squares + counts.other_squares) ** 2 / counts.total**2
-        return Counts(
-            counts.events, counts.others, counts.event_squares, counts.other_squares, 1 - between / padded
-        )
-    sizes = sum_by(member, weights)
-    leverage = np.minimum(sizes / counts.total[cell], 1 - 1e-12)
-    correlation = None if assume_unseen_clusters else design.intraclass_correlation
-    return counts.with_groups(
-        sum_by(cell, totals**2 / (1 - leverage)), sum_by(cell, sizes**2), alpha, correlation
+    counts = Counts(
+        events=sum_by(cell, weights * event),
+        others=sum_by(cell, weights * ~event),
+        event_squares=sum_by(cell, squares * event),
+        other_squares=sum_by(cell, squares * ~event),
     )
+    if design.groups is not None:
+        variance, squared_sizes = _cluster_moments(counts, event, cell, weights, design.groups[rows])
+        correlation = None if assume_unseen_clusters else design.intraclass_correlation
+        return counts.with_groups(variance, squared_sizes, alpha, correlation)
+    if design.prevalence is not None and design.sampling_weights is None:
+        sizes = sum_by(design.labels, design.counts)
+        return _with_strata(counts, weights * (event - counts.rate[cell]), cell, design.labels[rows], sizes)
+    return counts
+
+
+def _cluster_moments(
+    counts: Counts, event: BoolArray, cell: IntArray, weights: FloatArray, groups: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """For each cell, the variance over its groups, allowing for their leverage, and their squared sizes."""
+    member, _, own_cell = crossed(groups, cell)
+    residuals = sum_by(member, weights * (event - counts.rate[cell]))
+    sizes = sum_by(member, weights)
+    leverage = np.minimum(sizes / counts.total[own_cell], 1 - 1e-12)
+    return sum_by(own_cell, residuals**2 / (1 - leverage)), sum_by(own_cell, sizes**2)
+
+
+def _with_strata(
+    counts: Counts, residuals: FloatArray, cell: IntArray, strata: IntArray, sizes: FloatArray
+) -> Counts:
+    """Fixing the strata's sizes takes away the variance between them."""
+    member, stratum, own_cell = crossed(strata, cell)
+    between = sum_by(own_cell, sum_by(member, residuals) ** 2 / sizes[stratum])
+    one_more_case = ((counts.event_squares + counts.other_squares) / counts.total) ** 2
+    return replace(counts, effect=1 - between / (counts.iid_variance + one_more_case))
 
 
 def proportion_interval(
@@ -148,3 +173,23 @@ def proportion_interval(
     event_weight, other_weight = (float(each.max()) for each in weights or (design.case_weights,) * 2)
     low, high = counts.limits(alpha, event_weight, other_weight)
     return Interval(float(counts.rate[0]), float(low[0]), float(high[0]), proportion_method(design))
+
+
+def betting_pvalues(log_capital: Callable[[float], FloatArray]) -> FloatArray:
+    """P-values for the mean of bounded values, valid in finite samples (Waudby-Smith and Ramdas, 2024).
+
+    If independent values are at most 1 and have a mean of at least 0, then ``prod(1 - stake x value)`` has a
+    mean of at most 1 for any stake up to 1, and so has a mixture over stakes. By Markov's inequality its
+    reciprocal is a p-value. The stakes are fixed, so the order of the values does not matter.
+
+    ``log_capital`` gives, for a stake, the sum of ``log(1 - stake x value)`` under each hypothesis.
+    """
+    mixture = special.logsumexp([log_capital(stake) for stake in STAKES], axis=0) - np.log(len(STAKES))
+    return np.asarray(np.exp(-np.maximum(mixture, 0.0)))
+
+
+def flawless_values_needed(alpha: float, delta: float) -> int:
+    """The fewest groups with no error that can show a rate of at most alpha."""
+    sizes = np.arange(1, 3 * np.log(len(STAKES) / delta) / alpha)
+    pvalues = betting_pvalues(lambda stake: sizes * np.log1p(stake * alpha / (1 - alpha)))
+    return int(sizes[np.argmax(pvalues <= delta)])

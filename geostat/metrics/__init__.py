@@ -3,12 +3,10 @@
 from geostat.inference.interval import Interval
 from geostat.metrics.binned import calibration_error, calibration_error_if_calibrated, calibration_table
 from geostat.metrics.debiased import calibration_error_interval
-from geostat.metrics.decomposition import score_decomposition
 from geostat.metrics.evaluation import Evaluation, evaluate
-from geostat.metrics.per_class import class_breakdown, class_calibration, class_discrimination
+from geostat.metrics.per_class import class_breakdown, class_calibration, class_discrimination, risk_measures
 from geostat.metrics.properness import Counterexample, PropernessSearch, check_properness
-from geostat.metrics.risk import risk_measures
-from geostat.metrics.scores import brier_score, expected_score, log_loss, row_scores
+from geostat.metrics.scores import brier_score, expected_score, log_loss, row_scores, score_decomposition
 from geostat.metrics.sites import SiteMeasures, site_measures
 
 __all__ = [

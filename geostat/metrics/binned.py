@@ -1,25 +1,31 @@
-"""The binned calibration error, and the table behind it."""
+"""Right-closed bins of forecasts, the binned calibration error, and the table behind it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln, xlog1py, xlogy
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Prevalence
 from geostat.exceptions import InputError
+from geostat.inference.design import Numbers, measured_design_effect, sum_by
 from geostat.inference.proportions import count_events, proportion_method
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import Cells, Kind, event_columns, outcome_weights, partitions
-from geostat.metrics.totals import error_if_calibrated
 from geostat.simplex import fisher_rao_distance
 
+Kind = Literal["top", "classwise", "full"]
 Discrepancy = (
     Literal["l1", "squared_l2", "total_variation", "fisher_rao"] | Callable[[FloatArray, FloatArray], float]
 )
+
+BINS = 15
+# 1 - 0.7 is a hair above 0.3, and must fall in the same bin.
+_ROUNDING = 1e-15
 
 
 @shared
@@ -72,11 +78,7 @@ def calibration_error(
     [0.0, 0.2]
     """
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
-    errors = [
-        cells.size @ gaps(cells.means(cells.outcome), cells.means(cells.forecast), discrepancy) / sample.nobs
-        for cells in partitions(sample, kind, bins, binning)
-    ]
-    return float(np.mean(errors))
+    return float(np.mean([cells.error(discrepancy) for cells in partitions(sample, kind, bins, binning)]))
 
 
 @shared
@@ -169,6 +171,121 @@ def calibration_table(
     return table
 
 
+@dataclass(frozen=True)
+class Cells:
+    """Rows sorted into the occupied cells of a partition, with one event or one for each class."""
+
+    columns: Sequence[int | None]  # The class of each event, or None for the top label's being right.
+    cell: IntArray  # Each row's cell.
+    forecast: FloatArray  # Rows x events.
+    outcome: BoolArray
+    weights: FloatArray | None
+    size: FloatArray  # Each cell's weight, which is never 0.
+    lower: FloatArray  # Cells x events.
+    upper: FloatArray
+
+    def totals(self, values: FloatArray | BoolArray) -> FloatArray:
+        """Each cell's weighted sum of each column."""
+        columns = values.T if self.weights is None else values.T * self.weights
+        return np.column_stack([np.bincount(self.cell, column, len(self.size)) for column in columns])
+
+    def means(self, values: FloatArray | BoolArray) -> FloatArray:
+        return np.asarray(self.totals(values) / self.size[:, None])
+
+    def error(self, discrepancy: Discrepancy) -> float:
+        each = gaps(self.means(self.outcome), self.means(self.forecast), discrepancy)
+        return float(self.size @ each / self.size.sum())
+
+
+def event_columns(sample: Sample, kind: str) -> Sequence[int | None]:
+    """The yes-or-no forecasts that ``"top"`` or ``"classwise"`` calibration is about."""
+    return [None] if kind == "top" else range(len(sample.classes))
+
+
+def event(sample: Sample, column: int | None) -> tuple[FloatArray, BoolArray]:
+    """The forecast and the outcome of one class, or with None, of the top label's being right."""
+    if column is None:
+        # Rounded, so that the confidences 0.82 and 1 - 0.18 are a tie.
+        return sample.confidence.round(15), sample.correct
+    return np.ascontiguousarray(sample.probs[:, column]), sample.labels == column
+
+
+def outcome_weights(sample: Sample, column: int | None) -> tuple[FloatArray, FloatArray]:
+    """The weight that each case would have if that event occurred, and if it did not."""
+    classes = sample.predicted if column is None else column
+    return sample.design.weights_if(classes), sample.design.weights_if(classes, other=True)
+
+
+def variance_if_calibrated(sample: Sample, column: int | None) -> FloatArray:
+    """Each row's part in the variance of the weighted sum of outcome less forecast."""
+    p, (if_event, if_not) = event(sample, column)[0], outcome_weights(sample, column)
+    variance = sample.weights * p * np.maximum(1 - p, 0.0)
+    return variance * ((1 - p) * if_event + p * if_not) if sample.design.is_weighted else variance
+
+
+def partitions(sample: Sample, kind: str, bins: int, binning: str) -> Iterator[Cells]:
+    check_choice("kind", kind, get_args(Kind))
+    check_choice("binning", binning, ("width", "mass"))
+    check_count("bins", bins, most=1_000_000)
+    if kind == "full":
+        yield _simplex_cells(sample, bins, binning)
+    else:
+        yield from (interval_cells(sample, column, bins, binning) for column in event_columns(sample, kind))
+
+
+def interval_cells(sample: Sample, column: int | None, bins: int, binning: str) -> Cells:
+    (forecast, outcome), weights = event(sample, column), sample.design.unequal_weights
+    cell, edges = bin_numbers(forecast, weights, bins, binning)
+    size = sum_by(cell, weights)
+    occupied = np.flatnonzero(size)
+    if len(occupied) < len(size):
+        cell = (np.cumsum(size > 0) - 1)[cell]
+    lower, upper = edges[occupied, None], edges[occupied + 1, None]
+    return Cells([column], cell, forecast[:, None], outcome[:, None], weights, size[occupied], lower, upper)
+
+
+def bin_numbers(
+    values: FloatArray, weights: FloatArray | None, bins: int, binning: str
+) -> tuple[IntArray, FloatArray]:
+    """Each value's bin, and the edges. Bins are ``(lower, upper]``, and the first also holds 0."""
+    if binning == "width":
+        numbers = ((values - _ROUNDING) * bins).astype(np.intp)
+        return np.minimum(numbers, bins - 1, out=numbers), np.arange(bins + 1) / bins
+    edges = np.concatenate([[0.0], _equal_mass_edges(values, weights, bins), [1.0]])
+    return np.searchsorted(edges[1:-1], values, side="left"), edges
+
+
+def _equal_mass_edges(values: FloatArray, weights: FloatArray | None, bins: int) -> FloatArray:
+    """The last value in each bin but the top one. Rows that tie with an edge stay in the lower bin."""
+    order = np.argsort(values)
+    mass = np.arange(1.0, len(values) + 1) if weights is None else np.cumsum(weights[order])
+    filled = np.arange(1, bins)
+    if (mass == np.rint(mass)).all():
+        # Whole rows are dealt out as evenly as can be, with the larger bins first.
+        each, extra = divmod(mass[-1], bins)
+        targets = filled * each + np.minimum(filled, extra)
+    else:
+        targets = filled * mass[-1] / bins
+    return np.unique(values[order[np.searchsorted(mass, targets)]])
+
+
+def _simplex_cells(sample: Sample, bins: int, binning: str) -> Cells:
+    """The grid that bins every coordinate. Only its occupied cells are ever formed."""
+    weights = sample.design.unequal_weights
+    columns = [bin_numbers(column, weights, bins, binning) for column in sample.probs.T]
+    cell = np.zeros(len(sample.labels), dtype=np.intp)
+    for numbers, _ in columns:
+        if cell.max() > 2**62 // bins:
+            cell = np.unique(cell, return_inverse=True)[1]
+        cell = cell * bins + numbers
+    _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
+    lower, upper = (
+        np.column_stack([edges[numbers[first] + side] for numbers, edges in columns]) for side in (0, 1)
+    )
+    size = sum_by(cell, weights)
+    return Cells(range(len(columns)), cell, sample.probs, sample.one_hot, weights, size, lower, upper)
+
+
 def cell_table(cells: Cells, sample: Sample, discrepancy: Discrepancy, alpha: float) -> pd.DataFrame:
     forecast, observed = cells.means(cells.forecast), cells.means(cells.outcome)
     n_cells, n_events = forecast.shape
@@ -211,3 +328,42 @@ def gaps(observed: FloatArray, forecast: FloatArray, discrepancy: Discrepancy) -
     if discrepancy == "fisher_rao":
         return fisher_rao_distance(observed, forecast)
     return np.asarray(np.abs(observed - forecast).sum(axis=1) / 2)
+
+
+def error_if_calibrated(sample: Sample, column: int | None, bins: int) -> float:
+    """The l1 ECE that a class's forecasts, or the top label's, would average if they were calibrated."""
+    size, expected, _, effect = bin_totals(sample, column, bins)
+    return chance_error(size, expected, effect)
+
+
+def bin_totals(
+    sample: Sample, column: int | None, bins: int
+) -> tuple[FloatArray, FloatArray, FloatArray, Numbers | None]:
+    """Each bin's weight, summed forecast and events, and the design's effect on their variance."""
+    (forecast, outcome), weights = event(sample, column), sample.weights
+    cell = bin_numbers(forecast, None, bins, "width")[0]
+    size, expected, observed = (
+        sum_by(cell, v, bins) for v in (weights, weights * forecast, weights * outcome)
+    )
+    effect: Numbers | None = None
+    if sample.groups is not None:
+        centred = outcome - forecast - (observed - expected)[cell] / size[cell]
+        effect = measured_design_effect(centred, sample.design, cell)
+    if sample.design.is_weighted:
+        plain = np.maximum(sum_by(cell, weights * forecast * (1 - forecast), bins), 1e-300)
+        effect = sum_by(cell, variance_if_calibrated(sample, column), bins) / plain * (effect or 1.0)
+    return size, expected, observed, effect
+
+
+def chance_error(size: FloatArray, expected: FloatArray, design_effect: Numbers | None) -> float:
+    """The expected ECE if each label were drawn from its row's own probabilities.
+
+    A bin's events are then close to binomial, whose mean absolute deviation is de Moivre's
+    ``2 k C(n, k) p^k (1 - p)^(n - k + 1)`` with ``k = floor(n p) + 1``.
+    """
+    used = size > 0
+    effect = np.broadcast_to(1.0 if design_effect is None else np.maximum(design_effect, 1e-12), size.shape)
+    n, p = np.maximum(size[used] / effect[used], 1.0), np.minimum(expected[used] / size[used], 1.0)
+    k = np.minimum(np.floor(n * p) + 1, np.ceil(n))
+    log_terms = gammaln(n + 1) - gammaln(k) - gammaln(n - k + 1) + xlogy(k, p) + xlog1py(n - k + 1, -p)
+    return float(2 * (np.exp(log_terms) / n) @ size[used] / size.sum())

@@ -10,12 +10,11 @@ from scipy import optimize, sparse
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
 from geostat.exceptions import InputError
-from geostat.inference.design import sum_by
-from geostat.inference.effects import design_effect, student_quantile
+from geostat.inference.design import crossed, design_effect, student_quantile, sum_by
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import (
+from geostat.metrics.binned import (
     Cells,
     Kind,
     interval_cells,
@@ -99,11 +98,11 @@ class Gaps:
 def measure_gaps(sample: Sample, kind: str, bins: int, column: int | None = None) -> Gaps:
     """With a ``column``, those of that class alone."""
     parts, count = [], 0
-    for cells in (
-        partitions(sample, kind, bins, "width")
-        if column is None
-        else [interval_cells(sample, column, bins, "width")]
-    ):
+    if column is None:
+        divisions: Iterable[Cells] = partitions(sample, kind, bins, "width")
+    else:
+        divisions = [interval_cells(sample, column, bins, "width")]
+    for cells in divisions:
         count += cells.lower.size
         if count > _MAX_GAPS:
             raise InputError(
@@ -127,20 +126,15 @@ def _one_partition(cells: Cells, sample: Sample) -> tuple[Sequence[FloatArray], 
     """Each gap's summaries; each unit's influence on each; each row's squared error, and influence."""
     residual, design = cells.outcome - cells.forecast, sample.design
     gap = cells.means(residual)
-    n_cells, n_events = gap.shape
+    n_events = gap.shape[1]
     if sample.groups is None:
-        unit, cell, sizes, repeats = (
-            np.arange(len(residual)),
-            cells.cell,
-            design.case_weights,
-            design.row_counts,
-        )
+        unit, cell = np.arange(len(residual)), cells.cell
+        sizes, repeats = design.case_weights, design.row_counts
         sums = sizes[:, None] * residual
     else:
-        pairs, member = np.unique(sample.groups * n_cells + cells.cell, return_inverse=True)
-        unit, cell = np.divmod(pairs, n_cells)
+        member, unit, cell = crossed(sample.groups, cells.cell)
         sums = np.column_stack([np.bincount(member, sample.weights * column) for column in residual.T])
-        sizes, repeats = sum_by(member, sample.weights), np.ones(len(pairs))
+        sizes, repeats = sum_by(member, sample.weights), np.ones(len(unit))
 
     own = np.column_stack([sum_by(cell, repeats * column**2) for column in sums.T])
     cross_pairs = cells.size**2 - np.bincount(cell, repeats * sizes**2)

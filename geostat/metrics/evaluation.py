@@ -12,7 +12,9 @@ from geostat._types import Data, Prevalence
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
+from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import (
+    OVERALL,
     compare_all,
     describe_methods,
     describe_rows,
@@ -21,7 +23,6 @@ from geostat.metrics.measures import (
     numeric_frame,
     show,
 )
-from geostat.metrics.overall import OVERALL, Forecasts
 from geostat.tables import Summarised, Summary, Table
 
 
@@ -85,8 +86,8 @@ class Evaluation(Summarised):
             "average on these rows. "
         )
         note += describe_methods(
-            (each.title + " difference" * (stage is self.difference), stage[key].method)
-            for stage in stages
+            (each.title + suffix, stage[key].method)
+            for stage, suffix in zip(stages, ("", "", " difference"), strict=True)
             for key, each in OVERALL.items()
         )
         if np.isinf(self.before["log_loss"].estimate):
@@ -124,13 +125,9 @@ def evaluate(
     >>> table.loc["accuracy"].round(3).tolist(), table.attrs["method"]["accuracy"]
     ([0.8, 0.444, 0.975], 'Clopper-Pearson')
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return numeric_frame(measure(sample, alpha))
-
-
-def measure(sample: Sample, alpha: float) -> dict[str, Interval]:
     check_fraction("alpha", alpha)
-    return measure_all(OVERALL, Forecasts(sample), alpha)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    return numeric_frame(measure_all(OVERALL, Forecasts(sample), alpha))
 
 
 def evaluate_change(before: Sample, after: Sample, alpha: float) -> Evaluation:

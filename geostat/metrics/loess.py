@@ -13,8 +13,7 @@ from scipy.special import ndtri
 
 from geostat._types import FloatArray, IntArray
 from geostat.estimation.covariance import at_least
-from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.effects import student_quantile
+from geostat.inference.design import SamplingDesign, student_quantile, sum_by
 from geostat.inference.interval import Interval
 from geostat.inference.means import Spread
 
@@ -23,8 +22,6 @@ SPAN = 0.75
 _FEWEST_LEVELS = 10
 # Limits come from this many fixed draws of the curve's error, each seen at this many quantiles of the risk.
 _DRAWS, _POINTS = 400, 100
-# The mean, the median and the 90th percentile of the distance.
-DISTANCES = {"ici": None, "e50": 0.5, "e90": 0.9}
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,7 @@ class CalibrationCurve:
         coefficients = smoother @ sum_by(level, design.weights * residual)
         errors = residual - _spline(knots, coefficients, levels)[level]
         covariance = _design_covariance(smoother, level, errors, design)
-        # Where events are rare, a stretch without any shows no variance, though its risks say that it has
-        # some.
+        # A stretch with no events shows no variance, though its risks say that it has some.
         least = (smoother * sum_by(level, null_variance)) @ smoother.T
         covariance = at_least(least, covariance) if least.any() else covariance
         return cls(levels, sizes, knots, coefficients, covariance, level, design)

@@ -1,22 +1,126 @@
-"""Discrimination and calibration, class by class."""
+"""Tables about one class at a time: an event's risks, its thresholds, and each class in turn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import Data, Prevalence
-from geostat.inference.interval import Interval
+from geostat._types import Data, Label, Prevalence
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
-from geostat.metrics.binned import gaps
-from geostat.metrics.binning import partitions
-from geostat.metrics.measures import interval_frame
-from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION, measure_classes
+from geostat.metrics.binary import OneClass, read_event, split_classes
+from geostat.metrics.binned import BINS, error_if_calibrated, partitions
+from geostat.metrics.decisions import Cut, read_thresholds
+from geostat.metrics.measures import (
+    AT_THRESHOLD,
+    CALIBRATION,
+    DISCRIMINATION,
+    RISK,
+    Measure,
+    interval_frame,
+    measure_all,
+    measure_frame,
+)
 from geostat.metrics.scores import row_brier, row_log_loss
-from geostat.metrics.totals import error_if_calibrated
+
+
+@shared
+def risk_measures(
+    labels: Data,
+    probs: Data,
+    event: Label | None = None,
+    *,
+    alpha: float = 0.05,
+    floor: float | None = None,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+) -> pd.DataFrame:
+    """Discrimination and calibration of the risks of one event, with intervals.
+
+    Parameters
+    ----------
+    floor
+        For the intercept and the slope, as in ``class_calibration``.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``low``, ``high`` and ``method`` for ``auroc``, ``average_precision``,
+        ``observed_expected``, the ``intercept`` with the slope held at 1, the ``slope``, the one-class
+        ``brier_score`` (0 to 1), ``scaled_brier`` (1 less its ratio to that of the event's rate), and the
+        mean, median and 90th percentile of the distance from a loess curve: ``ici``, ``e50`` and ``e90``.
+
+    References
+    ----------
+    Van Calster et al. (2019), Calibration: the Achilles heel of predictive analytics.
+
+    Austin and Steyerberg (2019), The Integrated Calibration Index.
+
+    Examples
+    --------
+    >>> table = risk_measures([0, 0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.7, 0.8])
+    >>> table.loc[["auroc", "observed_expected"], "estimate"].round(3).tolist()
+    [0.889, 1.2]
+    """
+    check_fraction("alpha", alpha)
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    return measure_frame(measure_all(RISK, read_event(sample, event, floor), alpha), ["measure"])
+
+
+@shared
+def threshold_measures(
+    labels: Data,
+    probs: Data,
+    thresholds: float | Iterable[float],
+    event: Label | None = None,
+    *,
+    alpha: float = 0.05,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+) -> pd.DataFrame:
+    """Sensitivity, specificity, predictive values and net benefit, where a risk >= threshold is positive.
+
+    Parameters
+    ----------
+    thresholds
+        Risks between 0 and 1, fixed before the rows were seen. For one chosen from them, use ``fit_triage``.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by threshold and measure: ``sensitivity``, ``specificity``, ``ppv``, ``npv``, ``net_benefit``
+        (true positives less false ones times the threshold's odds, for each case) and
+        ``standardized_net_benefit`` (for each event).
+
+    References
+    ----------
+    Vickers and Elkin (2006), Decision curve analysis.
+
+    Examples
+    --------
+    >>> table = threshold_measures([0, 0, 0, 1, 1], [0.1, 0.1, 0.3, 0.1, 0.6], [0.2])
+    >>> table.loc[0.2, "estimate"][["sensitivity", "npv", "net_benefit"]].round(3).tolist()
+    [0.5, 0.667, 0.15]
+    """
+    check_fraction("alpha", alpha)
+    cuts = read_thresholds(thresholds)
+    one = read_event(
+        read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups), event
+    )
+    lines = {
+        (cut, key): found
+        for cut in cuts
+        for key, found in measure_all(AT_THRESHOLD, Cut.at(one, cut), alpha).items()
+    }
+    return measure_frame(lines, ["threshold", "measure"])
 
 
 @shared
@@ -47,7 +151,7 @@ def class_discrimination(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return _by_class(sample, measure_classes(DISCRIMINATION, sample, alpha))
+    return _by_class(DISCRIMINATION, sample, alpha)
 
 
 @shared
@@ -88,7 +192,7 @@ def class_calibration(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return _by_class(sample, measure_classes(CALIBRATION, sample, alpha, floor))
+    return _by_class(CALIBRATION, sample, alpha, floor)
 
 
 @shared
@@ -126,15 +230,15 @@ def class_breakdown(
     for name, losses in [("log_loss", row_log_loss(sample)), ("brier", row_brier(sample))]:
         totals = np.bincount(sample.labels, weights * losses, c)
         table[f"{name}_given_true_class"] = totals / np.where(counts > 0, counts, np.nan)
-    table["classwise_ece"] = [
-        cells.size @ gaps(cells.means(cells.outcome), cells.means(cells.forecast), "l1") / sample.nobs
-        for cells in partitions(sample, "classwise", 15, "width")
-    ]
-    table["ece_if_calibrated"] = [error_if_calibrated(sample, j, 15) for j in range(c)]
+    table["classwise_ece"] = [cells.error("l1") for cells in partitions(sample, "classwise", BINS, "width")]
+    table["ece_if_calibrated"] = [error_if_calibrated(sample, j, BINS) for j in range(c)]
     return table
 
 
-def _by_class(sample: Sample, rows: list[dict[str, Interval]]) -> pd.DataFrame:
-    table = interval_frame(dict(zip(sample.classes, rows, strict=True))).rename_axis("class")
+def _by_class(
+    measures: Mapping[str, Measure[OneClass]], sample: Sample, alpha: float, floor: float | None = None
+) -> pd.DataFrame:
+    rows = {one.name: measure_all(measures, one, alpha) for one in split_classes(sample, floor)}
+    table = interval_frame(rows).rename_axis("class")
     table.insert(0, "count", sample.class_counts)
     return table

@@ -1,4 +1,4 @@
-"""The area under the ROC curve, with DeLong's variance."""
+"""The areas under the ROC curve, with DeLong's variance, and under the precision-recall curve."""
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -38,6 +38,11 @@ def delong_spread(influence: FloatArray, event: BoolArray, design: SamplingDesig
     return Spread.of_deviations(influence, events + others, rarer, design)
 
 
+def _variance_name(design: SamplingDesign) -> str:
+    name = "DeLong" if design.groups is None else "Obuchowski"
+    return f"weighted {name}" if design.is_weighted else name
+
+
 def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
     """DeLong's interval on the log-odds scale, which keeps it inside [0, 1]."""
     found = _delong_interval(score, event, design, alpha)
@@ -71,8 +76,7 @@ def _delong_interval(score: FloatArray, event: BoolArray, design: SamplingDesign
     low, high = (float(limit) for limit in binomial_limits(area * spread.units, spread.units, alpha))
     if spread.units < 1 + 1e-9 or not 1e-12 < area < 1 - 1e-12 or spread.variance < 1e-20:
         return Interval(area, low, high, "Clopper-Pearson on disjoint pairs")
-    centre, name = logit(area), "DeLong" if design.groups is None else "Obuchowski"
-    name = f"{'weighted ' * design.is_weighted}{name}, logit"
+    centre, name = logit(area), f"{_variance_name(design)}, logit"
     if design.groups is None and spread.units * min(area, 1 - area) >= LEAST_MISRANKED:
         margin = ndtri(1 - alpha / 2) * spread.variance**0.5
         return Interval(area, float(expit(centre - margin)), float(expit(centre + margin)), name)
@@ -88,10 +92,9 @@ def auroc_difference(
 ) -> Interval:
     """The second score's area less the first's, by DeLong's paired variance."""
     (before, u), (after, v) = (auroc_influence(score, event, design.weights) for score in (first, second))
-    spread, name = delong_spread(v - u, event, design), "DeLong" if design.groups is None else "Obuchowski"
+    spread, name = delong_spread(v - u, event, design), f"{_variance_name(design)}, paired"
     if spread.units < 1 + 1e-9:
         return without_limits(after - before)
-    name = f"{'weighted ' * design.is_weighted}{name}, paired"
     if design.groups is None and spread.units * min(before, after, 1 - before, 1 - after) >= LEAST_MISRANKED:
         below = above = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
     else:
@@ -99,3 +102,34 @@ def auroc_difference(
         step = spread.iid_variance**0.5 / spread.units**0.5
         (below, above, _), name = spread.margins(alpha, (step, step), 0.5), f"{name}, small-sample"
     return Interval(after - before, after - before - below, after - before + above, name)
+
+
+def average_precision_interval(
+    score: FloatArray,
+    event: BoolArray,
+    design: SamplingDesign,
+    alpha: float,
+    outcome_weights: tuple[FloatArray, FloatArray],
+) -> Interval:
+    """The mean precision at the events' own scores, by its influence values, on the log-odds."""
+    level = np.unique(-score, return_inverse=True)[1]
+    events = sum_by(level, design.weights * event)
+    hits, called, total = np.cumsum(events), np.cumsum(sum_by(level, design.weights)), float(events.sum())
+    precision = hits / called
+    area = min(float(events @ precision) / total, 1.0)
+    below, precision_below = (np.cumsum((events * v / called)[::-1])[::-1][level] for v in (1.0, precision))
+    influence = (event * (precision[level] - area + below) - precision_below) / total
+    # The pseudo-observation is one more case, ranked first.
+    if_event, if_not = (float(weights.max()) for weights in outcome_weights)
+    fall = area - float(events @ (hits / (called + if_not))) / total
+    rise = (if_event + float(events @ ((hits + if_event) / (called + if_event)))) / (total + if_event) - area
+    spread = Spread.of(influence, design, event.astype(np.float64))
+    if area > 1 - 1e-9:
+        return Interval(
+            area, max(1 - 3.7 * max(spread.clustered(fall), 1 / spread.units), 0.0), 1.0, "pseudo-observation"
+        )
+    if spread.units < 1 + 1e-9:
+        return without_limits(area)
+    down, up, method = spread.margins(alpha, (fall, rise))
+    low, high = expit(logit(area) + np.array([-down, up]) / (area * (1 - area)))
+    return Interval(area, float(low), float(high), f"{method}, logit")

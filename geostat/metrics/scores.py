@@ -1,6 +1,7 @@
-"""Proper scores: the log loss and the Brier score."""
+"""The log loss and the Brier score: by row, as means, as sums over blocks, and split into parts."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -8,12 +9,15 @@ import pandas as pd
 from scipy.special import xlogy
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, IntArray, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Prevalence
+from geostat.estimation.isotonic import isotonic_fit
 from geostat.exceptions import InputError
+from geostat.inference.design import Numbers
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
+from geostat.metrics.binned import BINS, bin_totals, chance_error, event, event_columns
 
 ScoreName = Literal["log", "brier"]
 SCORES = get_args(ScoreName)
@@ -159,3 +163,119 @@ def row_brier(sample: Sample, labels: IntArray | None = None) -> FloatArray:
     true = sample.probability_of(sample.labels if labels is None else labels)
     others = np.einsum("ij,ij->i", sample.probs, sample.probs) - true**2
     return np.asarray(np.maximum(others, 0.0) + (1 - true) ** 2)
+
+
+@shared
+def score_decomposition(
+    labels: Data,
+    probs: Data,
+    *,
+    score: ScoreName = "brier",
+    kind: Literal["classwise", "top"] = "classwise",
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+) -> pd.DataFrame:
+    """Split a score as ``miscalibration - discrimination + uncertainty``.
+
+    Miscalibration is what isotonic recalibration gains on these rows, so it is above 0 even for a calibrated
+    model. Discrimination is what the recalibrated forecast gains over the base rate, whose score is the
+    uncertainty.
+
+    Parameters
+    ----------
+    score
+        The Brier lines add up to ``brier_score``; the binary log losses do not add up to ``log_loss``.
+    kind
+        A line for each class against the rest, or one for the confidence as a forecast of being right.
+
+    Returns
+    -------
+    DataFrame
+        The columns are ``score`` and its three parts.
+
+    References
+    ----------
+    Dimitriadis, Gneiting and Jordan (2021), Stable reliability diagrams for probabilistic classifiers.
+
+    Examples
+    --------
+    >>> score_decomposition([0, 1], [0.25, 0.75]).loc[1].to_dict()
+    {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
+    """
+    check_choice("score", score, SCORES)
+    check_choice("kind", kind, ("classwise", "top"))
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    lines = {}
+    for column in event_columns(sample, kind):
+        forecast, outcome = event(sample, column)
+        _, fitted, place = isotonic_fit(forecast, outcome, sample.weights)
+        base_rate = np.full(len(forecast), sample.mean(outcome))
+        given, best, base = (
+            sample.mean(_binary_loss(p, outcome, score)) for p in (forecast, fitted[place], base_rate)
+        )
+        name = "top" if column is None else sample.classes[column]
+        lines[name] = (given, max(given - best, 0.0), max(base - best, 0.0), base)
+    columns = ["score", "miscalibration", "discrimination", "uncertainty"]
+    return pd.DataFrame.from_dict(lines, orient="index", columns=columns)
+
+
+def _binary_loss(forecast: FloatArray, outcome: BoolArray, score: str) -> FloatArray:
+    if score == "brier":
+        return np.asarray((forecast - outcome) ** 2)
+    with np.errstate(divide="ignore"):
+        return np.asarray(-np.log(np.where(outcome, forecast, np.maximum(1 - forecast, 0.0))))
+
+
+@dataclass(frozen=True)
+class ScoreTotals:
+    """Summed losses, and for each bin of confidence its weight, summed confidence and right answers.
+
+    Blocks of rows can be scored apart and added.
+    """
+
+    summed_log_loss: float
+    summed_brier: float
+    size: FloatArray
+    confidence: FloatArray
+    correct: FloatArray
+    design_effect: Numbers | None = None  # Of each bin. Lost on adding, since a group may span blocks.
+
+    def __add__(self, other: "ScoreTotals") -> "ScoreTotals":
+        return ScoreTotals(
+            self.summed_log_loss + other.summed_log_loss,
+            self.summed_brier + other.summed_brier,
+            self.size + other.size,
+            self.confidence + other.confidence,
+            self.correct + other.correct,
+        )
+
+    @property
+    def nobs(self) -> float:
+        return float(self.size.sum())
+
+    @property
+    def log_loss(self) -> float:
+        return self.summed_log_loss / self.nobs
+
+    @property
+    def brier_score(self) -> float:
+        return self.summed_brier / self.nobs
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.correct.sum()) / self.nobs
+
+    @property
+    def ece(self) -> float:
+        return float(np.abs(self.correct - self.confidence).sum()) / self.nobs
+
+    @property
+    def ece_if_calibrated(self) -> float:
+        return chance_error(self.size, self.confidence, self.design_effect)
+
+
+def score_totals(sample: Sample, bins: int = BINS) -> ScoreTotals:
+    log_loss, brier = (float(sample.weights @ loss(sample)) for loss in (row_log_loss, row_brier))
+    return ScoreTotals(log_loss, brier, *bin_totals(sample, None, bins))

@@ -12,17 +12,15 @@ from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
 from geostat.exceptions import EstimationError, InputError
 from geostat.inference.interval import UNDEFINED, Interval, without_limits
-from geostat.inference.means import Spread
-from geostat.inference.pooling import pool
+from geostat.inference.means import Spread, pool
 from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
-from geostat.metrics.measures import measure_frame, show
-from geostat.metrics.one_class import OneClass, fit_coefficient, read_event
+from geostat.metrics.binary import OneClass, fit_coefficient, read_event
+from geostat.metrics.measures import RISK, measure_frame, show
 from geostat.metrics.ranking import auroc_influence, delong_spread
-from geostat.metrics.risk import RISK
 from geostat.tables import Summarised, Summary, Table, count, number
 
 MOST_SITES = 1000
