@@ -14,10 +14,10 @@ from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema
 from geostat.inputs.labels import encode_labels
+from geostat.inputs.probabilities import RowNamer
 from geostat.inputs.sample import Sample
 from geostat.inputs.scores import Scores, read_scores
 from geostat.inputs.vectors import read_vectors
-from geostat.monitoring.times import read_times
 
 UNLABELLED = -1
 
@@ -87,6 +87,21 @@ def read_cases(
         read_times(given["times"], scores.name_row) if "times" in given else None,
     )
     return cases, scores
+
+
+def read_times(values: Data, name_row: RowNamer, time_format: str | None = None) -> Data:
+    """Numbers as they are, and anything else as times in UTC. Only a format says which part is the day."""
+    if values.dtype.kind in "iuf" and time_format is None:
+        return values
+    times = pd.to_datetime(values, format=time_format or "ISO8601", utc=True, errors="coerce")
+    if times.isna().any():
+        row = int(times.isna().argmax())
+        raise InputError(
+            f"{name_row(row)} has the time {str(values[row])!r}, which is not like "
+            f"{time_format or '2026-01-31 14:05'}. Correct it, or say how times are written: with a "
+            "--time-format such as '%d/%m/%Y' or '%m/%d/%Y %H:%M:%S', or pandas.to_datetime."
+        )
+    return times.tz_localize(None).to_numpy()
 
 
 def in_order_of_time(

@@ -18,10 +18,9 @@ from geostat.inputs.columns import Schema
 from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_count, check_fraction
 from geostat.monitoring import detectors
-from geostat.monitoring.bets import calibration_bets, output_bets
 from geostat.monitoring.cases import Cases, in_order_of_time, read_cases
-from geostat.monitoring.periods import period_table
-from geostat.monitoring.times import Period, split_periods
+from geostat.monitoring.detectors import calibration_bets, output_bets
+from geostat.monitoring.periods import Period, period_table, split_periods
 from geostat.monitoring.watch import Watch
 
 LEAST_REFERENCE = 200

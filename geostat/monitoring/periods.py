@@ -1,15 +1,18 @@
-"""What happened in each period of a log. These figures describe; they raise no alarm."""
+"""A log's periods, and what happened in each. These figures describe; they raise no alarm."""
 
 from collections.abc import Mapping
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import BoolArray, Data, FloatArray
+from geostat.exceptions import InputError
 from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
 from geostat.inference.means import mean_interval
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.columns import Schema
+from geostat.inputs.options import check_choice, check_count
 from geostat.inputs.sample import Sample, for_inference
 from geostat.metrics.measures import measure_all, measure_frame
 from geostat.metrics.one_class import one_class
@@ -17,6 +20,9 @@ from geostat.metrics.overall import OVERALL, Forecasts
 from geostat.metrics.risk import RISK
 from geostat.monitoring.cases import Cases
 
+Period: TypeAlias = Literal["day", "week", "month", "quarter", "year"] | int
+_FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_MOST_PERIODS = 5000
 ALPHA = 0.05
 _OVERALL = {key: OVERALL[key] for key in ("accuracy", "log_loss", "l2_error")}
 _RISK = {key: RISK[key] for key in ("auroc", "observed_expected", "slope")}
@@ -27,6 +33,44 @@ TITLES = {
 }
 
 
+def _calendar_period(times: Data) -> Period:
+    days = (times[-1] - times[0]) / np.timedelta64(1, "D")
+    if days > 92:
+        return "month"
+    return "week" if days > 14 else "day"
+
+
+def split_periods(times: Data, n: int, period: Period | None, horizon: int) -> dict[str, slice]:
+    """Each period's name and cases. One with no case is kept, since a gap in a log is worth seeing."""
+    has_dates = times is not None and times.dtype.kind == "M"
+    if period is None:
+        period = _calendar_period(times) if has_dates else max(horizon // 20, 500)
+    if not isinstance(period, str):
+        check_count("period", period)
+        _check_number(-(-n // period), f"The log has {n:,} cases")
+        return {
+            f"{at:,} to {min(at + period, n) - 1:,}": slice(at, at + period) for at in range(0, n, period)
+        }
+    check_choice("period", period, _FREQUENCIES)
+    if not has_dates:
+        raise InputError(f"period={period!r} needs dates as times. Give those, or a number of cases.")
+    periods = pd.DatetimeIndex(times).to_period(_FREQUENCIES[period])
+    _check_number(
+        periods[-1].ordinal - periods[0].ordinal + 1, f"The log runs from {periods[0]} to {periods[-1]}"
+    )
+    span = pd.period_range(periods[0], periods[-1])
+    ends = np.searchsorted(periods.asi8, span.asi8, side="right").tolist()
+    return dict(zip(map(str, span), map(slice, [0, *ends], ends), strict=False))
+
+
+def _check_number(periods: int, cause: str) -> None:
+    if periods > _MOST_PERIODS:
+        raise InputError(
+            f"{cause}, which makes {periods:,} periods; the limit is {_MOST_PERIODS:,}. Choose a longer "
+            "period."
+        )
+
+
 def period_table(
     log: Cases,
     due: BoolArray,
@@ -35,12 +79,9 @@ def period_table(
     decisions: tuple[int, ...] | None,
 ) -> pd.DataFrame:
     """``decisions`` gives, for each class, the rule's right decision. It is None with no rule."""
-    keys = [
-        "cases",
-        "labels_due",
-        "labels_missing",
-        *["deferral_rate", "automated_error"] * (decisions is not None),
-    ]
+    keys = ["cases", "labels_due", "labels_missing"]
+    if decisions is not None:
+        keys += ["deferral_rate", "automated_error"]
     keys += [f"{kind}_share[{name}]" for kind in ("expected", "observed") for name in schema.classes]
     keys += [*_OVERALL, *(_RISK if len(schema.classes) == 2 else ())]
     lines: dict[tuple[str, str], Interval] = {}

@@ -116,13 +116,13 @@ class Watch(Summarised):
         >>> gs.monitoring.monitor(None, risk[500:], reference=(None, risk[:500])).summary().title
         'Monitoring of 500 cases: no alarm'
         """
-        fired = len(self.alarms)
-        verdict = (
-            f"{fired} alarm{'s' * (fired > 1)}" if fired else "inconclusive" if self.is_blind else "no alarm"
-        )
+        verdict = "inconclusive" if self.is_blind else "no alarm"
+        if fired := len(self.alarms):
+            verdict = "1 alarm" if fired == 1 else f"{fired} alarms"
+        if self._unread:
+            verdict += f", with {self._unread:,} labels unread"
         tables = [self._detector_table(), *period_tables(self._reference, self.periods)]
         notes = [*(f"Warning: {text}" for text in self.warnings), MEANING, *self._basis()]
-        verdict += f", with {self._unread:,} labels unread" * bool(self._unread)
         return Summary(f"Monitoring of {len(self._log):,} cases: {verdict}", tables, notes)
 
     def _first_alarms(self) -> pd.DataFrame:
@@ -212,17 +212,18 @@ def period_tables(reference: pd.DataFrame, periods: pd.DataFrame) -> list[Table]
         means = periods["estimate"].unstack().loc[shown, expected]
         moved = (means - means.loc["reference"]).abs().max().fillna(0)
         expected = list(moved.nlargest(_MOST_CLASSES_SHOWN).index)
-    expected = expected[len(expected) == 2 :]
+    if len(expected) == 2:
+        expected = expected[1:]
 
     def table(title: str, columns: Mapping[str, str], note: str = "") -> list[Table]:
         columns = {key: text for key, text in columns.items() if key in known}
         rows = [[name, *(_cell(lines[name, key], key) for key in columns)] for name in shown]
-        return [Table(title, ["period", *columns.values()], rows, note)] * bool(columns)
+        return [Table(title, ["period", *columns.values()], rows, note)] if columns else []
 
     def titled(*wanted: str) -> dict[str, str]:
         return {key: TITLES[key] for key in wanted}
 
-    note = f"The last {len(shown) - 1} of {len(names):,} periods. " * (len(shown) <= len(names))
+    note = f"The last {len(shown) - 1} of {len(names):,} periods. " if len(shown) <= len(names) else ""
     note += "Brackets hold 95% intervals, each on its own: over many periods, one in 20 misses by chance. "
     note += "A figure that needs labels is n/a until all those due in its period have come."
     if sum(key.startswith("expected_share") for key in keys) > _MOST_CLASSES_SHOWN:

@@ -116,4 +116,6 @@ def _banner(watch: Watch) -> Text:
         return Text(
             "Inconclusive. There is no alarm, but too little of the log could be read.", "inconclusive"
         )
-    return Text("No alarm." + " Only the outputs are watched." * (len(watch.cases_read) == 1), "pass")
+    if len(watch.cases_read) == 1:
+        return Text("No alarm. Only the outputs are watched.", "pass")
+    return Text("No alarm.", "pass")
