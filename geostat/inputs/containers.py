@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data
+from geostat._types import Data, IntArray
 from geostat.exceptions import InputError
 
 _PLAIN = {bool, int, float, str, type(None)}
@@ -33,6 +33,10 @@ def column_names(table: Data) -> list[Any] | None:
     return list(table.columns)
 
 
+def pandas_index(data: Data) -> pd.Index | None:
+    return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
+
+
 def as_pandas_table(table: Data) -> pd.DataFrame:
     names = column_names(table)
     if names is None:
@@ -42,11 +46,12 @@ def as_pandas_table(table: Data) -> pd.DataFrame:
         )
     if isinstance(table, pd.DataFrame):
         return table
-    columns = {place: table_column(table, place) for place in range(len(names))}
-    series = {
-        k: pd.Series(list(own) if own.ndim > 1 else own, dtype=object if own.ndim > 1 else own.dtype)
-        for k, own in columns.items()
-    }
+    series = {}
+    for place in range(len(names)):
+        column = table_column(table, place)
+        if column.ndim > 1:
+            column = _objects(list(column))
+        series[place] = pd.Series(column, dtype=column.dtype)
     return pd.DataFrame(series).set_axis(names, axis=1)
 
 
@@ -75,6 +80,18 @@ def as_array(data: Data) -> np.ndarray:
     return unboxed(np.asarray(data.to_numpy() if hasattr(type(data), "to_numpy") else data))
 
 
+def alignment(own: pd.Index, target: pd.Index, name: str, *, may_reorder: bool = True) -> IntArray:
+    """Where each row of ``target`` stands in ``own``."""
+    if may_reorder and own.is_unique and target.is_unique:
+        order = own.get_indexer(target)
+        if (order >= 0).all():
+            return np.asarray(order)
+    raise InputError(
+        f"The index of the {name} does not match that of the other inputs, so rows cannot be paired. "
+        "Give them one index, or pass .to_numpy() to pair by position."
+    )
+
+
 def unboxed(array: np.ndarray) -> np.ndarray:
     """Tensors and Arrow scalars among objects are equal to nothing but themselves, so take their values."""
     if array.dtype != object or array.ndim != 1:
@@ -91,7 +108,9 @@ def unboxed(array: np.ndarray) -> np.ndarray:
 def _value(item: Any) -> Any:
     if hasattr(item, "detach"):
         return _tensor(item).tolist()
-    return item.as_py() if hasattr(item, "as_py") else item.tolist() if hasattr(item, "tolist") else item
+    if hasattr(item, "as_py"):
+        return item.as_py()
+    return item.tolist() if hasattr(item, "tolist") else item
 
 
 def _tensor(tensor: Any) -> np.ndarray:

@@ -1,26 +1,35 @@
-"""Labels, scores and their sampling design as one validated sample."""
+"""Labels, scores and their sampling design as one validated sample, and what looks suspect in one."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inference.effects import error_correlation
-from geostat.inputs.cautions import percent_caution, winners_score_caution
 from geostat.inputs.columns import Schema
-from geostat.inputs.labels import encode_labels
+from geostat.inputs.containers import pandas_index
+from geostat.inputs.covariates import Covariates
+from geostat.inputs.event import event_column, guessed_event_caution
 from geostat.inputs.options import check_choice
-from geostat.inputs.probabilities import SCALES
-from geostat.inputs.scores import Scores, unchecked_scores
-from geostat.inputs.vectors import read_rows
-from geostat.inputs.weights import check_strata, read_design
+from geostat.inputs.scores import SCALES, Scores, unchecked_scores
+from geostat.inputs.vectors import check_strata, encode_labels, read_design, read_rows
 
 NO_ROWS = "There are no usable rows. Pass at least one complete row of positive weight."
+# Fewer rows than this can look so by chance.
+_ENOUGH_ROWS = 10
+# Where the second class is this common, high scores suit it, as a confidence suits "the label was right".
+_CLEAR_MAJORITY = 2 / 3
+# A calibrated model that expects this many errors makes none in under 1 sample of 20,000.
+_LEAST_EXPECTED_ERRORS = 10
+_STRAY_SHARE = 0.01
+_REFUSED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,10 @@ class Sample:
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.scores.schema.classes
+
+    @property
+    def covariates(self) -> Covariates:
+        return self.scores.covariates
 
     @property
     def n_dropped(self) -> int:
@@ -98,10 +111,9 @@ class Sample:
 
     def take(self, rows: IntArray | BoolArray) -> "Sample":
         """A random part, which stands for the same population."""
-        index = None if self.scores.index is None else self.scores.index[rows]
         design = self.design.take(rows)
         check_strata(design, self.classes, "One part of the split")
-        return Sample(replace(self.scores, values=self.probs[rows], index=index), design)
+        return Sample(self.scores.take(rows), design)
 
     def subpopulation(self, rows: BoolArray) -> "Sample":
         """The rows of one site, subgroup or decision, whose class shares are their own."""
@@ -134,8 +146,15 @@ def read_sample(
     *,
     scale: str = "probability",
     missing: str = "raise",
+    covariates: Data = None,
+    needs: Sequence[str] | None = None,
+    factors: Collection[str] = (),
 ) -> Sample:
-    """Check everything once. Rows of zero weight are dropped, as a row repeated zero times would be."""
+    """Check everything once. Rows of zero weight are dropped, as a row repeated zero times would be.
+
+    ``needs`` and ``factors`` are those of ``read_covariates``. A covariate's missing number stays as NaN,
+    unless ``missing="drop"``.
+    """
     check_choice("scale", scale, SCALES)
     check_choice("missing", missing, ("raise", "drop"))
     given = {
@@ -144,9 +163,11 @@ def read_sample(
         "sampling_weights": sampling_weights,
         "groups": groups,
     }
-    scores, vectors, kept, name_row = read_rows(
-        given, unchecked_scores(probs, classes, scale), scale, missing
-    )
+    scores = unchecked_scores(probs, classes, scale).with_covariates(covariates, needs, factors)
+    if scores.covariates and scores.index is None and (index := pandas_index(covariates)) is not None:
+        # With no index on the scores to settle the order, the other inputs must agree on one.
+        given["covariates"] = pd.Series(0, index=index)
+    scores, vectors, kept, name_row = read_rows(given, scores, scale, missing)
     if len(scores.values) == 0:
         raise InputError(NO_ROWS)
     codes = encode_labels(vectors["labels"], scores.schema, name_row)
@@ -158,8 +179,16 @@ def read_sample(
     return Sample(scores, design, kept, " ".join(cautions) or None)
 
 
+def choose_event(sample: Sample, event: Label | None) -> int:
+    """``event_column``, with a warning if the event was guessed and is clearly the common class."""
+    column = event_column(sample.scores, event)
+    if event is None and (caution := guessed_event_caution(sample.scores, sample.design)):
+        warn(caution)
+    return column
+
+
 def for_inference(sample: Sample) -> Sample:
-    """The sample, once it is sure to have two independent units, and with its groups' likeness measured."""
+    """The sample with its intraclass correlation measured, once it is sure to have two independent units."""
     if sample.design.n_units < 2:
         unit = "rows" if sample.groups is None else "groups"
         raise InputError(f"Intervals and tests need at least two {unit}, and there is only one.")
@@ -167,3 +196,100 @@ def for_inference(sample: Sample) -> Sample:
         return sample
     correlation = error_correlation(sample.probability_of(sample.labels), sample.labels, sample.design)
     return replace(sample, design=replace(sample.design, intraclass_correlation=correlation))
+
+
+def winners_score_caution(scores: Scores, labels: IntArray, scale: str) -> str | None:
+    """One column that is never below 0.5, though the first class is common."""
+    if not scores.is_vector or scale == "logit" or len(labels) < _ENOUGH_ROWS:
+        return None
+    second = scores.values[:, 1]
+    if second.min() < 0.5 or second.min() == second.max() or not 0 < labels.mean() < _CLEAR_MAJORITY:
+        return None
+    return (
+        "The one column of probabilities is never below 0.5, so it may be the score of whichever class won, "
+        f"as PyCaret's prediction_score is. It was read as the probability of {scores.schema.classes[1]!r}. "
+        "If it is the winner's score, use 1 - score where the other class won."
+    )
+
+
+def percent_caution(scores: Scores, scale: str) -> str | None:
+    """One column of percentages that is never above 1. With more columns, their sum would tell."""
+    if scale != "percent" or not scores.is_vector or len(scores.values) < _ENOUGH_ROWS:
+        return None
+    if scores.values[:, 1].max() > 0.01:
+        return None
+    return (
+        "These percentages are all 1 or less, and were divided by 100. Check that they are not probabilities."
+    )
+
+
+def predicted_labels_caution(sample: Sample) -> str | None:
+    """Labels that a rule on the probabilities reproduces, where the probabilities themselves expect errors.
+
+    A classifier that is this good and this modest is possible, so it is for a reader to accept.
+    """
+    counts, of_label = sample.design.row_counts, sample.probability_of(sample.labels)
+    errors, expected = float(counts @ (of_label < sample.confidence)), float(counts @ (1 - sample.confidence))
+    # Rounding, or a few later corrections, can leave a copied column with a stray error.
+    if errors <= _STRAY_SHARE * expected:
+        rows = "all" if errors == 0 else f"all but {errors:,.0f} of"
+        finding = f"The label is the most probable class in {rows} {sample.nobs:,.0f} rows"
+    elif len(sample.classes) == 2 and _is_separated(sample.probs[:, 1], sample.labels == 1):
+        expected = float(counts @ (1 - of_label))
+        finding = f"One threshold on the risk gives the label of all {sample.nobs:,.0f} rows"
+    else:
+        return None
+    if expected < _LEAST_EXPECTED_ERRORS:
+        return None
+    return (
+        f"{finding}, though the probabilities expect about {expected:,.0f} errors. Check that the labels are "
+        "the true outcomes, and not the model's own predictions."
+    )
+
+
+def _is_separated(risk: FloatArray, event: BoolArray) -> bool:
+    """With a handful of either outcome, that can be luck."""
+    if min(event.sum(), (~event).sum()) < _ENOUGH_ROWS:
+        return False
+    return bool(risk[event].min() > risk[~event].max())
+
+
+def copied_share(first: Sample, second: Sample) -> float:
+    """About what share of the smaller sample is in the other too; 0 unless that is clearly beyond chance.
+
+    Rounded probabilities also recur by chance. But then a row that occurs twice in all is as likely to fall
+    in either sample each time, so the rows seen once in each number about twice the geometric mean of those
+    seen twice in one. Copies are the excess.
+    """
+    keys, values = pd.factorize(np.concatenate([_hashes(first), _hashes(second)]))
+    here, there = (
+        np.bincount(own, sample.design.counts, len(values))
+        for own, sample in zip(np.split(keys, [len(first.labels)]), (first, second), strict=True)
+    )
+    shared, twice_here, twice_there = (
+        math.sqrt(np.count_nonzero((here == a) & (there == b))) for a, b in [(1, 1), (2, 0), (0, 2)]
+    )
+    # The root of a Poisson count has a standard deviation of 1/2, so each count gives way by four of them.
+    if max(shared - 2, 0) ** 2 <= 2 * (twice_here + 2) * (twice_there + 2):
+        return 0.0
+    singles = min(np.count_nonzero(here == 1), np.count_nonzero(there == 1))
+    return float((shared**2 - 2 * twice_here * twice_there) / singles)
+
+
+def copies_caution(first: Sample, second: Sample, names: str, remedy: str) -> str | None:
+    """Refuse samples that are mostly the same rows, and describe a smaller overlap."""
+    is_same = np.array_equal(first.probs, second.probs) and np.array_equal(first.labels, second.labels)
+    share = 1.0 if is_same else copied_share(first, second)
+    finding = f"{names} have about {share:.0%} of their rows in common, by probabilities and label"
+    if share > _REFUSED_SHARE:
+        raise InputError(f"{finding}, so they are not separate evidence. {remedy}")
+    if not share:
+        return None
+    return f"{finding}. They may be copies, which would flatter the results and void any guarantee."
+
+
+def _hashes(sample: Sample) -> np.ndarray:
+    # Single precision, since a copy may have been through a file.
+    with np.errstate(over="ignore"):
+        rows = pd.DataFrame(sample.probs.astype(np.float32)).assign(label=sample.labels)
+    return np.asarray(pd.util.hash_pandas_object(rows, index=False))

@@ -1,18 +1,36 @@
-"""Read a classifier's outputs from a list, an array, or a tensor, or a pandas, polars or Arrow table."""
+"""Read a classifier's outputs from any container, and check that they are probabilities or logits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import Data, FloatArray, Label
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Scale
 from geostat.exceptions import InputError, warn
 from geostat.inputs.columns import Schema, as_label, make_schema
-from geostat.inputs.containers import as_array, column_names, table_column
-from geostat.inputs.probabilities import RowNamer, needs_no_check, on_scale
+from geostat.inputs.containers import alignment, as_array, column_names, pandas_index, table_column
+from geostat.inputs.covariates import Covariates, read_covariates
+
+RowNamer = Callable[[int], str]
+
+SCALES: tuple[str, ...] = get_args(Scale)
+LOGIT_REMEDY = (
+    'If a class column is missing, add it. If these are logits, pass scale="logit" to the model, or apply a '
+    'softmax first. For percentages, divide by 100 or pass scale="percent"; and to divide each row by its '
+    'sum, as for a language model\'s options, scale="unnormalized".'
+)
+
+# Squares and sums of larger logits would swamp the other rows in double precision.
+LARGEST_LOGIT = 1e8
+# Sums this close to 1 are left alone: dividing would move values across bin edges and break ties.
+_EXACT = 1e-12
+# Covers float16, bfloat16 and values such as 1.00001.
+SUM_SLACK = 0.01 + 1e-6
+NEGATIVE_SLACK = 1e-4
 
 
 @dataclass(frozen=True)
@@ -24,6 +42,38 @@ class Scores:
     index: Any  # The pandas index, if pandas came in.
     is_vector: bool  # Only the second of two classes was given.
     first_row: int | None = None  # Where these rows start, if they are part of a larger table.
+    covariates: Covariates = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release's pickles have no covariates.
+        vars(self).update({"covariates": {}} | state)
+
+    def take(self, rows: IntArray | BoolArray | slice) -> "Scores":
+        """Some rows, with their index and covariates. A slice keeps its rows' numbers, for messages."""
+        first_row = self.first_row
+        if isinstance(rows, slice):
+            first_row = (first_row or 0) + (rows.start or 0)
+        index = None if self.index is None else self.index[rows]
+        covariates = {name: column[rows] for name, column in self.covariates.items()}
+        return Scores(self.values[rows], self.schema, index, self.is_vector, first_row, covariates)
+
+    def with_covariates(
+        self, frame: Data, needs: Sequence[str] | None = None, factors: Collection[str] = ()
+    ) -> "Scores":
+        """With the columns of ``read_covariates``. Two pandas objects are aligned by their index."""
+        covariates = read_covariates(frame, needs, factors)
+        if not covariates:
+            return self
+        if len(frame) != len(self.values):
+            raise InputError(
+                f"There are {len(frame):,} rows of covariates for {len(self.values):,} rows of "
+                "probabilities. Pass one for each row."
+            )
+        index = pandas_index(frame)
+        if index is not None and self.index is not None and not index.equals(self.index):
+            order = alignment(index, self.index, "covariates")
+            covariates = {name: column[order] for name, column in covariates.items()}
+        return replace(self, covariates=covariates)
 
     def name_row(self, row: int) -> str:
         number = row + (self.first_row or 0)
@@ -48,16 +98,26 @@ class Scores:
 
 
 def read_scores(
-    data: Data, *, classes: Iterable[Any] | Schema | None = None, scale: str = "probability"
+    data: Data,
+    *,
+    classes: Iterable[Any] | Schema | None = None,
+    scale: str = "probability",
+    covariates: Data = None,
+    needs: Sequence[str] | None = None,
+    factors: Collection[str] = (),
 ) -> Scores:
     """Checked scores. ``classes`` names the columns, or is a fitted schema for them to match."""
     if isinstance(classes, Schema) and (row := _one_row(data, len(classes.classes))) is not None:
         scores = Scores(row, classes, None, False)
-        return scores if needs_no_check(row.tolist()[0], scale) else scores.checked(scale)
-    scores = unchecked_scores(data, classes, scale).checked(scale)
-    if scores.is_vector and len(scores.values) == 2 and isinstance(classes, Schema) and scale != "logit":
-        _warn_of_one_row(scores, data)
-    return scores
+        if not needs_no_check(row.tolist()[0], scale):
+            scores = scores.checked(scale)
+    else:
+        scores = unchecked_scores(data, classes, scale).checked(scale)
+        if scores.is_vector and len(scores.values) == 2 and isinstance(classes, Schema) and scale != "logit":
+            _warn_of_one_row(scores, data)
+    if covariates is None and not needs:
+        return scores
+    return scores.with_covariates(covariates, needs, factors)
 
 
 def _warn_of_one_row(scores: Scores, data: Data) -> None:
@@ -73,11 +133,8 @@ def _warn_of_one_row(scores: Scores, data: Data) -> None:
 def _one_row(data: Data, width: int) -> FloatArray | None:
     """A single case as a plain list or array. A server sends these, and should not wait for the rest."""
     if type(data) is np.ndarray:
-        return (
-            np.asarray(data, dtype=np.float64)
-            if data.shape == (1, width) and data.dtype.kind == "f"
-            else None
-        )
+        is_row = data.shape == (1, width) and data.dtype.kind == "f"
+        return np.asarray(data, dtype=np.float64) if is_row else None
     is_row = type(data) is list and len(data) == 1 and type(data[0]) is list and len(data[0]) == width
     return np.array(data) if is_row and set(map(type, data[0])) == {float} else None
 
@@ -85,7 +142,7 @@ def _one_row(data: Data, width: int) -> FloatArray | None:
 def unchecked_scores(
     data: Data, classes: Iterable[Any] | Schema | None, scale: str, first_row: int | None = None
 ) -> Scores:
-    index, names = data.index if isinstance(data, pd.DataFrame | pd.Series) else None, column_names(data)
+    index, names = pandas_index(data), column_names(data)
     if names is None:
         name = getattr(data, "name", None)
         data = _as_floats(data, None, first_row or 0)
@@ -144,15 +201,17 @@ def _both_classes(second: FloatArray, scale: str) -> FloatArray:
             'One column has no sum to be divided by. Give a column for each class; or pass scale="percent" '
             'for percentages, or scale="logit" for log-odds.'
         )
-    first = np.zeros_like(second) if scale == "logit" else (100 if scale == "percent" else 1) - second
-    return np.column_stack([first, second])
+    if scale == "logit":
+        return np.column_stack([np.zeros_like(second), second])
+    total = 100 if scale == "percent" else 1
+    return np.column_stack([total - second, second])
 
 
 def _check_series(name: object, index: Data, schema: Schema) -> None:
     """A vector is the second class of many cases, so refuse one whose names say otherwise."""
     if isinstance(name, str):
         schema.check_single_column(name)
-    wanted = schema.classes if schema.single_column is not None else schema.columns or schema.classes
+    wanted = schema.column_names
     if index is not None and len(index) == 2 and isinstance(wanted[0], str) and set(index) == set(wanted):
         raise InputError("This Series is one case, indexed by class. Pass it as a table: row.to_frame().T.")
 
@@ -207,3 +266,84 @@ def _cell_by_cell(data: Data, names: Sequence[Label] | None, first_row: int) -> 
                 "Pass only the columns of probabilities."
             ) from None
     return values
+
+
+def needs_no_check(row: list[float], scale: str) -> bool:
+    """Whether the checks below are sure to leave this row as it is. A NaN fails both sums."""
+    if scale == "logit":
+        return sum(map(abs, row)) <= LARGEST_LOGIT
+    return scale == "probability" and abs(sum(row) - 1) <= _EXACT / 2 and min(row) >= 0
+
+
+def as_probabilities(
+    values: FloatArray, name_row: RowNamer = "Row {}".format, remedy: str = LOGIT_REMEDY
+) -> FloatArray:
+    """Rows that sum to 1, with rounding undone. ``values`` itself is never changed."""
+    lowest = values.min(initial=0.0)
+    if lowest < -NEGATIVE_SLACK:
+        row = int(np.argmax((values < -NEGATIVE_SLACK).any(axis=1)))
+        raise InputError(
+            f"{name_row(row)} holds or implies the negative probability {values[row].min():.4g}. {remedy}"
+        )
+    values = np.ascontiguousarray(np.maximum(values, 0.0) if lowest < 0 else values)
+    # Adding a few long columns is several times as fast as adding along many short rows.
+    totals = reduce(np.add, values.T) if values.shape[1] <= 4 else np.einsum("ij->i", values)
+    if max(totals.max(initial=1.0) - 1, 1 - totals.min(initial=1.0)) <= _EXACT:
+        return values
+    gap = np.abs(totals - 1)
+    suspects = np.flatnonzero(~(gap <= SUM_SLACK))
+    bad = suspects[~_explained_by_rounding(values[suspects], gap[suspects])]
+    if bad.size:
+        row = int(bad[0])
+        if not np.isfinite(totals[row]):
+            raise InputError(f"{name_row(row)} holds a missing or infinite value. Correct or remove the row.")
+        raise InputError(f"{name_row(row)} sums to {totals[row]:.2f}, not 1. {remedy}")
+    return np.asarray(values / np.where(gap <= _EXACT, 1.0, totals)[:, None])
+
+
+def on_scale(values: FloatArray, scale: str, name_row: RowNamer) -> FloatArray:
+    """Checked logits, or on any other scale, probabilities."""
+    if scale == "logit":
+        return as_logits(values, name_row)
+    if scale == "percent":
+        remedy = 'That is after scale="percent" divided it by 100. Check that these are percentages.'
+        return as_probabilities(values / 100, name_row, remedy)
+    return _normalized(values, name_row) if scale == "unnormalized" else as_probabilities(values, name_row)
+
+
+def _normalized(values: FloatArray, name_row: RowNamer) -> FloatArray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = values.sum(axis=1, keepdims=True)
+    bad = ~((totals[:, 0] > 0) & (totals[:, 0] < np.inf) & (values >= 0).all(axis=1))
+    if bad.any():
+        row = int(np.argmax(bad))
+        if (values[row] < 0).any():
+            raise InputError(
+                f"{name_row(row)} holds the negative score {np.nanmin(values[row]):.4g}. If these are logits "
+                'or log-probabilities, pass scale="logit".'
+            )
+        raise InputError(
+            f"{name_row(row)} sums to {totals[row, 0]:g}, so it cannot be normalised. Correct or remove the "
+            "row."
+        )
+    return np.ascontiguousarray(values / totals)
+
+
+def as_logits(values: FloatArray, name_row: RowNamer) -> FloatArray:
+    if not max(values.max(initial=0.0), -values.min(initial=0.0)) <= LARGEST_LOGIT:
+        row = int(np.argmin((np.abs(values) <= LARGEST_LOGIT).all(axis=1)))
+        raise InputError(
+            f"{name_row(row)} holds a logit that is missing, infinite or beyond {LARGEST_LOGIT:g} in size. "
+            "Correct or remove the row. If such values mask classes, pass the softmax as probabilities."
+        )
+    return np.ascontiguousarray(values)
+
+
+def _explained_by_rounding(rows: FloatArray, gap: FloatArray) -> BoolArray:
+    """Whether rows of two or three decimals are no further from 1 than such rounding allows."""
+    explained = np.zeros(len(rows), dtype=bool)
+    for step in (0.01, 0.001):
+        with np.errstate(invalid="ignore", over="ignore"):
+            on_grid = (np.abs(rows / step - np.rint(rows / step)) < 0.05).all(axis=1)
+        explained |= on_grid & (gap <= min(rows.shape[1] * step / 2, 0.25) + 1e-3)
+    return explained

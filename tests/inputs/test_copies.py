@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from geostat.inputs.copies import copied_share
-from geostat.inputs.sample import read_sample
+from geostat.inputs.sample import copied_share, read_sample
 
 
 def draw(rng, n, digits):
