@@ -15,6 +15,7 @@ validation:
   links:
     anchors: warn
 markdown_extensions:
+  - docs.typesetting
   - pymdownx.superfences
   - toc:
       permalink: true
@@ -66,6 +67,11 @@ nav:
       - surrogate.md
       - measured-results.md
       - paper.md
+  - Notebooks:
+      - notebooks/analysis.md
+      - notebooks/validation-study.md
+      - notebooks/monitoring.md
+      - notebooks/symbolic-checks.md
   - Reference:
       - methods.md
       - api.md

@@ -1,29 +1,49 @@
-"""Every example of the README and the manual runs, and so do the notebooks."""
+"""Every example of the README and the manual runs and prints what its page shows. The notebooks run."""
 
 import re
-import shlex
-import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 import geostat as gs
-from geostat.cli import main
+from docs.examples import EXAMPLE, run_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
     path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
+NUMBER = re.compile(r"(-?\d+\.\d+(?:e[-+]\d+)?)")
 
 
 def blocks(page, *languages):
     found = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
     return [text for language, text in found if language in languages]
+
+
+def agree(shown, printed):
+    """To the letter, but for spacing and the last decimal, which another processor may round otherwise."""
+    old, new = (NUMBER.split(re.sub(r"( |[-=]{3,})+", " ", text)) for text in (shown, printed))
+    if old[::2] != new[::2]:
+        return False
+    for first, second in zip(map(Decimal, old[1::2]), map(Decimal, new[1::2]), strict=True):
+        last_decimal = Decimal(10) ** min(first.as_tuple().exponent, second.as_tuple().exponent)
+        if abs(first - second) > last_decimal:
+            return False
+    return True
+
+
+def test_outputs_agree_only_up_to_their_last_decimal():
+    assert agree("slope  0.125\n", "slope 0.126\n")
+    assert not agree("slope 0.125\n", "slope 0.127\n")
+    assert not agree("slope 0.125\n", "slope -0.125\n")
+    assert not agree("0.125 0.5\n", "0.125 0.7\n")
+    assert not agree("166 events\n", "167 events\n")
+    assert not agree("Pass\n", "Fail\n")
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +54,7 @@ def demo(tmp_path_factory):
     return folder / "geostat-demo", printed
 
 
+@pytest.mark.slow
 def test_the_demo_prints_the_readmes_first_page_and_writes_its_reports(demo):
     folder, printed = demo
     shown = blocks("README.md", "text")[0]
@@ -43,38 +64,16 @@ def test_the_demo_prints_the_readmes_first_page_and_writes_its_reports(demo):
     assert (folder / "report.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_the_readmes_example_prints_its_summary_to_the_letter(capsys):
-    exec(blocks("README.md", "python")[0], {})
-    assert capsys.readouterr().out == blocks("README.md", "text")[1]
+@pytest.mark.slow
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if EXAMPLE.search(PAGES[page])))
+def test_the_examples_print_what_their_page_shows(page, request):
+    folder = request.getfixturevalue("demo")[0] if "geostat-demo/" in PAGES[page] else None
+    for example in run_page(PAGES[page], folder):
+        if not agree(example.shown, example.current):
+            assert example.shown == example.current, f"Run python docs/examples.py on {page}, and reread it."
 
 
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {"__name__": "__main__"})
-    plt.close("all")
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        " && ".join(lines)
-        for page in sorted(PAGES)
-        for block in blocks(page, "sh")
-        if (lines := re.findall(r"^geostat (?!demo)(.*)", block, re.MULTILINE))
-    ],
-    ids=lambda line: line.split()[-1],
-)
-def test_the_command_line_examples_succeed(line, demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(demo[0], "geostat-demo")
-    for command in line.split(" && "):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(command))
-        assert stop.value.code == 0, command
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebooks_run_to_their_last_cell(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
