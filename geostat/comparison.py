@@ -22,15 +22,17 @@ from geostat.inference.means import mean_interval
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, read_sample
+from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import (
+    OVERALL,
     compare_all,
     describe_rows,
     interval_frame,
     interval_in,
     measure_all,
+    select,
     show,
 )
-from geostat.metrics.overall import OVERALL, Forecasts
 from geostat.metrics.ranking import auroc_influence
 from geostat.simplex import reliability_score
 from geostat.splitting import as_cases, split_by_group
@@ -257,8 +259,10 @@ def fit_method(name: str, sample: Sample, scale: str, floor: float | None) -> Ca
         return None
     if name == "isotonic":
         return isotonic_for(sample, scale)
-    if name in ("temperature", "platt"):
-        return (temperature_for if name == "temperature" else platt_for)(sample, scale, floor)
+    if name == "temperature":
+        return temperature_for(sample, scale, floor)
+    if name == "platt":
+        return platt_for(sample, scale, floor)
     # The held-out scores measure the very overfitting that these would warn of.
     with ignoring(CalibrationWarning):
         ungrouped = sample if (sample.n_groups or 2) > 1 else sample.without_groups()
@@ -271,17 +275,16 @@ def tabulate(
     forecasts = {name: Forecasts(sample) for name, sample in held_out.items()}
     scores = {name: measure_all(OVERALL, each, alpha) for name, each in forecasts.items()}
     detection = {name: _detection(sample, fold, deferral_rate) for name, sample in held_out.items()}
-    paired, differences = {key: OVERALL[key] for key in _SCORES}, {}
+    paired, differences = select(OVERALL, *_SCORES), {}
     for name, each in forecasts.items():
         scores[name] |= {key: _share(values, each.sample, alpha) for key, values in detection[name].items()}
         if name != baseline:
             line = compare_all(paired, forecasts[baseline], each, alpha)
             for key, values in detection[name].items():
                 line[key] = _spread(values - detection[baseline][key], each.sample, alpha)
-            differences[name] = {
-                key: _across_folds(found, int(fold.max()) + 1) if fold.any() and key != "ece" else found
-                for key, found in line.items()
-            }
+            if fold.any():
+                line |= {key: _across_folds(line[key], int(fold.max()) + 1) for key in line if key != "ece"}
+            differences[name] = line
     table = interval_frame(scores).drop(columns=["ece_if_calibrated_low", "ece_if_calibrated_high"])
     table.insert(0, "errors", [float(sample.weights @ ~sample.correct) for sample in held_out.values()])
     return table.rename_axis("method"), interval_frame(differences).rename_axis("method")
@@ -309,8 +312,10 @@ def _across_folds(interval: Interval, folds: int) -> Interval:
 
 def _chosen(methods: Sequence[str] | None, baseline: str, c: int) -> tuple[list[str], dict[str, str]]:
     check_choice("baseline", baseline, METHODS)
-    wanted = [name for name in METHODS if name not in _ON_REQUEST]
-    wanted = wanted if methods is None else [methods] if isinstance(methods, str) else list(methods)
+    if methods is None:
+        wanted = [name for name in METHODS if name not in _ON_REQUEST]
+    else:
+        wanted = [methods] if isinstance(methods, str) else list(methods)
     for name in wanted:
         check_choice("Each of methods", name, METHODS)
     failures = {}
@@ -351,9 +356,8 @@ def _detection(sample: Sample, fold: IntArray, deferral_rate: float) -> dict[str
     undefined, usable, error_rate = np.full(len(scores), np.nan), ~np.isnan(areas), sample.mean(wrong)
     auroc = capture = undefined
     if usable.any():
-        auroc = np.average(areas[usable], weights=weights[usable]) + np.nan_to_num(influence) / sample.mean(
-            usable
-        )
+        area = np.average(areas[usable], weights=weights[usable])
+        auroc = area + np.nan_to_num(influence) / sample.mean(usable)
     if error_rate > 0:
         captured = sample.mean(deferred * wrong) / error_rate
         capture = captured + wrong * (deferred - captured) / error_rate

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat._types import Data, Label, Prevalence
 from geostat.calibrators.base import as_forecast
-from geostat.decisions.thresholds import AT_THRESHOLD, Cut, read_thresholds
 from geostat.exceptions import InputError
-from geostat.inference.interval import Interval, without_limits
+from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
+from geostat.metrics.binary import OneClass, read_event
+from geostat.metrics.decisions import Cut, read_thresholds
 from geostat.metrics.measures import (
+    AT_THRESHOLD,
+    ONE_CLASS,
     Measure,
     by_key,
     compare_all,
@@ -25,10 +28,9 @@ from geostat.metrics.measures import (
     describe_rows,
     measure_all,
     measure_frame,
+    select,
     show,
 )
-from geostat.metrics.one_class import OneClass, read_event
-from geostat.metrics.risk import RISK
 from geostat.tables import Summarised, Summary, Table, percent
 
 
@@ -173,10 +175,7 @@ def _measures(threshold: float) -> dict[str, Measure[OneClass]]:
     paired = benefit.compare
     assert paired is not None
     return by_key(
-        Measure(
-            "log_loss", "Log loss (one class)", "low", _log_loss, lambda a, b, alpha: _log_loss(b, alpha, a)
-        ),
-        *(RISK[key] for key in ("brier_score", "auroc", "ici")),
+        *select(ONE_CLASS, "log_loss", "brier_score", "auroc", "ici").values(),
         Measure(
             benefit.key,
             f"{benefit.title} at a risk of {percent(threshold)}",
@@ -185,23 +184,3 @@ def _measures(threshold: float) -> dict[str, Measure[OneClass]]:
             lambda a, b, alpha: paired(Cut.at(a, threshold), Cut.at(b, threshold), alpha),
         ),
     )
-
-
-def _log_loss(one: OneClass, alpha: float, baseline: OneClass | None = None) -> Interval:
-    """A risk of exactly 0 or 1 may yet be wrong, which leaves that model's loss with no upper limit."""
-
-    def losses(each: OneClass | None) -> FloatArray:
-        if each is None:
-            return np.zeros((2, 1))
-        return np.asarray(-np.log([each.risk, np.delete(each.sample.probs, each.column, axis=1).sum(axis=1)]))
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        own, other = losses(one), losses(baseline)
-        pair = own - other
-        seen = np.where(one.event, *pair)
-        if not np.isfinite(seen).all():
-            return without_limits(one.sample.mean(seen))
-    if_event, if_not = np.where(np.isfinite(pair), pair, seen)
-    found = one.mean_interval(if_event, if_not, alpha)
-    low = max(found.low, 0.0) if baseline is None else found.low if np.isfinite(other).all() else -np.inf
-    return Interval(found.estimate, low, found.high if np.isfinite(own).all() else np.inf, found.method)

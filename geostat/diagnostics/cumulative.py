@@ -10,11 +10,10 @@ from scipy.special import ndtr
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
-from geostat.inference.design import sum_by
-from geostat.inference.effects import measured_design_effect
+from geostat.inference.design import measured_design_effect, sum_by
 from geostat.inputs.options import check_choice
 from geostat.inputs.sample import Sample, for_inference, read_sample
-from geostat.metrics.binning import event, event_columns, outcome_weights, variance_if_calibrated
+from geostat.metrics.binned import event, event_columns, outcome_weights, variance_if_calibrated
 
 
 @dataclass(frozen=True)

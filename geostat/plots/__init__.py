@@ -1,14 +1,11 @@
 """Plots on matplotlib. Each draws on ``ax``, or on a new figure if there is none, and returns the axes."""
 
-from geostat.plots.cumulative import cumulative_differences
+from geostat.plots.calibration import cumulative_differences, reliability_diagram
 from geostat.plots.deferral import confusion_matrix, error_detection, reliability_histogram, risk_coverage
-from geostat.plots.displacement import simplex_map
-from geostat.plots.forest import site_forest
+from geostat.plots.forest import coefficients, site_forest
 from geostat.plots.monitoring import monitoring_evidence
-from geostat.plots.parameters import coefficients
-from geostat.plots.reliability import reliability_diagram
 from geostat.plots.risk import calibration_curve, decision_curve, roc_curve
-from geostat.plots.zone import simplex_zone
+from geostat.plots.ternary import simplex_map, simplex_zone
 
 __all__ = [
     "calibration_curve",

@@ -6,7 +6,10 @@ Styles are set on each artist, so that the user's rcParams are left as they were
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from geostat._extras import require
+from geostat._types import IntArray
 from geostat.exceptions import InputError
 from geostat.tables import printable
 
@@ -25,6 +28,7 @@ LABEL_SIZE, SMALL_SIZE = 8.0, 7.0
 
 # Keywords for any text that may hold a user's name, in which "$" would start a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL_SIZE - 1}
 
 
 def make_axes(ax: "Axes | None") -> "Axes":
@@ -75,13 +79,21 @@ def add_legend(ax: "Axes", entries: Sequence[tuple["Artist", str]], **options: A
         text.set(text=label, **PLAIN)
 
 
+def margin_note(ax: "Axes", text: str, y: float, colour: str) -> None:
+    """Words to the left of the axes, for a strip below the plot."""
+    place: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+    ax.annotate(text, (0, y), (-3, 0), color=colour, **place, **CENTRED | {"ha": "right"})
+
+
+def thinned(length: int, most: int = 1000) -> IntArray:
+    """Evenly spaced places on a long curve, with both its ends."""
+    return np.unique(np.linspace(0, length - 1, most).round().astype(np.intp))
+
+
 def as_percent(axis: "Axis", top: float) -> None:
     """Round ticks from 0 to ``top``, in per cent."""
     from matplotlib.ticker import MaxNLocator
 
-    ticks = [
-        tick
-        for tick in MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
-        if 0 <= tick <= top * 1.001
-    ]
+    candidates = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
+    ticks = [tick for tick in candidates if 0 <= tick <= top * 1.001]
     axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks], **PLAIN)

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 1000
 _MOST_NUMBERED, _MOST_NAMED = 7, 25
 
 
@@ -53,8 +52,7 @@ class _Judged:
     def curve(self) -> FloatArray:
         """Rows of (cases automated, errors automated), from the strictest threshold to all cases."""
         _, *counts = running_counts(self.scores, ~self.sample.correct, self.sample.weights)
-        shown = np.unique(np.linspace(0, len(counts[0]) - 1, _MOST_POINTS).round().astype(np.intp))
-        return np.column_stack(counts)[shown]
+        return np.column_stack(counts)[canvas.thinned(len(counts[0]))]
 
     def point(self) -> FloatArray:
         """The same two counts at the zone's own threshold."""
@@ -92,7 +90,9 @@ def confusion_matrix(
     >>> ax = gs.plots.confusion_matrix([0, 1, 1], [0.2, 0.4, 0.9])
     """
     judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
-    table = confusion_table(judged.sample, judged.choices).iloc[:, : None if zone else -1]
+    table = confusion_table(judged.sample, judged.choices)
+    if zone is None:
+        table = table.iloc[:, :-1]
     counts = table.to_numpy()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax = canvas.make_axes(ax)
@@ -110,8 +110,8 @@ def confusion_matrix(
     if len(table) <= _MOST_NAMED:
         across, down = (canvas.short_names(axis, 14) for axis in (table.columns, table.index))
         upright = sum(map(len, across)) > 32 or len(across) * max(map(len, across)) > 45
-        size = canvas.SMALL_SIZE - 1.5 * (len(table) > 14)
-        ax.set_xticks(range(len(across)), across, rotation=90 * upright, size=size, **canvas.PLAIN)
+        size = canvas.SMALL_SIZE - 1.5 if len(table) > 14 else canvas.SMALL_SIZE
+        ax.set_xticks(range(len(across)), across, rotation=90 if upright else 0, size=size, **canvas.PLAIN)
         ax.set_yticks(range(len(down)), down, size=size, **canvas.PLAIN)
     if zone:
         ax.axvline(len(table) - 0.5, color=canvas.INK, linewidth=0.8)

@@ -1,20 +1,27 @@
-"""A forest plot of sites."""
+"""Forest plots: estimates with their intervals, one to a line."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from geostat._docstrings import shared
-from geostat.exceptions import InputError
-from geostat.inputs.options import check_choice
-from geostat.metrics.risk import RISK
+from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.estimation.parameters import identity_parameters, intercept_mask
+from geostat.exceptions import InferenceError, InputError
+from geostat.inputs.options import check_choice, check_fraction
+from geostat.metrics.measures import RISK, Measure
 from geostat.metrics.sites import POOLED, SiteMeasures
 from geostat.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NAMED = 50
+    from geostat.model import GeometricCalibrationResults
+
+_MOST_SITES = 50  # More are drawn without their names.
+_MOST_NAMED = 20
 
 
 @shared
@@ -48,56 +55,134 @@ def site_forest(
         raise InputError(f"sites must be what site_measures returns, not a {type(sites).__name__}.")
     check_choice("measure", measure, POOLED)
     table, events = (sites.sites.xs(key, level="measure") for key in (measure, "events"))
-    pooled, k, ideal = sites.pooled.loc[measure], len(table), RISK[measure].best
+    pooled, k = sites.pooled.loc[measure], len(table)
     ax = canvas.make_axes(ax)
-    # One site with hardly any events would otherwise squeeze the rest into a line.
-    seen = np.concatenate(
-        [
-            table["estimate"],
-            table[["low", "high"]].replace([-np.inf, np.inf], np.nan).quantile([0.2, 0.8]).to_numpy().ravel(),
-            pooled[["low", "high"]],
-            [] if isinstance(ideal, str) else [ideal],
-        ]
-    ).astype(float)
-    left, right = (np.nanmin(seen), np.nanmax(seen)) if np.isfinite(seen).any() else (0.0, 1.0)
-    left, right = left - 0.3 * (right - left) - 0.01, right + 0.3 * (right - left) + 0.01
-    left, right = (
-        max(left, -0.02) if measure in ("auroc", "observed_expected") else left,
-        min(right, 1.01) if measure == "auroc" else right,
-    )
-    ax.hlines(
-        range(k),
-        table["low"].clip(lower=left),
-        table["high"].clip(upper=right),
-        color=canvas.BLUE,
-        linewidth=0.9,
-    )
-    ax.plot(table["estimate"].to_numpy(), range(k), "s", color=canvas.BLUE, markersize=3, gid="sites")
-    for place in np.flatnonzero(table["estimate"].isna()).tolist():
-        ax.text(
-            (left + right) / 2,
-            place,
-            "not estimable",
-            ha="center",
-            va="center",
-            fontsize=canvas.SMALL_SIZE - 1,
-            color=canvas.GREY,
-        )
-    ax.fill(
-        pooled[["low", "estimate", "high", "estimate"]].tolist(),
-        k + 0.5 + np.array([0, -0.35, 0, 0.35]),
-        color=canvas.INK,
-    )
-    ax.hlines(
-        k + 1.5, pooled["prediction_low"], pooled["prediction_high"], color=canvas.VERMILION, linewidth=2
-    )
-    if not isinstance(ideal, str):
-        ax.axvline(ideal, color=canvas.GREY, linewidth=0.7, zorder=0)
-    names = [
-        f"{name} ({n:,.0f})"
-        for name, n in zip(canvas.short_names(events.index, 16), events["estimate"], strict=True)
-    ] * (k <= _MOST_NAMED)
+    _draw_forest(ax, table, np.arange(k), RISK[measure], "sites", pooled[["low", "high"]].tolist())
+    diamond = pooled[["low", "estimate", "high", "estimate"]].tolist()
+    ax.fill(diamond, k + 0.5 + np.array([0, -0.35, 0, 0.35]), color=canvas.INK)
+    ax.hlines(k + 1.5, *pooled[["prediction_low", "prediction_high"]], color=canvas.VERMILION, linewidth=2)
+    names = _with_events(events["estimate"]) if k <= _MOST_SITES else []
     ax.set_yticks([*range(len(names)), k + 0.5, k + 1.5], [*names, "Pooled", "A new site"], **canvas.PLAIN)
-    ax.set(xlim=(left, right), ylim=(k + 2.2, -0.7))
+    ax.set_ylim(k + 2.2, -0.7)
     canvas.label_axes(ax, RISK[measure].title, "Site (events)")
     return ax
+
+
+def _draw_forest(
+    ax: "Axes", table: pd.DataFrame, y: IntArray, measure: Measure[Any], gid: str, keep: Sequence[float] = ()
+) -> None:
+    """A table of measures at the heights ``y``, with its ideal value, on axes that also hold ``keep``."""
+    ideal = [] if isinstance(measure.best, str) else [measure.best]
+    # One line with hardly any events would otherwise squeeze the rest.
+    limits = table[["low", "high"]].replace([-np.inf, np.inf], np.nan).quantile([0.2, 0.8])
+    seen = np.concatenate([table["estimate"], limits.to_numpy().ravel(), keep, ideal]).astype(float)
+    seen = seen[np.isfinite(seen)]
+    left, right = (seen.min(), seen.max()) if len(seen) else (0.0, 1.0)
+    margin = 0.3 * (right - left) + 0.01
+    left, right = left - margin, right + margin
+    if measure.is_share or measure.key == "observed_expected":
+        left = max(left, -0.02)
+    if measure.is_share:
+        right = min(right, 1.01)
+    low, high = table["low"].clip(lower=left), table["high"].clip(upper=right)
+    ax.hlines(y, low, high, color=canvas.BLUE, linewidth=0.9)
+    ax.plot(table["estimate"].to_numpy(), y, "s", color=canvas.BLUE, markersize=3, gid=gid)
+    for height in y[table["estimate"].isna()].tolist():
+        ax.text((left + right) / 2, height, "not estimable", color=canvas.GREY, **canvas.CENTRED)
+    for value in ideal:
+        ax.axvline(value, color=canvas.GREY, linewidth=0.7, zorder=0)
+    ax.set_xlim(left, right)
+
+
+def _with_events(events: pd.Series) -> list[str]:
+    names = canvas.short_names(events.index, 16)
+    return [f"{name} ({n:,.0f})" for name, n in zip(names, events, strict=True)]
+
+
+@shared
+def coefficients(
+    results: "GeometricCalibrationResults", *, alpha: float = 0.05, ax: "Axes | None" = None
+) -> "Axes":
+    """Each entry of A and b less its value in the identity map, with its interval.
+
+    Entries that the structure fixes are left out. More than 20 are condensed into three strips (A's
+    diagonal, the rest of A, and b), which count the intervals that exclude the identity. Intervals are
+    one at a time, so about ``alpha`` of them do that by chance: ``test_identity`` tests them together.
+    A fit that has no valid intervals shows its estimates alone, and says so.
+
+    Parameters
+    ----------
+    results
+        What ``fit``, ``fit_update`` or ``fit_regularized`` returns.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1000)
+    >>> ax = gs.plots.coefficients(gs.GeometricCalibrationModel(data.labels, data.probs).fit())
+    """
+    check_fraction("alpha", alpha)
+    if not (hasattr(results, "calibrator") and hasattr(results, "conf_int")):
+        raise InputError(f"Pass the results of fit or fit_regularized, not {type(results).__name__}.")
+    c = len(results.calibrator.classes)
+    identity = identity_parameters(c)
+    change = results.params.to_numpy() - identity
+    try:
+        limits = results.conf_int(alpha).to_numpy() - identity[:, None]
+        title = f"Coefficients, {100 * (1 - alpha):g}% intervals"
+    except InferenceError:
+        limits, title = np.full((len(change), 2), np.nan), "Estimates only: no valid intervals"
+    is_free = (change != 0) | (limits[:, 1] > limits[:, 0])
+    shown = np.flatnonzero(is_free) if is_free.any() else np.arange(len(change))
+    excludes = (limits[:, 0] > 0) | (limits[:, 1] < 0)
+
+    ax = canvas.make_axes(ax)
+    ax.axvline(0, color=canvas.GREY, linewidth=0.7)
+    if len(shown) <= _MOST_NAMED:
+        y = np.arange(len(shown), dtype=np.float64)
+        every_name = _names(results)
+        names = [every_name[place] for place in shown]
+        colours = [canvas.VERMILION if flag else canvas.BLUE for flag in excludes[shown]]
+        if not np.isnan(limits).all():
+            ax.hlines(y, limits[shown, 0], limits[shown, 1], colors=colours, linewidth=1.1, gid="intervals")
+    else:
+        family = np.where(identity == 1, 0, np.where(intercept_mask(c), 2, 1))[shown]
+        y, names = _strips(family, None if np.isnan(limits).all() else excludes[shown])
+    _draw_points(ax, change[shown], y, excludes[shown])
+    ax.set_yticks(range(len(names)), names, **canvas.PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    key = "\n(diamond: interval excludes 0)" if excludes.any() else ""
+    canvas.label_axes(ax, f"Estimate less identity{key}", title=title)
+    return ax
+
+
+def _names(results: "GeometricCalibrationResults") -> list[str]:
+    others = [canvas.short_name(name, 11) for name in results.b.index]
+    return [name for j in others for name in [*(f"A[{j},{k}]" for k in others), f"b[{j}]"]]
+
+
+def _strips(family: IntArray, excludes: BoolArray | None) -> tuple[FloatArray, list[str]]:
+    """Each entry's height, in the order of the parameters within its strip, and the strips' labels."""
+    y, names = np.zeros(len(family)), list[str]()
+    for number, name in enumerate(["A, diagonal", "A, the rest", "b"]):
+        members = family == number
+        if size := int(members.sum()):
+            y[members] = len(names) + 0.7 * ((np.arange(size) + 0.5) / size - 0.5)
+            tally = (
+                f"{size:,} entries" if excludes is None else f"{excludes[members].sum():,} of {size:,} differ"
+            )
+            names.append(f"{name}\n{tally}")
+    return y, names
+
+
+def _draw_points(ax: "Axes", x: FloatArray, y: FloatArray, excludes: BoolArray) -> None:
+    size = float(np.clip(25 / np.sqrt(len(x)), 1.5, 4.0))
+    style: dict[str, Any] = {"linestyle": "", "markersize": size, "markeredgewidth": 0}
+    style["rasterized"] = len(x) > 2000
+    ax.plot(x[~excludes], y[~excludes], marker="o", color=canvas.BLUE, gid="estimates", **style)
+    ax.plot(x[excludes], y[excludes], marker="D", color=canvas.VERMILION, gid="differing", **style)

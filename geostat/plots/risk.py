@@ -1,5 +1,6 @@
 """The plots of a risk model: its calibration, ROC and decision curves."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,21 +9,19 @@ import numpy as np
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, as_forecast, read_with
-from geostat.decisions.thresholds import Cut, read_thresholds
 from geostat.deferral.curve import running_counts
 from geostat.inputs.options import check_count, check_fraction
-from geostat.metrics.binned import cell_table
-from geostat.metrics.binning import interval_cells
-from geostat.metrics.measures import show
-from geostat.metrics.one_class import OneClass, read_event
-from geostat.metrics.risk import RISK
+from geostat.metrics.binary import OneClass, read_event
+from geostat.metrics.binned import cell_table, interval_cells
+from geostat.metrics.decisions import Cut, read_thresholds
+from geostat.metrics.measures import RISK, show
 from geostat.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 1000
+_BAND_POINTS = 27
 _LINES = ("-", "--", "-.", ":")
 Risks = Mapping[str, OneClass]
 
@@ -168,31 +167,24 @@ def decision_curve(
 
 
 def draw_calibration(risks: Risks, bins: int, alpha: float, *, ax: "Axes | None") -> "Axes":
-    *others, (name, one) = risks.items()
+    *_, one = risks.values()
     table = cell_table(interval_cells(one.sample, one.column, bins, "mass"), one.sample, "l1", alpha)
     reach = max(each.curve.quantiles(np.array([0.99]))[0] for each in risks.values())
     top = min(1.15 * max(reach, table["observed"].max(), 1e-6), 1.0)
     ax = canvas.make_axes(ax)
     ax.plot([0, top], [0, top], color=canvas.GREY, linewidth=0.7)
     entries: list[tuple[Artist, str]] = []
-    for label, each in [*others, (name, one)]:
+    for label, each in risks.items():
         first, last = np.minimum(each.curve.quantiles(np.array([0.002, 0.998])), top)
         x = np.linspace(first, last, 101)
-        x = x if each.curve.is_smooth else each.curve.levels
-        y, is_last = x + each.curve.gap(x), each is one
-        style: dict[str, Any] = {
-            "color": canvas.BLUE if is_last else canvas.VERMILION,
-            "linestyle": "-" if is_last else "--",
-        }
-        entries.append(
-            (
-                ax.plot(x, np.clip(y, 0, 1), linewidth=1.2, gid=f"{label}-curve", **style)[0],
-                label or "smooth curve",
-            )
-        )
-        if is_last:
-            low, high = np.clip(y + np.outer([-1, 1], each.curve.margin(x, alpha)), 0, 1)
-            ax.fill_between(x, low, high, color=canvas.BLUE, alpha=0.15, linewidth=0, gid="band")
+        if not each.curve.is_smooth:
+            x = each.curve.levels
+        y = x + each.curve.gap(x)
+        colour, dashes = (canvas.BLUE, "-") if each is one else (canvas.VERMILION, "--")
+        (line,) = ax.plot(x, np.clip(y, 0, 1), dashes, color=colour, linewidth=1.2, gid=f"{label}-curve")
+        entries.append((line, label or "smooth curve"))
+    low, high = np.clip(y + np.outer([-1, 1], one.curve.margin(x, alpha)), 0, 1)
+    ax.fill_between(x, low, high, color=canvas.BLUE, alpha=0.15, linewidth=0, gid="band")
     ax.vlines(table["forecast"], table["low"], table["high"], color=canvas.INK, linewidth=0.6)
     points = ax.plot(
         table["forecast"], table["observed"], "o", color=canvas.INK, markersize=2.8, gid="groups"
@@ -220,25 +212,9 @@ def _draw_risks(ax: "Axes", one: OneClass, top: float) -> None:
         (~one.event, -1, "others", canvas.GREY),
     ]:
         counts = np.histogram(np.minimum(one.risk[rows], top), edges, weights=one.sample.weights[rows])[0]
-        ax.stairs(
-            base + sign * 0.09 * top * counts / (counts.max() or 1.0),
-            edges,
-            baseline=base,
-            fill=True,
-            color=colour,
-            gid=name,
-        )
-        ax.annotate(
-            name,
-            (0, base + sign * 0.05 * top),
-            (-3, 0),
-            xycoords=("axes fraction", "data"),
-            textcoords="offset points",
-            ha="right",
-            va="center",
-            fontsize=canvas.SMALL_SIZE - 1,
-            color=colour,
-        )
+        heights = sign * 0.09 * top * counts / (counts.max() or 1.0)
+        ax.stairs(base + heights, edges, baseline=base, fill=True, color=colour, gid=name)
+        canvas.margin_note(ax, name, base + sign * 0.05 * top, colour)
 
 
 def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | None") -> "Axes":
@@ -247,7 +223,7 @@ def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | 
     entries: list[tuple[Artist, str]] = []
     for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True):
         _, called, events = running_counts(one.risk, one.event, one.sample.weights)
-        shown = np.unique(np.linspace(0, len(called) - 1, _MOST_POINTS).round().astype(np.intp))
+        shown = canvas.thinned(len(called))
         x, y = (np.append(0, (v / v[-1])[shown]) for v in (called - events, events))
         area = show(RISK["auroc"].compute(one, alpha), 2)
         entries.append((ax.plot(x, y, **style)[0], f"{canvas.short_name(name, 14) or 'AUROC'} {area}"))
@@ -255,14 +231,9 @@ def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | 
         cut = Cut.at(one, mark)
         spot = (1 - cut.specificity(alpha).estimate, cut.sensitivity(alpha).estimate)
         ax.plot(*spot, "o", color=canvas.INK, markersize=3)
-        ax.annotate(
-            f"risk {100 * mark:.3g}%",
-            spot,
-            (-4, 4) if spot[0] > 0.2 else (5, -8),
-            textcoords="offset points",
-            fontsize=canvas.SMALL_SIZE,
-            ha="right" if spot[0] > 0.2 else "left",
-        )
+        offset, side = ((-4, 4), "right") if spot[0] > 0.2 else ((5, -8), "left")
+        text = f"risk {100 * mark:.3g}%"
+        ax.annotate(text, spot, offset, textcoords="offset points", fontsize=canvas.SMALL_SIZE, ha=side)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     canvas.label_axes(ax, "1 - specificity", "Sensitivity")
     canvas.add_legend(ax, entries, loc="lower right")
@@ -276,25 +247,17 @@ def draw_decision(
     rate = last.sample.mean(last.event)
     x = np.sort(list(thresholds)) if thresholds else np.linspace(0, 8 * rate / (1 + 7 * rate), 81)[1:]
     ax = canvas.make_axes(ax)
-    entries: list[tuple[Artist, str]] = [
-        (
-            ax.plot(x, _net_benefit(one, x), gid=name or "model", **style)[0],
-            canvas.short_name(name) or "the model",
-        )
-        for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True)
-    ]
-    few = np.unique(np.append(x[:: -(-len(x) // 27)], x[-1]))
+    entries: list[tuple[Artist, str]] = []
+    for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True):
+        (line,) = ax.plot(x, _net_benefit(one, x), gid=name or "model", **style)
+        entries.append((line, canvas.short_name(name) or "the model"))
+    few = np.unique(np.append(x[:: math.ceil(len(x) / _BAND_POINTS)], x[-1]))
     limits = [Cut.at(last, float(threshold)).net_benefit(alpha) for threshold in few]
     ax.fill_between(
         few, [i.low for i in limits], [i.high for i in limits], color=canvas.BLUE, alpha=0.15, linewidth=0
     )
-    entries.append(
-        (
-            ax.plot(x, rate - (1 - rate) * x / (1 - x), color=canvas.GREY, linewidth=0.9, gid="all")[0],
-            "act on all",
-        )
-    )
-    entries.append((ax.axhline(0, color=canvas.INK, linewidth=0.7), "act on none"))
+    (on_all,) = ax.plot(x, rate - (1 - rate) * x / (1 - x), color=canvas.GREY, linewidth=0.9, gid="all")
+    entries += [(on_all, "act on all"), (ax.axhline(0, color=canvas.INK, linewidth=0.7), "act on none")]
     ax.set(xlim=(0, x[-1]), ylim=(-0.25 * rate, 1.25 * rate))
     canvas.as_percent(ax.xaxis, float(x[-1]))
     canvas.label_axes(ax, "Threshold risk", "Net benefit")

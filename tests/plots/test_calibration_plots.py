@@ -13,7 +13,7 @@ from geostat import plots
 from geostat.calibrators import GeometricCalibrator
 from geostat.exceptions import CalibrationWarning, InputError, MissingExtraError
 from geostat.plots.canvas import add_legend
-from geostat.plots.triangle import project
+from geostat.plots.ternary import project
 
 NAMES = ["$x^$", "_b", "a\nb"]
 DATA = gs.datasets.simulate(600, classes=NAMES, A=0.6 * np.eye(2), group_size=3)

@@ -7,7 +7,7 @@ from matplotlib.path import Path
 
 import geostat as gs
 from geostat.exceptions import InputError
-from geostat.plots.triangle import project
+from geostat.plots.ternary import project
 
 NAMES = [r"$\frac{$", "_b", "<c>"]
 DATA = gs.datasets.simulate(2000, classes=NAMES, spread=3.0)
