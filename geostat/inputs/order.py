@@ -1,0 +1,58 @@
+"""An order of the rows that their contents fix, so that a seeded draw does not depend on how they came.
+
+Sorting a file, reordering its columns or renaming its classes then changes no split and no resample.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geostat._types import FloatArray, IntArray, Seed
+from geostat.inputs.sample import Sample
+
+Hashes = NDArray[np.uint64]
+
+# The bits of a double that are hashed: its sign, its exponent and 32 of the 52 that follow. The last ones
+# depend on the order in which a row was added up.
+_DROPPED_BITS = np.uint64(20)
+
+
+def canonical_order(sample: Sample) -> IntArray:
+    """The rows by group, and then by a hash of their contents. Rows that tie are interchangeable."""
+    hashes = row_hashes(sample)
+    if sample.groups is None:
+        return np.argsort(hashes)
+    return np.lexsort((hashes, sample.groups))
+
+
+def shuffled_rows(sample: Sample, rng: Seed) -> IntArray:
+    """The rows in a uniformly random order, which the seed and the rows' contents fix.
+
+    The contents enter the seed. Otherwise a default seed would deal coarse scores and their labels in much
+    the same way in every sample, and its luck would not average out as a guarantee needs.
+    """
+    hashes = row_hashes(sample)
+    seed = [int(np.random.default_rng(rng).integers(2**63)), int(hashes.sum())]
+    return np.random.default_rng(seed).permutation(np.argsort(hashes))
+
+
+def row_hashes(sample: Sample) -> Hashes:
+    """Of each row's scores, label, weights and covariates."""
+    hashes = np.zeros(len(sample.labels), dtype=np.uint64)
+    for place, scores in enumerate(sample.probs.T):
+        cells = _hash_numbers(scores) + (sample.labels == place)
+        # A class is known by the sum of its column, and not by its name or place.
+        hashes += pd.util.hash_array(cells + pd.util.hash_array(cells).sum())
+    weights = [sample.design.counts, sample.design.sampling_weights]
+    for column in [*weights, *(sample.covariates[name] for name in sorted(sample.covariates))]:
+        if isinstance(column, pd.Categorical):
+            hashes = pd.util.hash_array(hashes + pd.util.hash_array(column))
+        elif column is not None:
+            hashes = pd.util.hash_array(hashes + _hash_numbers(column))
+    return hashes
+
+
+def _hash_numbers(values: FloatArray) -> Hashes:
+    bits = (values + 0.0).view(np.uint64)  # Adding zero makes -0.0 into 0.0.
+    half = np.uint64(1) << (_DROPPED_BITS - np.uint64(1))
+    return np.asarray(pd.util.hash_array((bits + half) >> _DROPPED_BITS))
