@@ -28,7 +28,7 @@ import sympy as sp
 from geostat.exceptions import InputError
 from geostat.proofs import formulas, kernel, steps, terms
 from geostat.proofs.check import run
-from geostat.proofs.claims import concentration, eigenvalues, hoeffding, platt
+from geostat.proofs.claims import calibration, concentration
 from geostat.proofs.goal import Goal
 from geostat.tables import Table, markdown_table
 from validation.finite_models import Model, cyclic, of_first_draw
@@ -112,19 +112,19 @@ def _is_false(sample_model, hypotheses, conclusions):
 TARGETS = [
     Target(
         "proposition-1",
-        {platt: "proposition_1 platt_scaling", formulas: "alr alr_inverse calibration_map"},
+        {calibration: "proposition_1 platt_scaling", formulas: "alr alr_inverse calibration_map"},
         {"reference": 1},
         _two_classes,
     ),
     Target(
         "lemma-2",
-        {eigenvalues: "lemma_2 _SUMS eigenvalue_bound _row _eigenpair _cauchy_schwarz _rayleigh"},
+        {calibration: "lemma_2 _SUMS eigenvalue_bound _row _eigenpair _cauchy_schwarz _rayleigh"},
         {"constant": 2},
         _eigenpair,
     ),
     Target(
         "hoeffding-lemma",
-        {hoeffding: "hoeffding_lemma sub_gaussian bounded_is_sub_gaussian coin_is_sub_gaussian"},
+        {concentration: "hoeffding_lemma sub_gaussian bounded_is_sub_gaussian coin_is_sub_gaussian"},
         {"constant": "1/5"},
         _bounded,
         ("coin_is_sub_gaussian",),
@@ -133,8 +133,7 @@ TARGETS = [
         "theorem-2",
         {
             concentration: "theorem_2 _DEVIATION _PLACES concentration default_constants bounded_score "
-            "_digits",
-            hoeffding: "chernoff_bound",
+            "_digits chernoff_bound",
             formulas: "reliability least_reliability variance_proxy tail_bound",
         },
         {"constant": 20},
@@ -157,8 +156,8 @@ class Mutant:
 
 def mutants(target):
     original = target.check({})
-    remembered = {name: cache(getattr(hoeffding, name)) for name in target.lemmas}
-    with _stopping_at_the_first_fault(), mock.patch.dict(vars(hoeffding), remembered):
+    remembered = {name: cache(getattr(concentration, name)) for name in target.lemmas}
+    with _stopping_at_the_first_fault(), mock.patch.dict(vars(concentration), remembered):
         for goal in original.goals:
             for changed in _goal_mutants(goal):
                 with _replacing_goal(goal, changed):

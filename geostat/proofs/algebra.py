@@ -14,8 +14,16 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from geostat.proofs import exact, notation
-from geostat.proofs.terms import Operator, Rounded, Unproved, free_generics, gap, omega
+from geostat.proofs import exact
+from geostat.proofs.terms import (
+    Operator,
+    Rounded,
+    Unproved,
+    free_generics,
+    gap,
+    omega,
+    plain,
+)
 
 
 class Sign(IntEnum):
@@ -27,8 +35,11 @@ class Sign(IntEnum):
 
 def sign_of(relation: sp.Rel) -> Sign:
     """What a relation says of its gap."""
-    signs = {"==": Sign.ZERO, ">": Sign.POSITIVE, "<": Sign.POSITIVE}
-    return signs.get(relation.rel_op) or {">=": Sign.NONNEGATIVE, "<=": Sign.NONNEGATIVE}[relation.rel_op]
+    if relation.rel_op == "!=":
+        raise Unproved(f"{plain(relation)} gives its gap no sign")
+    if relation.rel_op == "==":
+        return Sign.ZERO
+    return Sign.POSITIVE if relation.rel_op in ("<", ">") else Sign.NONNEGATIVE
 
 
 def facts_in(term: sp.Basic) -> list[sp.Symbol]:
@@ -37,7 +48,7 @@ def facts_in(term: sp.Basic) -> list[sp.Symbol]:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class KnownSign:
     """A sign, and the facts that it rests on."""
 
     sign: Sign
@@ -79,20 +90,22 @@ class Facts:
                 below = self.sign(bottom)
                 if below.sign != Sign.POSITIVE:
                     found, below = self.sign(-top), self.sign(-bottom)
-                found = Evidence(Sign(found.sign * (below.sign == Sign.POSITIVE)), found.facts + below.facts)
+                if below.sign != Sign.POSITIVE:
+                    return None
+                found = KnownSign(found.sign, found.facts + below.facts)
         return found.facts if found.sign.gives(wanted) else None
 
-    def sign(self, term: sp.Expr) -> Evidence:
+    def sign(self, term: sp.Expr) -> KnownSign:
         """By the rules of signs alone, for a defined term."""
         if term in self.by_symbol:
-            return Evidence(sign_of(self.by_symbol[term]), (self.by_symbol[term],))
+            return KnownSign(sign_of(self.by_symbol[term]), (self.by_symbol[term],))
         if term.is_number:
-            return Evidence(_sign_of_constant(term))
+            return KnownSign(_sign_of_constant(term))
         found = self._by_structure(term)
         if found.sign < Sign.POSITIVE and self.by_symbol.keys().isdisjoint(term.free_symbols):
             for relation in self._by_gap.get(_key(term), ()):
                 if sign_of(relation) > found.sign:
-                    found = Evidence(sign_of(relation), (relation,))
+                    found = KnownSign(sign_of(relation), (relation,))
         return found
 
     def conditions(self, term: sp.Basic) -> list[tuple[sp.Expr, Sign, tuple[sp.Rel, ...]]]:
@@ -107,30 +120,30 @@ class Facts:
         for part, wanted, whole in _requirements(term):
             facts = self.show(part, wanted)
             if facts is None:
-                raise Unproved(f"{notation.plain(whole)} is not shown to be defined")
+                raise Unproved(f"{plain(whole)} is not shown to be defined")
             found.append((part, wanted, facts))
         return found
 
-    def _by_structure(self, term: sp.Expr) -> Evidence:
+    def _by_structure(self, term: sp.Expr) -> KnownSign:
         if isinstance(term, sp.exp):
-            return Evidence(Sign.POSITIVE)
+            return KnownSign(Sign.POSITIVE)
         if term.is_Pow:
             base = self.sign(term.base)
             is_square = term.exp.is_even and base.sign == Sign.UNKNOWN
-            return Evidence(Sign.NONNEGATIVE) if is_square else base
+            return KnownSign(Sign.NONNEGATIVE) if is_square else base
         # A count has a sign by its sort, and so has a count less 1.
         if term.as_coeff_Add()[1].is_Symbol and term.is_nonnegative:
-            return Evidence(Sign.POSITIVE if term.is_positive else Sign.NONNEGATIVE)
+            return KnownSign(Sign.POSITIVE if term.is_positive else Sign.NONNEGATIVE)
         if not (term.is_Add or term.is_Mul):
-            return Evidence(Sign.UNKNOWN)
+            return KnownSign(Sign.UNKNOWN)
         parts = [self.sign(argument) for argument in term.args]
         signs = {part.sign for part in parts}
         if term.is_Mul and Sign.ZERO in signs:
             return next(part for part in parts if part.sign == Sign.ZERO)
         if Sign.UNKNOWN in signs:
-            return Evidence(Sign.UNKNOWN)
+            return KnownSign(Sign.UNKNOWN)
         sign = min(signs) if term.is_Mul or Sign.POSITIVE not in signs else Sign.POSITIVE
-        return Evidence(sign, tuple(fact for part in parts for fact in part.facts))
+        return KnownSign(sign, tuple(fact for part in parts for fact in part.facts))
 
 
 @lru_cache(maxsize=2**14)
@@ -142,7 +155,7 @@ def normal_form(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     try:
         value = sp.field(sorted(ratio.free_symbols, key=_order), sp.QQ)[0].from_expr(ratio)
     except (ZeroDivisionError, ValueError):
-        raise Unproved(f"{notation.plain(term)} divides by zero") from None
+        raise Unproved(f"{plain(term)} divides by zero") from None
     return value.numer.as_expr(), value.denom.as_expr()
 
 
@@ -219,7 +232,7 @@ def _requirements(term: sp.Basic) -> tuple[tuple[sp.Expr, Sign, sp.Expr], ...]:
     ):
         raise Unproved(f"{term} is not an exact real term")
     if any(wanted == Sign.POSITIVE and omega in free_generics(part) for part, wanted in own):
-        raise Unproved(f"{notation.plain(term)} may be an unbounded random variable")
+        raise Unproved(f"{plain(term)} may be an unbounded random variable")
     inner = (needed for argument in term.args for needed in _requirements(argument))
     return tuple(dict.fromkeys([*inner, *((part, wanted, term) for part, wanted in own)]))
 

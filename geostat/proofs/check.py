@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from geostat._extras import require
 from geostat.exceptions import InputError
-from geostat.proofs import second
 from geostat.proofs.claim import Claim, Derivation, Origin, formal_formula, formal_statement
-from geostat.proofs.steps import COUNTEREXAMPLE, KINDS, Step, reach
+from geostat.proofs.steps import BOOKKEEPING, CERTIFICATE, COUNTEREXAMPLE, KINDS, Step, reach
 from geostat.tables import escape_markdown, printable
 
 WIDTH = 100
@@ -84,7 +84,9 @@ class Check(Derivation):
     @property
     def joined(self) -> Literal["chained", "in prose", ""]:
         """``"chained"`` if the kernel leads the steps to a formal goal, or else ``"in prose"``, if any."""
-        return "chained" if self.goals else "in prose" if self.steps else ""
+        if self.goals:
+            return "chained"
+        return "in prose" if self.steps else ""
 
     @property
     def second_checker(self) -> str:
@@ -108,7 +110,8 @@ class Check(Derivation):
         >>> gs.proofs.verify("lemma-2").recheck().second_checker
         'confirmed'
         """
-        return _settled(replace(self, steps=[second.recheck(step) for step in self.steps]))
+        require("proofs", "z3", "flint")
+        return _settled(replace(self, steps=[_recheck(step) for step in self.steps]))
 
     def _is_its_goals(self) -> bool:
         """Whether the steps reach every goal, and the statement says just that, with no number of its own."""
@@ -161,29 +164,40 @@ def run(claim: Claim, given: Mapping[str, object]) -> Check:
     return _settled(Check(id=claim.id, parameters=parameters, origin=claim.origin, **vars(derivation)))
 
 
+def _recheck(step: Step) -> Step:
+    """The step, marked as confirmed or not. One that the second checker finds false fails."""
+    from geostat.proofs import solver
+
+    if not step.passed or (step.kind in BOOKKEEPING and not step.implications):
+        return step
+    answers = {solver.decide(implication) for implication in step.implications}
+    if False in answers:
+        text = f"{step.text} The second checker finds this false."
+        return replace(step, text=text, passed=False, confirmed=False)
+    # Where sympy reduced both sides to one expression as it built them, nothing is left to confirm.
+    is_trivial = step.kind not in (*BOOKKEEPING, CERTIFICATE) and step.left == step.right
+    return replace(step, confirmed=answers == {True} and not is_trivial)
+
+
 def _settled(check: Check) -> Check:
     """A correction and a finding rest on the derivation, so they fall with it."""
     return check if check.passed else replace(check, correction="", finding=None)
 
 
-def record(check: Check) -> dict[str, Any]:
+def as_json(check: Check) -> dict[str, Any]:
     """Everything in a check, as JSON types."""
-    names: tuple[str, ...] = (
-        "id",
-        "verdict",
-        "passed",
-        "evidence",
-        "scope",
-        "statement",
-        "correction",
-        "unchecked",
-        "source",
-    )
-    names += ("origin", "joined", "second_checker", "quote", "finding")
+    names = ["id", "verdict", "passed", "evidence", "scope", "statement", "correction", "unchecked", "source"]
+    names += ["origin", "joined", "second_checker", "quote", "finding"]
     steps = [
-        {"text": s.text, "kind": s.kind, "relation": s.as_text(), "refutes": s.refutes, "passed": s.passed}
-        | {"confirmed": s.confirmed}
-        for s in check.steps
+        {
+            "text": step.text,
+            "kind": step.kind,
+            "relation": step.as_text(),
+            "refutes": step.refutes,
+            "passed": step.passed,
+            "confirmed": step.confirmed,
+        }
+        for step in check.steps
     ]
     return {name: getattr(check, name) for name in names} | {
         "parameters": dict(check.parameters),

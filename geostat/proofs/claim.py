@@ -1,15 +1,91 @@
-"""A claim is a function from its parameters to a derivation."""
+"""A claim is a function from its parameters to a derivation.
 
+A parameter given as text is parsed as a fraction, and never evaluated.
+"""
+
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Real
 from string import ascii_lowercase
 from typing import Any, Literal
 
+import sympy as sp
+
 from geostat.exceptions import InputError
+from geostat.inputs.options import check_choice, check_count
 from geostat.proofs.goal import Goal
 from geostat.proofs.kernel import Theorem
-from geostat.proofs.parameters import Parameter
 from geostat.proofs.steps import Step
+
+# Fraction would spend minutes on "1e999999999", so lengths and exponents are limited first.
+_NUMBER = re.compile(r"[-+]?(\d{1,30}/\d{1,30}|(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?)")
+
+
+@dataclass(frozen=True)
+class Number:
+    """An exact fraction, strictly between ``above`` and ``below`` where those are given."""
+
+    meaning: str
+    default: str | None = None
+    above: int | None = None
+    below: int | None = None
+
+    def read(self, name: str, value: object) -> sp.Rational:
+        number = _fraction(name, value)
+        if self.above is not None and number <= self.above:
+            raise InputError(f"{name} must be above {self.above}, not {number}.")
+        if self.below is not None and number >= self.below:
+            raise InputError(f"{name} must be below {self.below}, not {number}.")
+        return sp.Rational(number.numerator, number.denominator)
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A whole number. ``most`` keeps the check to seconds."""
+
+    meaning: str
+    least: int
+    most: int
+    default: int | None = None
+
+    def read(self, name: str, value: object) -> int:
+        number = _fraction(name, value)
+        check_count(name, int(number) if number.denominator == 1 else value, least=self.least, most=self.most)
+        return int(number)
+
+
+@dataclass(frozen=True)
+class Choice:
+    meaning: str
+    choices: tuple[str, ...]
+    default: str | None = None
+
+    def read(self, name: str, value: object) -> str:
+        check_choice(name, value, self.choices)
+        return str(value)
+
+
+Parameter = Number | Whole | Choice
+
+
+def classes(most: int, least: int = 2, default: int | None = None) -> Whole:
+    return Whole("the number of classes", least, most, default)
+
+
+def _fraction(name: str, value: object) -> Fraction:
+    # A float is read by its printed digits, so that 0.1 is a tenth.
+    if isinstance(value, str | Real | Decimal) and _NUMBER.fullmatch(text := str(value).strip()):
+        try:
+            return Fraction(text)
+        except ZeroDivisionError:
+            pass
+    raise InputError(
+        f"{name} must be a number such as 7, 0.25 or 1/4, of at most 30 digits, not {str(value)[:40]!r}."
+    )
+
 
 Finding = Literal[
     "false statement", "slip in a constant", "faulty reason", "counterexample to an open question"
@@ -96,7 +172,9 @@ def guarantee(id: str, **parameters: Parameter) -> Callable[[Callable[..., Deriv
 def times(constant: object) -> str:
     """A factor as it is written before a term: nothing for 1, and in brackets unless it is a whole number."""
     text = str(constant)
-    return "" if text == "1" else f"{text} " if text.isdigit() else f"({text}) "
+    if text == "1":
+        return ""
+    return f"{text} " if text.isdigit() else f"({text}) "
 
 
 def over(constant: object, name: str) -> str:

@@ -14,6 +14,7 @@ from mpmath.libmp import to_rational
 # A context of our own, so that nobody's use of mpmath changes its precision.
 _INTERVALS = MPIntervalContext()
 _INTERVALS.prec = 1000
+_INFINITE = (sp.oo, -sp.oo)
 
 
 class Undecided(ArithmeticError):
@@ -96,7 +97,8 @@ def decimal(constant: sp.Expr, places: int) -> str:
     """The constant, correctly rounded."""
     units = floor(constant * 10**places + sp.S.Half)
     whole, part = divmod(abs(units), 10**places)
-    return f"{'-' * (units < 0)}{whole}.{part:0{places}d}"
+    sign = "-" if units < 0 else ""
+    return f"{sign}{whole}.{part:0{places}d}"
 
 
 def _is_exact(expr: sp.Expr) -> bool:
@@ -158,3 +160,65 @@ def _interval(node: sp.Expr) -> Any:
     if isinstance(node, sp.acos):
         return _INTERVALS.atan2(_INTERVALS.sqrt(1 - parts[0] ** 2), parts[0])
     raise Undecided(f"There is no enclosure for {node}.")
+
+
+def limit(expr: sp.Expr, symbol: sp.Symbol, point: sp.Expr) -> sp.Expr:
+    """From above at a finite point, or at infinity. The result is real, or plus or minus infinity.
+
+    The limit holds for every value of the other symbols. sympy finds one for *generic* values of them: it
+    says that p/(p + d) tends to 0 with p, which is false at d = 0. So it is asked only about expressions in
+    the one symbol, and the laws of limits join its answers.
+
+    Raises
+    ------
+    Undecided
+        If a law's condition is not proved, such as that a denominator does not tend to zero.
+    """
+    if point.free_symbols or expr.has(sp.Float):
+        raise Undecided("A limit needs a constant point and exact numbers.")
+    found = _limit(expr, symbol, point)
+    if found not in _INFINITE and not is_defined(found):
+        raise Undecided(f"{expr} is not shown to have a limit for every value of its symbols.")
+    return found
+
+
+def _limit(expr: sp.Expr, symbol: sp.Symbol, point: sp.Expr) -> sp.Expr:
+    if not expr.has(symbol):
+        return expr
+    if expr.free_symbols == {symbol}:
+        return sp.limit(expr, symbol, point)
+    if expr.is_Add or expr.is_Mul:
+        alone = [part for part in expr.args if part.free_symbols == {symbol}]
+        groups = [expr.func(*alone), *(part for part in expr.args if part not in alone)]
+        parts = [limit(part, symbol, point) for part in groups]
+        return _limit_of_sum(parts) if expr.is_Add else _limit_of_product(parts)
+    parts = [limit(part, symbol, point) for part in expr.args]
+    if any(part in _INFINITE for part in parts):
+        raise Undecided(f"A part of {expr} is unbounded.")
+    if expr.is_Pow:
+        base, power = parts
+        is_continuous = (
+            (expr.exp.is_Integer and (power >= 0 or is_positive(-base)))
+            or is_positive(base)
+            or (is_positive(expr.base, or_zero=True) and is_positive(power))
+        )
+    else:
+        is_continuous = isinstance(expr, sp.exp) or (isinstance(expr, sp.log) and is_positive(parts[0]))
+    if not is_continuous:
+        raise Undecided(f"{expr} is not shown to be continuous there.")
+    return expr.func(*parts)
+
+
+def _limit_of_sum(parts: list[sp.Expr]) -> sp.Expr:
+    """Opposite infinities give NaN, which is no limit."""
+    return sp.Add(*([part for part in parts if part in _INFINITE] or parts))
+
+
+def _limit_of_product(parts: list[sp.Expr]) -> sp.Expr:
+    infinite = [part for part in parts if part in _INFINITE]
+    rest = sp.Mul(*(part for part in parts if part not in _INFINITE))
+    if not infinite:
+        return rest
+    if not (is_positive(rest) or is_positive(-rest)):
+        raise Undecided(f"An unbounded factor multiplies {rest}, which may be zero.")
+    return sp.Mul(*infinite) * (1 if is_positive(rest) else -1)

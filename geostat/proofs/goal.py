@@ -7,8 +7,15 @@ from typing import Any
 
 import sympy as sp
 
-from geostat.proofs import notation
-from geostat.proofs.terms import GENERIC, eq, free_generics, omega, substitute
+from geostat.proofs.terms import (
+    GENERIC,
+    eq,
+    free_generics,
+    latex,
+    omega,
+    plain,
+    substitute,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,14 +39,14 @@ class Goal:
 
     @cached_property
     def text(self) -> str:
-        hypotheses, conclusions, where = self._parts(notation.plain, "{} for all {}", "{} is a {}")
+        hypotheses, conclusions, where = self._parts(plain, "{} for all {}", "{} is a {}")
         text = f"Suppose {'; '.join(hypotheses)}. Then " if hypotheses else "Exactly, "
         return text + "; ".join(conclusions) + (f". Here {'; '.join(where)}." if where else ".")
 
     @cached_property
     def latex(self) -> list[str]:
         """Lines, each short enough for a page."""
-        parts = self._parts(notation.latex, r"{} \ (\forall {})", r"{} \text{{ is a {}}}")
+        parts = self._parts(latex, r"{} \ (\forall {})", r"{} \text{{ is a {}}}")
         lines = []
         for word, relations in zip(("if", "then", "where"), parts, strict=True):
             rows: list[str] = []
@@ -48,7 +55,8 @@ class Goal:
                     rows[-1] += rf", \quad {relation}"
                 else:
                     rows.append(relation)
-            lines += [rf"\text{{{word} }} " * (place == 0) + row for place, row in enumerate(rows)]
+            if rows:
+                lines += [rf"\text{{{word} }} {rows[0]}", *rows[1:]]
         return lines
 
     def __repr__(self) -> str:
@@ -87,5 +95,10 @@ def _strictly(pair: tuple[sp.Expr, Any]) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _sort(variable: sp.Expr) -> str:
-    sign = "positive " if variable.is_positive else "nonnegative " if variable.is_nonnegative else ""
-    return f"{sign}whole number" if variable.is_integer else sign and f"{sign}number"
+    """What is assumed of a variable, or nothing if it is any real number."""
+    noun = "whole number" if variable.is_integer else "number"
+    if variable.is_positive:
+        return f"positive {noun}"
+    if variable.is_nonnegative:
+        return f"nonnegative {noun}"
+    return noun if variable.is_integer else ""

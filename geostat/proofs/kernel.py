@@ -15,7 +15,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from geostat.proofs import notation, steps
+from geostat.proofs import steps
 from geostat.proofs.algebra import Facts, Sign, facts_in, sign_of
 from geostat.proofs.goal import Goal, spell_out
 from geostat.proofs.steps import Implication, Step
@@ -32,6 +32,7 @@ from geostat.proofs.terms import (
     is_known_sort,
     k,
     omega,
+    plain,
     substitute,
 )
 
@@ -79,7 +80,7 @@ class Proof:
                 self._steps.append(Step(f"A hypothesis is at fault: {error}.", steps.GOAL, False))
             self.given.append(self._facts.add(hypothesis))
         if where:
-            names = "; ".join(notation.plain(eq(name, value)) for name, value in where.items())
+            names = "; ".join(plain(eq(name, value)) for name, value in where.items())
             self._steps.append(Step(f"Write {names}.", steps.NOTATION, True))
 
     def have(self, text: str, relation: sp.Rel, certificate: Any = 0) -> sp.Symbol:
@@ -188,7 +189,7 @@ class Proof:
         needed = Sign.NONNEGATIVE if found.sign == wanted == Sign.POSITIVE else wanted
         facts = self._facts.show(remainder, needed)
         if facts is None or not found.sign.gives(Sign.ZERO if wanted == Sign.ZERO else Sign.NONNEGATIVE):
-            raise Unproved(f"{notation.plain(relation)} does not follow")
+            raise Unproved(f"{plain(relation)} does not follow")
         premises = (*cited.values(), *found.facts, *facts, *domain)
         work.implications.append(Implication(tuple(dict.fromkeys(premises)), relation))
 
@@ -204,7 +205,7 @@ class Proof:
         if not is_known_sort(key):
             raise Unproved(f"{key} carries assumptions that a value cannot be checked for")
         if key.is_integer and not value.is_integer:
-            raise Unproved(f"{notation.plain(value)} is not a whole number")
+            raise Unproved(f"{plain(value)} is not a whole number")
         if key.is_nonnegative:
             self._certify((gt if key.is_positive else ge)(value, 0), sp.S.Zero, work)
 
@@ -231,7 +232,7 @@ def _check_dependence(theorem: Goal, values: Mapping[sp.Expr, sp.Expr]) -> None:
         if not is_function and (not key.is_Symbol or key in GENERIC):
             raise Unproved(f"{key} is not a variable of the theorem")
         if clash := (free_generics(value) - set(key.args)) & ranged:
-            raise Unproved(f"{notation.plain(key)} may not depend on {min(map(str, clash))}")
+            raise Unproved(f"{plain(key)} may not depend on {min(map(str, clash))}")
 
 
 def _unused_number(relations: Sequence[sp.Rel]) -> sp.Symbol:

@@ -11,7 +11,7 @@ import sympy as sp
 
 from geostat._version import __version__
 from geostat.exceptions import InputError
-from geostat.proofs.check import FAILURE, WIDTH, Check, closing, opening, record, run, wrap
+from geostat.proofs.check import FAILURE, WIDTH, Check, as_json, closing, opening, run, wrap
 from geostat.proofs.claims import CLAIMS
 from geostat.tables import Table, escape_latex, escape_markdown, markdown_table
 
@@ -122,7 +122,7 @@ class Ledger(Mapping[str, Check]):
         >>> json.loads(Ledger([gs.proofs.verify("lemma-2")]).to_json())["claims"][0]["joined"]
         'chained'
         """
-        claims = [record(check) for check in self.values()]
+        claims = [as_json(check) for check in self.values()]
         versions = {"geostat": __version__, "sympy": sp.__version__}
         if self._is_rechecked():
             versions |= {name: metadata.version(name) for name in ("z3-solver", "python-flint")}
@@ -194,14 +194,7 @@ class Ledger(Mapping[str, Check]):
         return self.passed
 
     def __repr__(self) -> str:
-        head, *rows = (
-            wrap(scope, lead, " " * len(lead))
-            for id, verdict, outcome, joined, scope, *second in self._rows()
-            for lead in [
-                f"{id:<25}{verdict.partition(':')[0]:<9}{outcome:<8}{joined:<10}"
-                + "".join(f"{cell:<16}" for cell in second)
-            ]
-        )
+        head, *rows = (_as_line(*row) for row in self._rows())
         lines = ["Proof ledger", "=" * WIDTH, head, "-" * WIDTH, *rows, "", wrap(_LEGEND, "", "")]
         for check in self.values():
             if check.verdict == "refuted":
@@ -313,9 +306,19 @@ def _row(check: Check) -> tuple[str, ...]:
     return check.id, verdict, outcome, check.joined, check.scope
 
 
+def _as_line(
+    id: str, verdict: str, outcome: str, joined: str, scope: str, second_checker: str | None = None
+) -> str:
+    """A row for the terminal, with the scope last so that it can wrap."""
+    lead = f"{id:<25}{verdict.partition(':')[0]:<9}{outcome:<8}{joined:<10}"
+    if second_checker is not None:
+        lead += f"{second_checker:<16}"
+    return wrap(scope, lead, " " * len(lead))
+
+
 def _remarks(check: Check) -> list[tuple[str, str]]:
     failures = [("Failed step", step.caption) for step in check.steps if not step.passed]
-    evidence = [("Evidence", check.evidence)] * bool(check.steps)
+    evidence = [("Evidence", check.evidence)] if check.steps else []
     in_the_table = ("Scope", "Steps", "Second checker", "Finding")
     return [
         *opening(check),

@@ -6,12 +6,14 @@ from typing import Any
 
 import sympy as sp
 
-from geostat.proofs import exact, limits, notation
+from geostat.proofs import exact
 from geostat.proofs.goal import Goal
+from geostat.proofs.terms import LATEX_RELATIONS, latex, plain, relation_sign
 
 IDENTITY, SQUARES, SIGN, LIMIT = "identity", "sum of squares", "sign", "limit"
 ARITHMETIC, ENCLOSURE, COUNTEREXAMPLE = "exact arithmetic", "interval arithmetic", "counterexample"
 CERTIFICATE, INDUCTION, THEOREM, GOAL, NOTATION = "certificate", "induction", "theorem", "goal", "notation"
+BOOKKEEPING = (NOTATION, INDUCTION, THEOREM, GOAL)
 KINDS = (
     COUNTEREXAMPLE,
     INDUCTION,
@@ -68,7 +70,7 @@ class Step:
         """The relation in plain text, or nothing if it is too long to read."""
         if self.left is None or any(map(_is_huge, (self.left, self.right))):
             return ""
-        left, right = notation.plain(self.left), notation.plain(self.right)
+        left, right = plain(self.left), plain(self.right)
         text = f"both sides are {left}" if self._is_evaluated() else f"{left} {self.relation} {right}"
         return text if len(text) <= _LONGEST_SHOWN else ""
 
@@ -76,10 +78,10 @@ class Step:
         """The relation as mathematics, or nothing if it is too long to read."""
         if not self.as_text():
             return ""
-        left, right = notation.latex(self.left), notation.latex(self.right)
+        left, right = latex(self.left), latex(self.right)
         if self._is_evaluated():
             return rf"\text{{both sides are }} {left}"
-        return f"{left} {notation.LATEX_RELATIONS[self.relation]} {right}"
+        return f"{left} {LATEX_RELATIONS[self.relation]} {right}"
 
     def _is_evaluated(self) -> bool:
         """Whether sympy reduced the two sides to one expression as it built them."""
@@ -103,7 +105,7 @@ def shown(
     reaches: Goal | None = None,
 ) -> Step:
     """The record of a step that the kernel decided."""
-    sides = () if relation is None else (relation.lhs, notation.operator(relation), relation.rhs)
+    sides = () if relation is None else (relation.lhs, relation_sign(relation), relation.rhs)
     step = Step(f"{text} Not proved: {fault}." if fault else text, kind, not fault, *sides)
     return replace(step, implications=tuple(dict.fromkeys(implications)), reaches=reaches)
 
@@ -161,7 +163,7 @@ def tends_to(text: str, expr: sp.Expr, symbol: sp.Symbol, point: Any, value: Any
     """The limit from above at a finite point, or at infinity, for every value of the other symbols."""
     value = _expression(value)
     try:
-        found = limits.limit(expr, symbol, _expression(point))
+        found = exact.limit(expr, symbol, _expression(point))
         passed = bool(found == value) if value.is_infinite else exact.is_zero(found - value)
     except exact.Undecided:
         passed = False

@@ -16,9 +16,9 @@ from scipy import integrate, stats
 
 from geostat.exceptions import InputError
 from geostat.proofs import formulas, theorems, verify, verify_all
-from geostat.proofs.claims import CLAIMS, eigenvalues
+from geostat.proofs.claims import CLAIMS, calibration
+from geostat.proofs.claims.concentration import failure_probability
 from geostat.proofs.claims.deferral import dirichlet_accuracy
-from geostat.proofs.claims.sample_size import failure_probability
 
 # The values that break each claim's check. Where a constant is sharp, it is missed by a hair.
 HOLDS = {
@@ -78,6 +78,7 @@ def test_every_claim_has_its_verdict(ledger):
     assert verdicts["theorem-1"] == "cited"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("id", "change"), (HOLDS | REFUTED).items())
 def test_a_changed_constant_or_hypothesis_fails_the_check(id, change):
     check = verify(id, **change)
@@ -86,6 +87,7 @@ def test_a_changed_constant_or_hypothesis_fails_the_check(id, change):
     assert "FAILED" in str(check)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "readers"),
     [
@@ -191,9 +193,10 @@ def test_the_central_results_are_checked_in_general(ledger):
     assert "hoeffding-lemma" in ledger["theorem-2"].leans_on
 
 
+@pytest.mark.slow
 def test_a_step_changed_to_suit_a_false_bound_does_not_prove_it(monkeypatch):
     """Lemma 2's last inequality, with 100 eps N in place of eps N, would give the bound 100 eps^2."""
-    source = inspect.getsource(eigenvalues.eigenvalue_bound)
+    source = inspect.getsource(calibration.eigenvalue_bound)
     edits = {
         "eps * N(k)": "100 * eps * N(k)",
         "eps**2 * N(n)": "100 * eps**2 * N(n)",
@@ -201,12 +204,12 @@ def test_a_step_changed_to_suit_a_false_bound_does_not_prove_it(monkeypatch):
     }
     for size in range(1, len(edits) + 1):
         for chosen in itertools.combinations(edits, size):
-            changed, scope = source, dict(vars(eigenvalues))
+            changed, scope = source, dict(vars(calibration))
             for old in chosen:
                 assert old in changed
                 changed = changed.replace(old, edits[old])
             exec(changed, scope)
-            monkeypatch.setattr(eigenvalues, "eigenvalue_bound", scope["eigenvalue_bound"])
+            monkeypatch.setattr(calibration, "eigenvalue_bound", scope["eigenvalue_bound"])
             assert fails_by_a_step(verify("lemma-2", constant=100))
 
 
@@ -217,7 +220,7 @@ def test_theorem_2_falls_with_the_lemma_that_it_uses(monkeypatch):
 
 
 def test_only_the_kernel_makes_theorems_and_steps():
-    for path in Path(eigenvalues.__file__).parent.glob("*.py"):
+    for path in Path(calibration.__file__).parent.glob("*.py"):
         assert not re.search(r"\b(Theorem|Step|shown|_named)\(|proof\._", path.read_text(encoding="utf-8")), (
             path.name
         )
@@ -303,7 +306,7 @@ def test_a_tail_of_thousands_of_digits_still_prints():
 def test_one_broken_derivation_turns_only_its_row_red(monkeypatch):
     monkeypatch.setattr(formulas, "brier_loss", lambda y, q: 1 / 0)
     kept = {id: CLAIMS[id] for id in ("log-proper", "brier-proper", "power-convex")}
-    monkeypatch.setattr("geostat.proofs.CLAIMS", kept)
+    monkeypatch.setattr("geostat.proofs.ledger.CLAIMS", kept)
     ledger = verify_all()
     frame = ledger.to_frame()
     assert list(frame.index[~frame.passed]) == ["brier-proper"]

@@ -12,7 +12,7 @@ import random
 import pytest
 import sympy as sp
 
-from geostat.proofs import second, steps, theorems
+from geostat.proofs import solver, steps, theorems
 from geostat.proofs.goal import Goal
 from geostat.proofs.kernel import Proof
 from geostat.proofs.steps import Implication
@@ -132,7 +132,7 @@ def test_constants_that_differ_in_the_fiftieth_place(checker):
         passed = (
             steps.greater("", value, near).passed
             if checker == "first"
-            else second.decide(Implication((), gt(value, near)))
+            else solver.decide(Implication((), gt(value, near)))
         )
         return passed, error > 0
 
@@ -167,7 +167,7 @@ def test_the_second_checkers_implications():
         hypotheses, conclusion, _ = certified(rng)
         if not conclusion.lhs.is_polynomial():
             return False, False
-        answer = second.decide(Implication(tuple(hypotheses), conclusion))
+        answer = solver.decide(Implication(tuple(hypotheses), conclusion))
         assert answer is not None
         return answer, is_false(conclusion, hypotheses)
 

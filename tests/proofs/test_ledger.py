@@ -111,6 +111,7 @@ def test_json_holds_every_step(ledger):
     ]
 
 
+@pytest.mark.slow
 def test_the_terminal_forms_fit_and_show_the_steps(ledger):
     for text in map(str, [ledger, ledger.recheck(), *ledger.values()]):
         assert text.isascii()
@@ -141,6 +142,7 @@ def test_latex_leaves_no_special_character_outside_mathematics(ledger):
     assert not re.search(r"(?<!\\)[_^%#$<>|]", prose)
 
 
+@pytest.mark.slow
 def test_the_manual_holds_the_current_ledger(ledger):
     for path, text in pages(ledger).items():
         assert path.read_text(encoding="utf-8") == text, "Run python validation/ledger_page.py."

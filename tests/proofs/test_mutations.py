@@ -7,6 +7,7 @@ import pytest
 from geostat.proofs import algebra, verify
 from validation.proof_mutations import FALSE_GOAL, GOAL, PAGE, SOURCE, TARGETS, mutants, rows_of
 
+pytestmark = pytest.mark.slow
 STALE = "Run python -m validation.proof_mutations."
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.id)
 

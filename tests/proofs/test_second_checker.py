@@ -10,13 +10,14 @@ import pytest
 import sympy as sp
 
 from geostat.exceptions import MissingExtraError
-from geostat.proofs import algebra, exact, second, verify
+from geostat.proofs import algebra, exact, solver, verify
 from geostat.proofs.steps import Implication
 from geostat.proofs.terms import Rounded, count, eq, ge, gt, le, reals
 
 x, y = reals("x y")
 
 
+@pytest.mark.slow
 def test_both_checkers_confirm_every_chained_claim(ledger):
     both = ledger.recheck()
     assert [check.verdict for check in both.values()] == [check.verdict for check in ledger.values()]
@@ -79,7 +80,7 @@ def test_a_false_constant_that_the_first_checker_lets_through_fails(monkeypatch)
 )
 def test_known_implications(premises, conclusion, answer):
     precision = flint.ctx.prec
-    assert second.decide(Implication(tuple(premises), conclusion)) is answer
+    assert solver.decide(Implication(tuple(premises), conclusion)) is answer
     assert flint.ctx.prec == precision
 
 
@@ -89,6 +90,7 @@ def test_without_the_extra_a_recheck_names_it(monkeypatch, ledger):
         ledger.recheck()
 
 
+@pytest.mark.slow
 def test_the_first_checker_needs_neither_library():
     program = (
         "import sys; sys.modules.update(z3=None, flint=None)\n"

@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 from geostat.proofs import exact
-from geostat.proofs.riemann import curvature_ratios
+from geostat.proofs.claims.geometry import curvature_ratios
 from geostat.proofs.steps import at_least, different, equal, greater, sum_of_squares, tends_to
 
 x, y = sp.symbols("x y", real=True)

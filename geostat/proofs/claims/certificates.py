@@ -3,10 +3,9 @@
 import sympy as sp
 
 from geostat.proofs import formulas, theorems
-from geostat.proofs.claim import Derivation, chained, guarantee
+from geostat.proofs.claim import Derivation, Number, Whole, chained, guarantee
 from geostat.proofs.goal import Goal
 from geostat.proofs.kernel import Proof, Theorem
-from geostat.proofs.parameters import Number, Whole
 from geostat.proofs.steps import equal
 from geostat.proofs.terms import (
     AtMost,

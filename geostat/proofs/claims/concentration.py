@@ -1,17 +1,16 @@
-"""Theorem 2: the reliability score is sub-Gaussian, with its constants."""
+"""The reliability score concentrates: Hoeffding's lemma, Theorem 2, and the sample size that follows."""
 
+import math
 from dataclasses import replace
 
 import sympy as sp
 
+from geostat.exceptions import InputError
 from geostat.proofs import exact, formulas, theorems
-from geostat.proofs.claim import Derivation, chained, claim
-from geostat.proofs.claims import hoeffding
-from geostat.proofs.claims.hoeffding import V, sub_gaussian, t
+from geostat.proofs.claim import Derivation, Number, Whole, chained, claim, classes
 from geostat.proofs.goal import Goal
 from geostat.proofs.kernel import Proof, Theorem
-from geostat.proofs.parameters import Number, classes
-from geostat.proofs.steps import equal, greater
+from geostat.proofs.steps import Step, at_least, equal, greater, refuting
 from geostat.proofs.terms import (
     Exceeds,
     Expectation,
@@ -23,6 +22,7 @@ from geostat.proofs.terms import (
     functions,
     ge,
     gt,
+    h,
     i,
     k,
     le,
@@ -31,13 +31,102 @@ from geostat.proofs.terms import (
     reals,
     s,
 )
-from geostat.proofs.theorems import X, share, x, y
+from geostat.proofs.theorems import X, share, take_expectation, x, y
 
+a, w, p, t, V = reals("a w p t V")
 lam, least, C = reals("lambda l C")
 m, R = (each(omega) for each in functions("m R"))
 n = count("n")
 _DEVIATION = R - Expectation(R)
 _PLACES = 5
+_LARGEST_N = 5000
+_PAPERS_ROWS = 310
+_QUOTE = (
+    'Remark 10: "our bound requires n ~ sigma^2 log(2/delta)/(2 t^2) samples", and at delta = 0.01 and '
+    't = 0.1, "this yields n_ours ~ 61 samples".'
+)
+
+
+@claim("hoeffding-lemma", constant=Number("the factor on w^2 in the variance proxy", "1/4"))
+def hoeffding_lemma(constant: sp.Rational) -> Derivation:
+    coin = (sp.exp(-s / 2) + sp.exp(s / 2)) / 2
+    return chained(
+        "A random variable whose range has the width w is sub-Gaussian, with the variance proxy V.",
+        bounded_is_sub_gaussian(constant),
+        also=[
+            equal(
+                "No factor below 1/4 will do: for a fair coin, that is the curvature of log E at s = 0, "
+                "where the square vanishes.",
+                sp.log(coin).diff(s).diff(s),
+                (1 - ((sp.exp(s) - 1) / (sp.exp(s) + 1)) ** 2) / 4,
+            )
+        ],
+        scope="all ranges, means and s",
+    )
+
+
+def sub_gaussian(centred: sp.Expr, proxy: sp.Expr) -> sp.Rel:
+    return le(Expectation(sp.exp(s * centred)), sp.exp(proxy * s**2 / 2))
+
+
+def bounded_is_sub_gaussian(constant: sp.Rational) -> Theorem:
+    mu, (low, high) = Expectation(X), (each(s) for each in functions("A B"))
+    goal = Goal([gt(w, 0), ge(X, a), le(X, a + w)], [sub_gaussian(X - mu, V)], where={V: constant * w**2})
+    proof = Proof(goal, {low: sp.exp(s * (a - mu)), high: sp.exp(s * (a + w - mu))})
+    take_expectation(proof, "The mean is at least a.", -a, (1, X))
+    below = take_expectation(proof, "It is at most a + w.", a + w, (-1, X))
+    proof.have("X lies a share of the way up its range.", le((X - a) / w, 1), proof.given[2] / w)
+    proof.have("So does the mean.", le((mu - a) / w, 1), below / w)
+    proof.use(
+        "The exponential lies below its chord.",
+        theorems.EXP_IS_CONVEX,
+        {share: (X - a) / w, x: s * (a - mu), y: s * (a + w - mu)},
+    )
+    slope = (high - low) / w
+    chord = take_expectation(
+        proof, "Take the mean of that.", low - a * slope, (slope, X), (-1, sp.exp(s * (X - mu)))
+    )
+    (coin,) = proof.use("The chord's mean is that of a coin.", coin_is_sub_gaussian(), {p: (mu - a) / w})
+    (weaker,) = proof.use(
+        "The stated proxy is no smaller.", theorems.EXP_RISES, {x: (s * w) ** 2 / 8, y: V * s**2 / 2}
+    )
+    proof.have(
+        "Join the three, at h = sw.", sub_gaussian(X - mu, V), chord + proof.at(coin, {h: s * w}) + weaker
+    )
+    return proof.conclude()
+
+
+def coin_is_sub_gaussian() -> Theorem:
+    D = functions("D")(h)
+    bound = le((1 - p) * sp.exp(-p * h) + p * sp.exp((1 - p) * h), sp.exp(h**2 / 8))
+    total = 1 - p + p * sp.exp(h)
+    proof, L = Proof(Goal([ge(p, 0), le(p, 1)], [bound]), {D: total}), sp.log(total) - p * h
+    heads, tails = proof.given
+    proof.have(
+        "For a coin with 0 <= p <= 1, D is positive. So L = log(D) - ph exists.",
+        gt(D, 0),
+        (tails + heads * sp.exp(2 * h) + sp.exp(h)) / (1 + sp.exp(h)),
+    )
+    quarter = sp.Rational(1, 4)
+    proof.have("1/4 - L'' is a square.", le(L.diff(h).diff(h), quarter), (p * sp.exp(h) / D - sp.S.Half) ** 2)
+    proof.use("L and its slope vanish at 0.", theorems.taylor(L, quarter))
+    proof.use("Take the exponential.", theorems.EXP_RISES, {x: L, y: h**2 / 8})
+    return proof.conclude(text="That is the bound for a coin.")
+
+
+def chernoff_bound() -> Theorem:
+    tail = le(Exceeds(abs(X), t), 2 * sp.exp(-(t**2) / (2 * V)))
+    proof = Proof(Goal([gt(V, 0), gt(t, 0), sub_gaussian(X, V)], [tail]))
+    (upper,) = proof.use(
+        "For a sub-Gaussian X with the proxy V, bound the upper tail at s = t/V.",
+        theorems.MARKOV,
+        {x: t / V, y: t},
+    )
+    (lower,) = proof.use("Likewise the lower tail.", theorems.MARKOV, {X: -X, x: t / V, y: t})
+    (either,) = proof.use("A deviation is in one of the two.", theorems.UNION_BOUND, {y: t})
+    moments = proof.at(proof.given[2], {s: t / V}) + proof.at(proof.given[2], {s: -t / V})
+    proof.have("Add them up.", tail, either + upper + lower + sp.exp(-(t**2) / V) * moments)
+    return proof.conclude(text="That is Chernoff's bound.")
 
 
 @claim("theorem-2", constant=Number("the factor on t^2 in the exponent, at lambda = 1", "2.18"))
@@ -73,7 +162,7 @@ def concentration() -> Theorem:
         theorems.INDEPENDENCE,
         {X: R, share: Expectation(R), x: s / n, y: V * (s / n) ** 2 / 2},
     )
-    chernoff = hoeffding.chernoff_bound()
+    chernoff = chernoff_bound()
     proof.use("For one case, this is equation (14).", chernoff, {X: _DEVIATION, V: V})
     proof.use("For the mean, it is equation (65).", chernoff, {X: mean, V: V / n})
     return proof.conclude()
@@ -132,8 +221,8 @@ def bounded_score() -> Theorem:
         proof.use("Take the exponential.", rises, {x: powers[0], y: powers[1]})
     proof.use(
         "The proxy is a quarter of the squared width.",
-        replace(hoeffding.bounded_is_sub_gaussian(sp.Rational(1, 4)), name="hoeffding-lemma"),
-        {X: R, hoeffding.a: low, hoeffding.w: 1 - low},
+        replace(bounded_is_sub_gaussian(sp.Rational(1, 4)), name="hoeffding-lemma"),
+        {X: R, a: low, w: 1 - low},
     )
     return proof.conclude(text="That is the proxy for a confidence of at least l.")
 
@@ -170,9 +259,12 @@ def theorem_2_sharp(c: int | None, constant: sp.Rational) -> Derivation:
 
 def sharp_concentration(c: sp.Expr, constant: sp.Rational) -> Theorem:
     p = functions("p")(i, omega)
+    hypotheses = [eq(Total(p, c), 1), le(p, m), ge(m, 0), le(m, 1), gt(lam, 0)]
+    if c.is_Symbol:
+        hypotheses.append(gt(c, 1))
     proof = Proof(
         Goal(
-            [eq(Total(p, c), 1), le(p, m), ge(m, 0), le(m, 1), gt(lam, 0), *[gt(c, 1)] * c.is_Symbol],
+            hypotheses,
             [ge(m, constant / c), ge(R, formulas.least_reliability(lam, c)), sub_gaussian(_DEVIATION, V)],
             where={R: formulas.reliability(m, lam), V: formulas.variance_proxy(lam, c)},
         )
@@ -197,3 +289,97 @@ def sharp_constants(sizes: list[int]) -> Theorem:
 
 def _digits(name: sp.Expr, value: sp.Expr) -> sp.Rel:
     return eq(Rounded(name, _PLACES), sp.Rational(exact.decimal(value, _PLACES)))
+
+
+@claim(
+    "remark-10",
+    n=Whole("the sample size to test, by default that of the printed formula", 1, _LARGEST_N),
+    precision=Number("the deviation t", "1/10", above=0, below=1),
+    delta=Number("the permitted chance of a larger deviation", "1/100", above=0, below=1),
+    c=classes(most=10**6, default=3),
+)
+def remark_10(n: int | None, precision: sp.Rational, delta: sp.Rational, c: int) -> Derivation:
+    sigma2 = formulas.variance_proxy(1)
+    printed = exact.ceiling(_printed_size(precision, delta, sigma2))
+    tested = n or printed
+    if tested > _LARGEST_N:
+        raise InputError(
+            f"The printed formula gives n = {tested:,}, and the exact sum is limited to {_LARGEST_N:,}. "
+            "Give a smaller n or a larger precision."
+        )
+    needed = exact.ceiling(formulas.sample_size(precision, delta, sigma2))
+    origin = "" if n else "sigma^2 log(2/delta)/(2 t^2) = "
+    enough = Derivation(
+        statement=f"n = {origin}{tested} cases bring the mean of R within t = {precision} of its "
+        f"expectation, except with probability delta = {delta}.",
+        formula=rf"P(\lvert \bar R_{{{tested}}} - ER \rvert > {precision}) \le {delta}",
+        assumptions=["lambda = 1", "the cases are independent"],
+        steps=[_within_delta(tested, precision, delta)],
+        scope="all c",
+        quote=_QUOTE,
+        leans_on=["theorem-2", "theorem-2-sharp"],
+    )
+    if enough.steps[0].passed:
+        return enough
+    failure = failure_probability(tested, precision, c)
+    counterexample = greater(
+        f"Let p be uniform on {c} classes or a vertex, with equal chance. At n = {tested}, the exact "
+        f"binomial probability of a larger deviation is {exact.decimal(failure, 4)}. It must exceed delta.",
+        failure,
+        delta,
+    )
+    return replace(
+        enough,
+        steps=[refuting(counterexample), *_corrected_size(needed, precision, delta)],
+        scope=f"a counterexample at c = {c}; the correction for all c",
+        finding="slip in a constant",
+        correction=_correction(precision, delta, c)
+        + f" At n = {tested} the failure probability can be {exact.decimal(failure, 4)}.",
+    )
+
+
+def _correction(precision: sp.Rational, delta: sp.Rational, c: int) -> str:
+    proxies = (*(formulas.variance_proxy(1, k) for k in (None, c, 2)), sp.pi**2 / 4)
+    needed, sharp, binary, naive = (exact.ceiling(formulas.sample_size(precision, delta, V)) for V in proxies)
+    t, proxy = sp.symbols("t V", positive=True)
+    factor = formulas.sample_size(t, delta, proxy) / _printed_size(t, delta, proxy)
+    return (
+        f"The printed formula is too small by a factor of {factor}. Equation (65) gives "
+        f"n = 2 sigma^2 log(2/delta)/t^2 = {needed} ({sharp} with the sharp range at c = {c}, and {binary} "
+        f"at c = 2). The naive size becomes {naive:,}, and the paper's {_PAPERS_ROWS} cases are a margin of "
+        f"{exact.decimal(sp.Rational(_PAPERS_ROWS, needed), 2)} times. The bound is on the mean of R, and "
+        "not on any error rate."
+    )
+
+
+def _within_delta(n: int, precision: sp.Rational, delta: sp.Rational) -> Step:
+    bound = formulas.tail_bound(precision, n, formulas.variance_proxy(1))
+    return at_least(f"At n = {n}, the bound of Theorem 2 is within delta.", delta, bound)
+
+
+def failure_probability(n: int, precision: sp.Rational, c: int) -> sp.Rational:
+    """The chance that the mean of n scores, each 1 or the least by a fair coin, is off by over t."""
+    width = 1 - formulas.least_reliability(1, c)
+    # With k ones, the mean is off by |k/n - 1/2| times the width.
+    fewest = exact.floor(n * (sp.S.Half + precision / width)) + 1
+    return sp.Rational(2 * sum(math.comb(n, k) for k in range(fewest, n + 1)), 2**n)
+
+
+def _printed_size(precision: sp.Expr, delta: sp.Expr, variance: sp.Expr) -> sp.Expr:
+    return variance * sp.log(2 / delta) / (2 * precision**2)
+
+
+def _corrected_size(needed: int, precision: sp.Rational, delta: sp.Rational) -> list[Step]:
+    t, proxy, risk = sp.symbols("t V delta", positive=True)
+    sigma2 = formulas.variance_proxy(1)
+    size = formulas.sample_size(t, risk, proxy)
+    return [
+        equal(
+            "For any variance proxy V, the tail bound equals delta at n = 2 V log(2/delta)/t^2.",
+            formulas.tail_bound(t, size, proxy),
+            risk,
+        ),
+        equal("That is four times the printed formula.", size, 4 * _printed_size(t, risk, proxy)),
+        _within_delta(needed, precision, delta),
+        greater(f"At n = {needed - 1} it is not.", formulas.tail_bound(precision, needed - 1, sigma2), delta),
+    ]

@@ -5,8 +5,7 @@ import math
 import sympy as sp
 
 from geostat.proofs import exact, formulas
-from geostat.proofs.claim import Derivation, claim
-from geostat.proofs.parameters import Number
+from geostat.proofs.claim import Derivation, Number, claim
 from geostat.proofs.steps import Step, at_least, equal, greater, refuting
 
 m, odds, lam = sp.symbols("m o lambda", positive=True)

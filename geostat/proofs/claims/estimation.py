@@ -4,8 +4,7 @@ import sympy as sp
 
 from geostat.exceptions import InputError
 from geostat.proofs import exact, formulas
-from geostat.proofs.claim import Derivation, claim, over
-from geostat.proofs.parameters import Number, Whole, classes
+from geostat.proofs.claim import Derivation, Number, Whole, claim, classes, over
 from geostat.proofs.steps import at_least, different, equal, greater, refuting, tends_to
 
 _INPUTS = Whole("how many distinct inputs the design has, by default c", 1, 4)

@@ -1,11 +1,13 @@
 """The Fisher-Rao geometry of the simplex, and the two bounds that the paper conjectures from it."""
 
+from itertools import combinations, combinations_with_replacement, product
+from typing import Any
+
 import sympy as sp
+from sympy.polys.matrices import DomainMatrix
 
 from geostat.proofs import formulas
-from geostat.proofs.claim import Derivation, claim, listed, over, times
-from geostat.proofs.parameters import Number, classes
-from geostat.proofs.riemann import curvature_ratios
+from geostat.proofs.claim import Derivation, Number, claim, classes, listed, over, times
 from geostat.proofs.steps import Step, at_least, different, equal, greater, refuting, sum_of_squares, tends_to
 
 p, odds = sp.symbols("p o", positive=True)
@@ -218,3 +220,31 @@ def _curvature(c: int, constant: sp.Rational = sp.S.One) -> sp.Expr:
     probs = formulas.vector("p", c - 1, positive=True)
     ratios = curvature_ratios(_metric(probs, constant), probs)
     return ratios[0] if len(ratios) == 1 else sp.nan
+
+
+def curvature_ratios(metric: sp.Matrix, coordinates: sp.Matrix) -> list[sp.Expr]:
+    """The distinct values of K that the components ask for in ``R_ijkl = K (g_ik g_jl - g_il g_jk)``.
+
+    The metric has constant sectional curvature exactly when this is one constant. A component that no K
+    can satisfy gives complex infinity.
+    """
+    # Arithmetic in the field of fractions is far quicker than on expressions.
+    field = sp.QQ.frac_field(*coordinates)
+    matrix = DomainMatrix.from_Matrix(metric).convert_to(field)
+    g, inverse, x = matrix.to_list(), matrix.inv().to_list(), field.gens
+    axes = range(len(x))
+    slope = {(i, j, k): g[i][j].diff(x[k]) for i, j, k in product(axes, repeat=3)}
+    lower = {(m, i, j): (slope[m, i, j] + slope[m, j, i] - slope[i, j, m]) / 2 for m, i, j in slope}
+    upper = {(m, i, j): sum(inverse[m][n] * lower[n, i, j] for n in axes) for m, i, j in slope}
+
+    def component(i: int, j: int, k: int, h: int) -> Any:
+        linear = lower[i, j, h].diff(x[k]) - lower[i, j, k].diff(x[h])
+        return linear + sum(lower[m, i, h] * upper[m, j, k] - lower[m, i, k] * upper[m, j, h] for m in axes)
+
+    ratios = set()
+    # The tensor's symmetries give every other component from these.
+    for (i, j), (k, h) in combinations_with_replacement(list(combinations(axes, 2)), 2):
+        value, area = component(i, j, k, h), g[i][k] * g[j][h] - g[i][h] * g[j][k]
+        if area or value:
+            ratios.add((value / area).as_expr() if area else sp.zoo)
+    return sorted(ratios, key=sp.default_sort_key)

@@ -2,9 +2,8 @@
 
 import sympy as sp
 
-from geostat.proofs import formulas, limits
-from geostat.proofs.claim import Derivation, claim, times
-from geostat.proofs.parameters import Choice, Number, classes
+from geostat.proofs import exact, formulas
+from geostat.proofs.claim import Choice, Derivation, Number, claim, classes, times
 from geostat.proofs.steps import Step, at_least, equal, greater, sum_of_squares, tends_to
 
 p, q, g, odds = sp.symbols("p q g o", positive=True)
@@ -28,7 +27,7 @@ def log_proper(constant: sp.Rational) -> Derivation:
             equal("So does its slope.", term.diff(q).subs(q, p), 0),
             greater("It is strictly convex in q, and so positive elsewhere.", term.diff(q, 2)),
             tends_to("A class with p = 0 adds nothing to the truthful loss.", expected(p), p, 0, 0),
-            greater("For such a class, f is positive unless q = 0.", limits.limit(term, p, sp.S.Zero)),
+            greater("For such a class, f is positive unless q = 0.", exact.limit(term, p, sp.S.Zero)),
             tends_to("If q = 0 and p > 0, the loss is infinite.", expected(q), q, 0, sp.oo),
         ],
         scope="all c",

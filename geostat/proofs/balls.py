@@ -37,7 +37,9 @@ def compare(relation: sp.Rel) -> bool | None:
     low, high = left[0] - right[1], left[1] - right[0]
     signs = {sign for sign, can in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if can}
     allowed = {"==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}, "<=": {-1, 0}, "<": {-1}}[relation.rel_op]
-    return True if signs <= allowed else None if signs & allowed else False
+    if signs <= allowed:
+        return True
+    return None if signs & allowed else False
 
 
 def _rounded(constant: sp.Expr, places: sp.Expr) -> tuple[Fraction, Fraction] | None:

@@ -1,4 +1,8 @@
-"""Implications between polynomial relations, by z3's decision procedure for the real numbers.
+"""The second checker, which decides implications by z3's procedure for the real numbers.
+
+It is given a step's premises and conclusion, never its certificate, and uses none of the first checker's
+decision procedures. The two share the terms as sympy built them, derivatives included, and the kernel's
+bookkeeping.
 
 A part that is not algebraic becomes an unknown. That can hide a truth, but cannot prove a falsehood.
 """
@@ -7,12 +11,13 @@ import math
 import operator
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
 import z3
 
-from geostat.proofs.second import balls
+from geostat.proofs import balls
 from geostat.proofs.steps import Implication
 
 # A count of z3's own operations and not a time, so that the answer is the same on every machine.
@@ -27,8 +32,11 @@ _RELATIONS = {
 }
 
 
-def follows(implication: Implication) -> bool | None:
+@lru_cache(maxsize=2**12)
+def decide(implication: Implication) -> bool | None:
     """True if no real values break it, False if some do, and None if z3 cannot tell."""
+    if not implication.premises and (compared := balls.compare(implication.conclusion)) is not None:
+        return compared
     problem = _Problem()
     premises = [problem.relation(premise) for premise in implication.premises]
     conclusion = problem.relation(implication.conclusion)
@@ -36,7 +44,9 @@ def follows(implication: Implication) -> bool | None:
     solver.set("rlimit", _EFFORT)
     solver.add(*premises, z3.Not(conclusion), *problem.constraints)
     answer = solver.check()
-    return True if answer == z3.unsat else False if answer == z3.sat and problem.is_exact else None
+    if answer == z3.unsat:
+        return True
+    return False if answer == z3.sat and problem.is_exact else None
 
 
 @dataclass(frozen=True)
