@@ -135,8 +135,7 @@ class Summary:
         """
         lines: list[Sequence[str]] = [[self.title]]
         for table in self.tables:
-            lines += [[], *([[table.title]] if table.title else []), *table.lines]
-            lines += [[table.note]] if table.note else []
+            lines += [[], *(line for line in [[table.title], *table.lines, [table.note]] if line != [""])]
         lines += [[], *([note] for note in self.notes)]
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
@@ -183,8 +182,9 @@ def number(value: float, digits: int = 4) -> str:
 def percent(value: float) -> str:
     if math.isnan(value):
         return "n/a"
-    digits = 1 if value == 0 or 0.00095 < abs(value) < 0.9995 or abs(value) >= 1 else 3
-    return f"{value:z.{digits}%}"
+    if 0 < abs(value) <= 0.00095 or 0.9995 <= abs(value) < 1:
+        return f"{value:z.3%}"
+    return f"{value:z.1%}"
 
 
 def p_value(value: float) -> str:
@@ -211,12 +211,19 @@ def escape_markdown(text: str) -> str:
 def escape_formula(text: str) -> str:
     """A leading apostrophe on text that a spreadsheet would run. Plain numbers are left alone."""
     is_number = re.fullmatch(r"\s*[-+]?((\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?%?)?\s*", text)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text
+    if is_number or not text.lstrip().startswith(("=", "+", "-", "@")):
+        return text
+    return "'" + text
+
+
+def alignments(table: Table) -> list[str]:
+    width = len(table.header or table.rows[0])
+    return ["left" if place < table.text_columns else "right" for place in range(width)]
 
 
 def markdown_table(table: Table) -> str:
     lines = [[escape_markdown(cell) for cell in line] for line in table.lines]
-    rule = ["---" if place < table.text_columns else "--:" for place in range(len(lines[0]))]
+    rule = [{"left": "---", "right": "--:"}[side] for side in alignments(table)]
     return "\n".join("| " + " | ".join(line) + " |" for line in [lines[0], rule, *lines[1:]])
 
 
@@ -243,26 +250,25 @@ def _text_table(table: Table) -> list[str]:
 
 
 def _html_table(table: Table) -> str:
-    rows = []
+    parts = ["<table>"]
     for row, line in enumerate(table.lines):
         tag = "th" if table.header and row == 0 else "td"
-        cells = (
-            f'<{tag} style="text-align:{"left" if place < table.text_columns else "right"}">'
-            f"{html.escape(cell)}</{tag}>"
-            for place, cell in enumerate(line)
-        )
-        rows.append(f"<tr>{''.join(cells)}</tr>")
-    title = f"<h4>{html.escape(table.title)}</h4>" if table.title else ""
-    note = f"<p><small>{html.escape(table.note)}</small></p>" if table.note else ""
-    return "\n".join([title, "<table>", *rows, "</table>", note]).strip()
+        pairs = zip(line, alignments(table), strict=True)
+        cells = (f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for cell, side in pairs)
+        parts.append(f"<tr>{''.join(cells)}</tr>")
+    parts.append("</table>")
+    if table.title:
+        parts.insert(0, f"<h4>{html.escape(table.title)}</h4>")
+    if table.note:
+        parts.append(f"<p><small>{html.escape(table.note)}</small></p>")
+    return "\n".join(parts)
 
 
 def _latex_table(table: Table) -> str:
     # Braces stop a cell that starts with "[" or "*" from being read as an argument of the line break.
     rows = [" & ".join(f"{{{escape_latex(cell)}}}" for cell in line) + r" \\" for line in table.lines]
-    width = len(table.lines[0])
-    columns = "l" * table.text_columns + "r" * (width - table.text_columns)
-    if table.text_columns == width:
+    columns = "".join(side[0] for side in alignments(table))
+    if "r" not in columns:
         columns = columns[:-1] + r"p{0.55\linewidth}"
     if table.header:
         rows.insert(1, r"\midrule")

@@ -75,3 +75,11 @@ def test_the_aav_preset_has_the_papers_map_shares_and_accuracy():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         gs.datasets.simulate(**{"n": 10, **arguments})
+
+
+def test_booleans_can_name_the_simulated_classes():
+    data = gs.datasets.simulate(50, classes=[False, True])
+    assert list(data.probs.columns) == [False, True]
+    assert gs.metrics.log_loss(data.labels, data.probs) == gs.metrics.log_loss(
+        data.labels.astype(int), gs.datasets.simulate(50, classes=2).probs
+    )

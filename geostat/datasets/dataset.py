@@ -40,7 +40,8 @@ class Dataset:
 
     @property
     def probs(self) -> pd.DataFrame:
-        return self.frame[list(self.classes)]
+        # By position, since pandas takes a list of booleans for a mask of rows.
+        return self.frame.iloc[:, [self.frame.columns.get_loc(name) for name in self.classes]]
 
     @property
     def groups(self) -> pd.Series | None:

@@ -62,9 +62,11 @@ def simulate(
     check_fraction("correlation", correlation, allow_zero=True)
     if isinstance(classes, str) or not isinstance(classes, Iterable):
         check_count("classes, unless it is a list of names,", classes, least=2)
-    names = tuple(classes) if isinstance(classes, Iterable) else tuple(range(classes))
+        classes = range(classes)
+    names = tuple(classes)
     d = max(len(names) - 1, 0)
-    matrix, shift = np.eye(d) if A is None else np.asarray(A), np.zeros(d) if b is None else np.asarray(b)
+    matrix = np.eye(d) if A is None else np.asarray(A)
+    shift = np.zeros(d) if b is None else np.asarray(b)
     true_map = GeometricCalibrator(A=matrix, b=shift, classes=names, floor=1e-300, floor_zeros_only=True)
     generator = np.random.default_rng(rng)
     groups = np.arange(n) // group_size

@@ -94,27 +94,29 @@ def run_kernel_test(
 ) -> KernelTest:
     sample = sample.expanded()
     n, c = sample.probs.shape
-    most = n if n <= _EXACT else min(_LANDMARKS, max(16, 32 * _LANDMARKS // c))
-    chosen = rng.choice(n, most, replace=False)
+    is_exact = n <= _EXACT
+    n_landmarks = min(_LANDMARKS, max(16, 32 * _LANDMARKS // c))
+    chosen = rng.choice(n, n if is_exact else n_landmarks, replace=False)
     if bandwidth is None:
         distances = pdist(sample.probs[chosen])
         # Distances that are only rounding would make the kernel blind to everything but ties.
         distances = distances[distances > 1e-12]
         bandwidth = float(np.median(distances)) if distances.size else 1.0
-    n_units = sample.n_groups or n
-    pool = rng.permutation(n_units) % _POOLS
-    pool = pool if sample.groups is None else pool[sample.groups]
+    pool = rng.permutation(sample.n_groups or n) % _POOLS
+    if sample.groups is not None:
+        pool = pool[sample.groups]
 
-    products = _exact(sample, pool, bandwidth) if n <= _EXACT else _projected(sample, pool, chosen, bandwidth)
+    if is_exact:
+        products, others = _exact(sample, pool, bandwidth), chosen
+    else:
+        products = _projected(sample, pool, chosen, bandwidth)
+        others = rng.choice(n, min(n, _BLOCK), replace=False)
     np.fill_diagonal(products, 0.0)
     observed, n_pairs = float(products.sum()), n**2 - float(np.sum(sum_by(pool, sample.weights) ** 2))
     # When the rare outcomes happen not to occur, the residuals understate their own spread. The
     # forecasts say what it must at least be.
-    others = chosen if n <= _EXACT else rng.choice(n, min(n, 1024), replace=False)
-    least, seen = (
-        n_pairs * _pair_variance(sample, pool, chosen, others, bandwidth),
-        float(np.vdot(products, products)),
-    )
+    least = n_pairs * _pair_variance(sample, pool, chosen, others, bandwidth)
+    seen = float(np.vdot(products, products))
     stretch = np.sqrt(least / seen) if 1e-300 < seen < least else 1.0
 
     exceeding = 0

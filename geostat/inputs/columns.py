@@ -52,19 +52,17 @@ class Schema:
 
     def locate(self, names: Sequence[Label]) -> list[int] | None:
         """Where a table with these column names keeps each class. None means in the order given."""
-        counts = Counter(map(str, names))
         places = {str(name): place for place, name in enumerate(names)}
         for wanted in filter(None, (self.columns, self.classes)):
-            if all(str(name) in places for name in wanted):
-                check_unique([str(name) for name in wanted for _ in range(counts[str(name)])])
+            if (texts := set(map(str, wanted))) <= places.keys():
+                check_unique([str(name) for name in names if str(name) in texts])
                 return [places[str(name)] for name in wanted]
         if (len(names), len(self.classes)) == (1, 2):
             self.check_single_column(names[0])
             return None
         if _are_positions(names):
             return None
-        order = order_by_name(names, self.classes) if len(names) == len(self.classes) else None
-        if order is not None:
+        if len(names) == len(self.classes) and (order := order_by_name(names, self.classes)):
             return order
         if self.is_positional and (self.single_column is None or len(names) == 2):
             return None
@@ -195,7 +193,9 @@ class Affixes:
         """The key of the class that the name holds, or nothing if it has other affixes."""
         key = loose(column)
         fits = key.startswith(self.before) and key.endswith(self.after)
-        return label_key(key[len(self.before) : len(key) - len(self.after)]) if fits else ""
+        if not fits:
+            return ""
+        return label_key(key[len(self.before) : len(key) - len(self.after)])
 
     @property
     def say_probability(self) -> bool:
@@ -224,7 +224,9 @@ def shared_affixes(columns: Sequence[str], classes: Sequence[object]) -> Affixes
     wanted, counts = set(map(label_key, classes)), {Affixes(): 0}
     for affixes in possible_affixes(columns[:50], list(wanted)):
         stems = [affixes.stem(column) for column in columns]
-        count = len(wanted & set(stems)) if all(stems) else 0
+        if not all(stems):
+            continue
+        count = len(wanted & set(stems))
         # One letter of one column's name is no evidence.
         if count > 1 or (count == 1 and affixes.are_set_off):
             counts[affixes] = count
@@ -242,7 +244,7 @@ def named_classes(columns: tuple[str, ...], classes: tuple[str, ...]) -> tuple[i
     found = [places.get(stem, places.get(_TRUTH.get(stem, stem))) for stem in stems]
     if None not in found or len(classes) > 100:
         return tuple(found)
-    if all(map(is_whole_number, stems)) and _are_consecutive([int(stem) for stem in stems]):
+    if all(map(is_whole_number, stems)) and (np.diff([int(stem) for stem in stems]) == 1).all():
         # "p1, p2, p3" for the classes 0, 1 and 2 only numbers the columns.
         return (None,) * len(columns)
     return tuple(
@@ -290,7 +292,3 @@ def _mention(column: str, classes: Sequence[object]) -> tuple[int, bool] | None:
 def _places(classes: Sequence[object]) -> dict[str, int]:
     places = {label_key(name): place for place, name in enumerate(classes) if label_key(name)}
     return {digit: places[word] for word, digit in _TRUTH.items() if word in places} | places
-
-
-def _are_consecutive(numbers: Sequence[int]) -> bool:
-    return list(numbers) == list(range(numbers[0], numbers[0] + len(numbers)))

@@ -12,8 +12,6 @@ import pandas as pd
 from geostat._types import Data, IntArray
 from geostat.exceptions import InputError
 
-_PLAIN = {bool, int, float, str, type(None)}
-
 
 def column_names(table: Data) -> list[Any] | None:
     """None for what is not a table. A table that is not in memory is refused."""
@@ -65,19 +63,19 @@ def as_array(data: Data) -> np.ndarray:
     if hasattr(type(data), "detach"):
         return _tensor(data)
     if hasattr(type(data), "to_pylist"):
-        is_plain = not data.null_count and str(data.type).startswith(
-            ("int", "uint", "float", "double", "bool")
-        )
-        return np.asarray(data if is_plain else _objects(data.to_pylist()))
+        if data.null_count or not str(data.type).startswith(("int", "uint", "float", "double", "bool")):
+            return _objects(data.to_pylist())
+        return np.asarray(data)
+    if isinstance(data, list | tuple):
+        return _unboxed(_objects(data))
     if isinstance(data, pd.Categorical):
         data = pd.Series(data)
-    if hasattr(type(data), "to_numpy") and hasattr(data, "dtype"):
-        array = np.asarray(data.to_numpy())
-        is_widened = array.dtype.kind == "f" and "float" not in str(data.dtype).lower()
-        return unboxed(_objects(list(data)) if is_widened else array)
-    if isinstance(data, list | tuple):
-        return unboxed(_objects(data))
-    return unboxed(np.asarray(data.to_numpy() if hasattr(type(data), "to_numpy") else data))
+    if not hasattr(type(data), "to_numpy"):
+        return _unboxed(np.asarray(data))
+    array = np.asarray(data.to_numpy())
+    if array.dtype.kind == "f" and "float" not in str(getattr(data, "dtype", "float")).lower():
+        array = _objects(list(data))
+    return _unboxed(array)
 
 
 def alignment(own: pd.Index, target: pd.Index, name: str, *, may_reorder: bool = True) -> IntArray:
@@ -92,17 +90,14 @@ def alignment(own: pd.Index, target: pd.Index, name: str, *, may_reorder: bool =
     )
 
 
-def unboxed(array: np.ndarray) -> np.ndarray:
+def _unboxed(array: np.ndarray) -> np.ndarray:
     """Tensors and Arrow scalars among objects are equal to nothing but themselves, so take their values."""
     if array.dtype != object or array.ndim != 1:
         return array
-    kinds = set(map(type, array)) - _PLAIN
-    if not any(
-        hasattr(kind, "as_py") or (hasattr(kind, "tolist") and not issubclass(kind, np.generic))
-        for kind in kinds
-    ):
-        return array
-    return _objects([_value(item) for item in array])
+    kinds = [kind for kind in set(map(type, array)) if not issubclass(kind, np.generic)]
+    if any(hasattr(kind, "as_py") or hasattr(kind, "tolist") for kind in kinds):
+        return _objects([_value(item) for item in array])
+    return array
 
 
 def _value(item: Any) -> Any:

@@ -82,7 +82,8 @@ class Scores:
         return f"Row {number} (index {label!r})"
 
     def checked(self, scale: str, name_row: RowNamer | None = None) -> "Scores":
-        return replace(self, values=on_scale(self.values, scale, name_row or self.name_row))
+        """With checked logits, or on any other scale, probabilities."""
+        return replace(self, values=_CHECKS[scale](self.values, name_row or self.name_row))
 
     def wrap_rows(self, values: Data, name: object) -> Data:
         """One value for each row, as a Series if pandas came in."""
@@ -144,33 +145,51 @@ def unchecked_scores(
 ) -> Scores:
     index, names = pandas_index(data), column_names(data)
     if names is None:
-        name = getattr(data, "name", None)
-        data = _as_floats(data, None, first_row or 0)
-        if data.ndim not in (1, 2):
-            raise InputError(
-                f"The probabilities have {data.ndim} dimensions. Pass a table with a row for each case "
-                "and a column for each class."
-            )
-        width = 1 if data.ndim == 1 else data.shape[1]
-        own: list[Label] | None = [name] if isinstance(name, str) and name and width == 1 else None
+        values, schema = _read_array(data, classes, first_row or 0)
     else:
-        own, width = [as_label(name) for name in names], len(names)
+        own = [as_label(name) for name in names]
+        schema = _schema_for(own, classes, len(own))
+        values = _table_values(data, own, schema, first_row or 0)
+    width = values.shape[1]
+    if max(width, 2) != len(schema.classes):
+        raise InputError(
+            f"Expected a column for each of {len(schema.classes)} classes, but got {width}. To pass one "
+            "case, wrap it in a list: [row]."
+        )
+    if width == 1:
+        values = _both_classes(values[:, 0], scale)
+    return Scores(values, schema, index, width == 1, first_row)
+
+
+def _schema_for(names: list[Label] | None, classes: Iterable[Any] | Schema | None, width: int) -> Schema:
     if width == 0:
         raise InputError("The probabilities have no columns. Pass one for each class.")
-    schema = classes if isinstance(classes, Schema) else make_schema(own, classes, width)
-    if names is not None:
-        data = _table_values(data, own or [], schema, first_row or 0)
-    is_vector = data.ndim == 1 or data.shape[1] == 1
-    if is_vector:
-        if names is None and len(schema.classes) == 2:
-            _check_series(own[0] if own else None, index, schema)
-        data = _both_classes(data.reshape(-1), scale)
-    if data.shape[1] != len(schema.classes):
+    return classes if isinstance(classes, Schema) else make_schema(names, classes, width)
+
+
+def _read_array(
+    data: Data, classes: Iterable[Any] | Schema | None, first_row: int
+) -> tuple[FloatArray, Schema]:
+    """Anything but a table. A vector is the second class of many cases, unless its names say otherwise."""
+    values, name, index = _as_floats(data, None, first_row), getattr(data, "name", None), pandas_index(data)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim != 2:
         raise InputError(
-            f"Expected a column for each of {len(schema.classes)} classes, but got "
-            f"{1 if is_vector else data.shape[1]}. To pass one case, wrap it in a list: [row]."
+            f"The probabilities have {values.ndim} dimensions. Pass a table with a row for each case and a "
+            "column for each class."
         )
-    return Scores(data, schema, index, is_vector, first_row)
+    names: list[Label] = []
+    if isinstance(name, str) and name and values.shape[1] == 1:
+        names = [name]
+    schema = _schema_for(names or None, classes, values.shape[1])
+    if len(schema.classes) == 2:
+        if names:
+            schema.check_single_column(names[0])
+        wanted = schema.column_names
+        if index is not None and len(index) == 2 and isinstance(wanted[0], str) and set(index) == set(wanted):
+            raise InputError("This Series is one case, indexed by class. Pass a table: row.to_frame().T.")
+    return values, schema
 
 
 def _table_values(table: Data, names: list[Label], schema: Schema, first_row: int) -> FloatArray:
@@ -190,8 +209,9 @@ def _columns(table: Data, names: list[Label], order: list[int] | None, first_row
         chosen = table if order is None else table.iloc[:, order]
     else:
         columns = [table_column(table, place) for place in places]
-        is_numeric = all(column.dtype.kind in "fiub" for column in columns)
-        chosen = np.column_stack(columns if is_numeric else [column.astype(object) for column in columns])
+        if not all(column.dtype.kind in "fiub" for column in columns):
+            columns = [column.astype(object) for column in columns]
+        chosen = np.column_stack(columns)
     return _as_floats(chosen, [names[place] for place in places], first_row)
 
 
@@ -205,15 +225,6 @@ def _both_classes(second: FloatArray, scale: str) -> FloatArray:
         return np.column_stack([np.zeros_like(second), second])
     total = 100 if scale == "percent" else 1
     return np.column_stack([total - second, second])
-
-
-def _check_series(name: object, index: Data, schema: Schema) -> None:
-    """A vector is the second class of many cases, so refuse one whose names say otherwise."""
-    if isinstance(name, str):
-        schema.check_single_column(name)
-    wanted = schema.column_names
-    if index is not None and len(index) == 2 and isinstance(wanted[0], str) and set(index) == set(wanted):
-        raise InputError("This Series is one case, indexed by class. Pass it as a table: row.to_frame().T.")
 
 
 def _as_floats(data: Data, names: Sequence[Label] | None, first_row: int = 0) -> FloatArray:
@@ -235,8 +246,9 @@ def _plain_rows(data: Data) -> Data:
     """A list of tensors, or a column of lists, as nested lists."""
     if isinstance(data, np.ndarray):
         return data.tolist() if data.dtype == object and data.ndim == 1 else data
-    first = data[0] if len(data) else None
-    first = first[0] if isinstance(first, list | tuple) and first else first
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
     if hasattr(first, "detach") or hasattr(first, "as_py"):
         return [as_array(row).tolist() if isinstance(row, list | tuple) else row for row in as_array(data)]
     return data
@@ -285,7 +297,9 @@ def as_probabilities(
         raise InputError(
             f"{name_row(row)} holds or implies the negative probability {values[row].min():.4g}. {remedy}"
         )
-    values = np.ascontiguousarray(np.maximum(values, 0.0) if lowest < 0 else values)
+    if lowest < 0:
+        values = np.maximum(values, 0.0)
+    values = np.ascontiguousarray(values)
     # Adding a few long columns is several times as fast as adding along many short rows.
     totals = reduce(np.add, values.T) if values.shape[1] <= 4 else np.einsum("ij->i", values)
     if max(totals.max(initial=1.0) - 1, 1 - totals.min(initial=1.0)) <= _EXACT:
@@ -301,14 +315,9 @@ def as_probabilities(
     return np.asarray(values / np.where(gap <= _EXACT, 1.0, totals)[:, None])
 
 
-def on_scale(values: FloatArray, scale: str, name_row: RowNamer) -> FloatArray:
-    """Checked logits, or on any other scale, probabilities."""
-    if scale == "logit":
-        return as_logits(values, name_row)
-    if scale == "percent":
-        remedy = 'That is after scale="percent" divided it by 100. Check that these are percentages.'
-        return as_probabilities(values / 100, name_row, remedy)
-    return _normalized(values, name_row) if scale == "unnormalized" else as_probabilities(values, name_row)
+def _from_percent(values: FloatArray, name_row: RowNamer) -> FloatArray:
+    remedy = 'That is after scale="percent" divided it by 100. Check that these are percentages.'
+    return as_probabilities(values / 100, name_row, remedy)
 
 
 def _normalized(values: FloatArray, name_row: RowNamer) -> FloatArray:
@@ -347,3 +356,11 @@ def _explained_by_rounding(rows: FloatArray, gap: FloatArray) -> BoolArray:
             on_grid = (np.abs(rows / step - np.rint(rows / step)) < 0.05).all(axis=1)
         explained |= on_grid & (gap <= min(rows.shape[1] * step / 2, 0.25) + 1e-3)
     return explained
+
+
+_CHECKS: dict[str, Callable[[FloatArray, RowNamer], FloatArray]] = {
+    "probability": as_probabilities,
+    "logit": as_logits,
+    "percent": _from_percent,
+    "unnormalized": _normalized,
+}

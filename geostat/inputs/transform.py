@@ -52,7 +52,8 @@ class LogTransform:
             return cls(scale, floor)
         (lowest, resolution), (coarse_lowest, coarse) = limits.min(axis=0), limits[limits[:, 1].argmax()]
         # Of two classes, one is known only as 1 - p, and so no finer than the numbers near 1 are spaced.
-        if 1000 * resolution < coarse <= (_HALF_PRECISION if coarse_lowest == 0 else _SINGLE_PRECISION):
+        widest_spacing = _HALF_PRECISION if coarse_lowest == 0 else _SINGLE_PRECISION
+        if 1000 * resolution < coarse <= widest_spacing:
             return cls(scale, float(coarse) / 2, zeros_only=True)
         return cls(scale, max(min(float(resolution), 1 / c) / 2, _TINY), zeros_only=bool(lowest > 0))
 
@@ -65,10 +66,12 @@ class LogTransform:
         return np.log(raised + self.smoothing if self.smoothing else raised)
 
     def floored(self, probs: FloatArray) -> FloatArray:
-        if self.floor is None or probs.min(initial=1.0) >= (_TINY if self.zeros_only else self.floor):
+        if self.floor is None or (lowest := probs.min(initial=1.0)) >= self.floor:
             return probs
         if not self.zeros_only:
             return np.maximum(probs, self.floor)
+        if lowest > 0:
+            return probs
         least = probs.min(axis=1, keepdims=True, initial=1.0, where=probs > 0)
         return np.where(probs > 0, probs, np.clip(least / 2, _TINY, self.floor))
 
@@ -81,9 +84,11 @@ class LogTransform:
 def lower_limits(values: FloatArray) -> FloatArray:
     """The smallest value and the smallest positive one: a line for each of two columns, or one for all."""
     parts = values.T if values.shape[1] == 2 else [values]
-    lowest = [part.min(initial=1.0) for part in parts]
-    pairs = zip(parts, lowest, strict=True)
-    return np.array([(low, low if low > 0 else part.min(initial=1.0, where=part > 0)) for part, low in pairs])
+    lines = []
+    for part in parts:
+        lowest = part.min(initial=1.0)
+        lines.append((lowest, lowest or part.min(initial=1.0, where=part > 0)))
+    return np.array(lines)
 
 
 def softmax(logits: FloatArray) -> FloatArray:

@@ -78,7 +78,8 @@ def _as_vector(data: Data, name: str) -> Data:
     vector = as_array(data)
     if vector.dtype == object and vector.ndim == 1 and len(vector) and np.ndim(vector[0]):
         vector = np.array(vector.tolist(), dtype=object)
-        vector = vector if vector.ndim > 1 else np.empty((len(vector), 0))
+        if vector.ndim == 1:  # The rows differ in length.
+            vector = np.empty((len(vector), 0))
     elif isinstance(data, list | tuple) and name != "groups" and not pd.isna(vector).any():
         # Ids stay as they are: beside one float, long ones would merge.
         vector = pd.Series(vector.tolist()).to_numpy()

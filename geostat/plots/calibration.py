@@ -171,7 +171,8 @@ def _brief(count: float) -> str:
     """A count in at most four characters."""
     for unit, suffix in [(1e9, "G"), (1e6, "M"), (1e3, "k")]:
         if count >= 0.9995 * unit:
-            return f"{count / unit:.{1 if count < 9.95 * unit else 0}f}{suffix}"
+            digits = 1 if count < 9.95 * unit else 0
+            return f"{count / unit:.{digits}f}{suffix}"
     return f"{count:.0f}"
 
 

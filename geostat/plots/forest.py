@@ -147,7 +147,7 @@ def coefficients(
         y = np.arange(len(shown), dtype=np.float64)
         every_name = _names(results)
         names = [every_name[place] for place in shown]
-        colours = [canvas.VERMILION if flag else canvas.BLUE for flag in excludes[shown]]
+        colours = np.where(excludes[shown], canvas.VERMILION, canvas.BLUE).tolist()
         if not np.isnan(limits).all():
             ax.hlines(y, limits[shown, 0], limits[shown, 1], colors=colours, linewidth=1.1, gid="intervals")
     else:
@@ -173,10 +173,10 @@ def _strips(family: IntArray, excludes: BoolArray | None) -> tuple[FloatArray, l
         members = family == number
         if size := int(members.sum()):
             y[members] = len(names) + 0.7 * ((np.arange(size) + 0.5) / size - 0.5)
-            tally = (
-                f"{size:,} entries" if excludes is None else f"{excludes[members].sum():,} of {size:,} differ"
-            )
-            names.append(f"{name}\n{tally}")
+            if excludes is None:
+                names.append(f"{name}\n{size:,} entries")
+            else:
+                names.append(f"{name}\n{excludes[members].sum():,} of {size:,} differ")
     return y, names
 
 

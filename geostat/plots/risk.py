@@ -245,7 +245,8 @@ def draw_decision(
 ) -> "Axes":
     last = list(risks.values())[-1]
     rate = last.sample.mean(last.event)
-    x = np.sort(list(thresholds)) if thresholds else np.linspace(0, 8 * rate / (1 + 7 * rate), 81)[1:]
+    eight_times_the_odds = 8 * rate / (1 + 7 * rate)
+    x = np.sort(list(thresholds or np.linspace(0, eight_times_the_odds, 81)[1:]))
     ax = canvas.make_axes(ax)
     entries: list[tuple[Artist, str]] = []
     for (name, one), style in zip(risks.items(), _styles(len(risks)), strict=True):
@@ -282,7 +283,9 @@ def _styles(n: int) -> list[dict[str, Any]]:
 
 def _read(labels: Data, probs: Data, event: Label | None, calibrator: Any, *design: Any) -> Risks:
     fitted, risks = as_calibrator(calibrator), {}
-    for name, own in (probs if isinstance(probs, Mapping) else {"": probs}).items():
+    if not isinstance(probs, Mapping):
+        probs = {"": probs}
+    for name, own in probs.items():
         sample = read_with(fitted, labels, own, *design)
         if fitted is None:
             risks[str(name)] = read_event(sample, event)
