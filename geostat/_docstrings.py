@@ -50,6 +50,9 @@ PARAMETERS = {
     "event": "The class whose risk is judged, against the rest. It defaults to the second of two classes,\n"
     "and is required with more.",
     "alpha": "Intervals have the level ``1 - alpha``.",
+    "intervals": '"adjusted" intervals allow for few events, few groups and uneven weights. "standard"\n'
+    "ones are those of other software: Wilson's, DeLong's, the GLM's, the bootstrap and survey\n"
+    "linearisation.",
     "delta": "The chance, over samples, that the guarantee may fail.",
     "sensitivity": "The lambda of the reliability score ``exp(-lambda d)``, where d is the Fisher-Rao\n"
     "distance to the nearest vertex.",

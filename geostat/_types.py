@@ -19,6 +19,7 @@ Prevalence: TypeAlias = Mapping[Any, float]
 
 # Choices that several functions offer. A choice that one function offers stands in its signature.
 Scale: TypeAlias = Literal["probability", "logit", "percent", "unnormalized"]
+IntervalKind: TypeAlias = Literal["adjusted", "standard"]
 Missing: TypeAlias = Literal["raise", "drop"]
 Estimand: TypeAlias = Literal["row", "group"]
 Structure: TypeAlias = Literal["full", "diagonal", "scalar", "temperature", "intercept"]

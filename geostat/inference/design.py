@@ -1,5 +1,6 @@
-"""How the rows were sampled (counts, weights, strata and clusters), and what that does to a variance."""
+"""How the rows were sampled (counts, weights, strata, clusters, censoring), and the effect on variances."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from geostat._types import BoolArray, FloatArray, IntArray
+from geostat._types import BoolArray, FloatArray, IntArray, IntervalKind
+from geostat.inference.censoring import Censoring, KaplanMeier
 
 Numbers = FloatArray | float
 
@@ -36,6 +38,7 @@ class SamplingDesign:
 
     With ``prevalence``, the classes are strata, and each is weighted to its share of the population.
     Weights average 1 over the cases, so their sum is ``nobs``, and never the population's size.
+    With ``censoring``, a case that was lost keeps its row, with the weight 0 and a label that means nothing.
     """
 
     labels: IntArray
@@ -46,11 +49,18 @@ class SamplingDesign:
     class_factors: FloatArray | None = None  # The part of each sampling weight that its class decided.
     # How alike a group's rows are taken to be, where too few events were seen to tell.
     intraclass_correlation: float = 1.0
+    censoring: Censoring | None = None
+    intervals: IntervalKind = "adjusted"
+    row_ranks: IntArray | None = None  # The order in which to resample, which the rows' contents fix.
+
+    @property
+    def is_standard(self) -> bool:
+        return self.intervals == "standard"
 
     @property
     def is_weighted(self) -> bool:
-        """Whether cases had unequal chances of inclusion."""
-        return self.sampling_weights is not None or self.prevalence is not None
+        """Whether cases had unequal chances of inclusion, or of being followed."""
+        return self.sampling_weights is not None or self.prevalence is not None or self.censoring is not None
 
     @property
     def is_simple(self) -> bool:
@@ -73,9 +83,24 @@ class SamplingDesign:
     def row_counts(self) -> FloatArray:
         return np.ones(len(self.labels)) if self.counts is None else self.counts
 
+    @property
+    def at_entry(self) -> "SamplingDesign":
+        """The design before anyone was lost, for what is known of every case, such as its risk."""
+        return self if self.censoring is None else self._uncensored
+
+    @cached_property
+    def _uncensored(self) -> "SamplingDesign":
+        return replace(self, censoring=None)
+
+    @cached_property
+    def follow_up(self) -> KaplanMeier | None:
+        return None if self.censoring is None else KaplanMeier(self.censoring, self.at_entry.weights)
+
     @cached_property
     def case_weights(self) -> FloatArray:
         """The weight of one case of each row."""
+        if self.follow_up is not None:
+            return self.at_entry.case_weights * self.follow_up.factors
         weights = np.ones(len(self.labels)) if self.sampling_weights is None else self.sampling_weights
         if not self.is_weighted:
             return weights
@@ -122,17 +147,47 @@ class SamplingDesign:
 
     def weights_if(self, classes: IntArray | int, *, other: bool = False) -> FloatArray:
         """Each case's weight had it been of these classes; with ``other``, of the heaviest other class."""
+        if self.follow_up is not None:
+            return self._weights_if_followed(classes, other=other)
         if (factors := self.class_weights) is None:
             return self.case_weights
         second, first = np.argsort(factors)[-2:]
         new = factors[np.where(classes == first, second, first) if other else classes]
         return np.asarray(self.case_weights * new / factors[self.labels])
 
+    def _weights_if_followed(self, classes: IntArray | int, *, other: bool) -> FloatArray:
+        """An event's time is not given, so a case has the factor that is typical of its class."""
+        assert self.follow_up is not None
+        at_horizon = self.follow_up.factors_at_horizon
+        size = max(int(self.labels.max()), int(np.max(classes)), 1) + 1
+        seen = sum_by(self.labels, self.weights * self.follow_up.factors, size)
+        most = sum_by(self.labels, self.weights * at_horizon, size)
+        shares = np.divide(seen, most, out=np.ones(size), where=most > 0)
+        second, first = np.argsort(shares)[-2:]
+        share = shares[np.where(classes == first, second, first) if other else classes]
+        return np.asarray(
+            self.at_entry.weights_if(classes, other=other) * np.maximum(share * at_horizon, 1.0)
+        )
+
+    def case_errors(self, influence: FloatArray) -> FloatArray:
+        """What one case of each row adds to the error of the weighted sum of ``influence``.
+
+        Every variance starts here, so all of them allow for strata and for estimated censoring weights.
+        """
+        if self.follow_up is None:
+            return self.case_weights * self.centred(influence)
+        weighted = self.case_weights * self._known(influence)
+        return weighted + self.at_entry.case_weights * self.follow_up.martingale_term(
+            self.row_counts * weighted
+        )
+
+    def unit_totals(self, per_case: FloatArray) -> FloatArray:
+        """The sum over each group, or else the value of one case of each row."""
+        return per_case if self.groups is None else sum_by(self.groups, self.row_counts * per_case)
+
     def unit_sums(self, values: FloatArray | BoolArray) -> FloatArray:
         """The weighted sum over each group, or else the weighted value of one case of each row."""
-        if self.groups is None:
-            return np.asarray(self.case_weights * values)
-        return sum_by(self.groups, self.weights * values)
+        return self.unit_totals(self.case_weights * values)
 
     @property
     def unit_counts(self) -> FloatArray:
@@ -161,12 +216,16 @@ class SamplingDesign:
         return sum_by(np.unique(self.groups * c + self.labels) % c, None, c)
 
     def mean(self, values: FloatArray | BoolArray) -> float:
-        return float(np.average(values, weights=self.unequal_weights))
+        return float(np.average(self._known(values), weights=self.unequal_weights))
+
+    def _known(self, values: FloatArray | BoolArray) -> FloatArray | BoolArray:
+        """With 0 for the lost, whose made-up label may have given them an infinite loss."""
+        return values if self.censoring is None else np.where(self.censoring.is_lost, 0.0, values)
 
     def correlation(self, first: FloatArray | BoolArray, second: FloatArray | BoolArray) -> float:
         """That of the sampling errors of two weighted means."""
         u, v = (
-            self.unit_sums(self.centred(np.asarray(values - self.mean(values), float)))
+            self.unit_totals(self.case_errors(np.asarray(values - self.mean(values), float)))
             for values in (first, second)
         )
         uv, uu, vv = (float(self.unit_counts @ product) for product in (u * v, u * u, v * v))
@@ -177,7 +236,33 @@ class SamplingDesign:
         counts = None if self.counts is None else self.counts[rows]
         weights = None if self.sampling_weights is None else self.sampling_weights[rows]
         groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
-        return SamplingDesign(self.labels[rows], counts, weights, self.prevalence, groups, self.class_factors)
+        censoring = None
+        if self.censoring is not None and self.censoring.is_lost[rows].any():
+            censoring = self.censoring.take(rows)
+        return replace(
+            self,
+            row_ranks=None if self.row_ranks is None else self.row_ranks[rows],
+            labels=self.labels[rows],
+            counts=counts,
+            sampling_weights=weights,
+            groups=groups,
+            intraclass_correlation=1.0,
+            censoring=censoring,
+        )
+
+    def resamples(self, rng: np.random.Generator) -> Iterator["SamplingDesign"]:
+        """The same rows, counted as often as the bootstrap draws them: whole groups, or cases by stratum."""
+        while self.groups is not None:
+            yield replace(self, counts=self.row_counts * _draw(self.unit_counts, rng)[self.groups])
+        order = np.arange(len(self.labels)) if self.row_ranks is None else np.argsort(self.row_ranks)
+        strata = [order]
+        if self.prevalence is not None:
+            strata = [order[self.labels[order] == label] for label in pd.unique(self.labels[order])]
+        while True:
+            counts = np.zeros(len(order))
+            for rows in strata:
+                counts[rows] = _draw(self.row_counts[rows], rng)
+            yield replace(self, counts=counts)
 
     def without_strata(self) -> "SamplingDesign":
         """With the weights fixed, for a subpopulation, whose class shares are not the whole's."""
@@ -186,6 +271,14 @@ class SamplingDesign:
         return replace(
             self, sampling_weights=self.case_weights, prevalence=None, class_factors=self.class_weights
         )
+
+
+def _draw(counts: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """How often each is drawn, in as many draws as there are cases."""
+    n = round(counts.sum())
+    if n == len(counts):
+        return sum_by(rng.integers(n, size=n), None, n)
+    return rng.multinomial(n, counts / n).astype(np.float64)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

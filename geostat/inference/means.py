@@ -13,6 +13,7 @@ from scipy import optimize
 from geostat._types import FloatArray
 from geostat.inference.design import SamplingDesign, design_effect, student_quantile, sum_by
 from geostat.inference.interval import Interval, clipped, without_limits
+from geostat.inference.standard import standard_interval
 
 # How far one more unlikely outcome would move the estimate: down, and up.
 PseudoObservation = tuple[float, float]
@@ -50,29 +51,34 @@ class Spread:
     def of(
         cls, influence: FloatArray, design: SamplingDesign, information: FloatArray | None = None
     ) -> "Spread":
+        return cls.of_errors(design.case_errors(influence), design, information)
+
+    @classmethod
+    def of_errors(
+        cls, errors: FloatArray, design: SamplingDesign, information: FloatArray | None = None
+    ) -> "Spread":
         """Taylor linearisation; with groups, a one-step jackknife, since a large one pulls the estimate."""
-        influence = design.centred(influence)
-        shares = design.unit_sums(np.ones(len(influence)) if information is None else information)
+        shares = design.unit_sums(np.ones(len(errors)) if information is None else information)
         shares = shares / (design.unit_counts @ shares)
         if design.n_groups is None:
-            deviations = design.unit_sums(influence) * np.sqrt(design.bessel_correction)
+            deviations = errors * np.sqrt(design.bessel_correction)
         else:
             left = np.maximum(1 - shares, 1e-12)
-            deviations = design.unit_sums(influence) / left * np.sqrt(1 - 1 / design.n_groups)
-        spread = cls.of_deviations(influence, deviations, shares, design)
+            deviations = design.unit_totals(errors) / left * np.sqrt(1 - 1 / design.n_groups)
+        spread = cls.of_deviations(errors, deviations, shares, design)
         if design.prevalence is None:
             return spread
         # Satterthwaite's, over strata: the variance may rest on the few cases of one class.
-        parts = sum_by(design.labels, design.weights * design.case_weights * influence**2)
+        parts = sum_by(design.labels, design.row_counts * errors**2)
         df = parts.sum() ** 2 / max(float(parts**2 @ (1 / (design.stratum_units - 1))), 1e-300)
         return replace(spread, units=min(spread.units, max(float(df), 1.0) + 1))
 
     @classmethod
     def of_deviations(
-        cls, influence: FloatArray, deviations: FloatArray, shares: FloatArray, design: SamplingDesign
+        cls, errors: FloatArray, deviations: FloatArray, shares: FloatArray, design: SamplingDesign
     ) -> "Spread":
         counts, squares = design.unit_counts, deviations**2
-        iid = float(design.weights @ (design.case_weights * influence**2))
+        iid = float(design.row_counts @ errors**2)
         # A few groups can agree by chance, so grouping is never taken to lower the variance.
         variance = max(float(counts @ squares), iid)
         return cls(
@@ -132,6 +138,8 @@ def mean_interval(
         mean, n = design.mean(values), design.nobs
     if not np.isfinite(mean) or design.n_units < 2:
         return without_limits(mean)
+    if design.is_standard:
+        return standard_interval(lambda resample: resample.mean(values), (values - mean) / n, design, alpha)
     below, above, method = Spread.of((values - mean) / n, design).margins(
         alpha, (pseudo[0] / n, pseudo[1] / n)
     )
@@ -145,6 +153,8 @@ def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alph
     ----------
     Agresti and Min (2005), Simple improved confidence intervals for comparing matched proportions.
     """
+    if design.is_standard:
+        return clipped(mean_interval(change, design, alpha), -1.0, 1.0)
     mean, n = design.mean(change), design.nobs
     if design.is_simple:
         centre = mean * n / (n + 2)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.exceptions import InputError
 from geostat.inference.design import (
     Numbers,
     SamplingDesign,
@@ -16,9 +17,11 @@ from geostat.inference.design import (
     sum_by,
 )
 from geostat.inference.interval import UNDEFINED, Interval
+from geostat.inference.standard import standard_proportion
 
 # For errors at the rate r under the limit alpha, the best stake is 1 - r / alpha.
 STAKES = (0.15, 0.3, 0.5, 0.75, 0.99)
+_MOST_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class Counts:
     def iid_variance(self) -> FloatArray:
         """Of the weighted sum of ``event - rate``, if the cases were independent."""
         return (1 - self.rate) ** 2 * self.event_squares + self.rate**2 * self.other_squares
+
+    @property
+    def one_more_case(self) -> FloatArray:
+        """The variance that a case of typical weight can add."""
+        return ((self.event_squares + self.other_squares) / self.total) ** 2
 
     def pvalues(self, rate: float, event_weight: Numbers) -> FloatArray:
         """Against a true proportion of at least ``rate``. With equal weights, the binomial tail."""
@@ -149,8 +157,19 @@ def _with_strata(
     """Fixing the strata's sizes takes away the variance between them."""
     member, stratum, own_cell = crossed(strata, cell)
     between = sum_by(own_cell, sum_by(member, residuals) ** 2 / sizes[stratum])
-    one_more_case = ((counts.event_squares + counts.other_squares) / counts.total) ** 2
-    return replace(counts, effect=1 - between / (counts.iid_variance + one_more_case))
+    return replace(counts, effect=1 - between / (counts.iid_variance + counts.one_more_case))
+
+
+def _with_estimated_weights(
+    counts: Counts, event: BoolArray, among: BoolArray | None, design: SamplingDesign
+) -> Counts:
+    """Censoring weights that are estimated adapt to the sample, which takes some variance away."""
+    residuals = event - counts.rate[0]
+    if among is not None:
+        residuals = residuals * among
+    variance = design.row_counts @ design.case_errors(residuals) ** 2
+    ratio = (variance + counts.one_more_case) / (counts.iid_variance + counts.one_more_case)
+    return replace(counts, effect=counts.effect * ratio)
 
 
 def proportion_interval(
@@ -166,13 +185,41 @@ def proportion_interval(
 
     ``weights`` are those that each case would have as an event, and as a non-event, where the class decides.
     """
-    if among is not None and not among.any():
+    if among is not None and not design.weights[among].any():
         return UNDEFINED
+    if design.is_standard:
+        return standard_proportion(event, np.ones_like(event) if among is None else among, design, alpha)
     rows, cell = slice(None) if among is None else among, np.zeros(len(event), dtype=np.intp)
     counts = count_events(event, cell, rows, design, alpha, assume_unseen_clusters)
+    if design.censoring is not None:
+        counts = _with_estimated_weights(counts, event, among, design)
     event_weight, other_weight = (float(each.max()) for each in weights or (design.case_weights,) * 2)
     low, high = counts.limits(alpha, event_weight, other_weight)
     return Interval(float(counts.rate[0]), float(low[0]), float(high[0]), proportion_method(design))
+
+
+def cell_limits(
+    event: BoolArray,
+    cell: IntArray,
+    design: SamplingDesign,
+    alpha: float,
+    weights: tuple[FloatArray, FloatArray],
+) -> tuple[FloatArray, FloatArray, list[str]]:
+    """``proportion_interval`` in every cell: the lower and upper limits, and the methods."""
+    n_cells = int(cell.max()) + 1
+    if not design.is_standard and design.censoring is None:
+        counts = count_events(event, cell, slice(None), design, alpha)
+        return *counts.limits(alpha, weights[0].max(), weights[1].max()), [
+            proportion_method(design)
+        ] * n_cells
+    if n_cells > _MOST_CELLS:
+        raise InputError(
+            f"There are {n_cells:,} occupied bins. With standard intervals or censoring, use at most "
+            f"{_MOST_CELLS:,}."
+        )
+    found = [proportion_interval(event, cell == k, design, alpha, weights) for k in range(n_cells)]
+    low, high = np.transpose([(each.low, each.high) for each in found])
+    return low, high, [each.method for each in found]
 
 
 def betting_pvalues(log_capital: Callable[[float], FloatArray]) -> FloatArray:

@@ -3,12 +3,16 @@
 Sorting a file, reordering its columns or renaming its classes then changes no split and no resample.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from geostat._types import FloatArray, IntArray, Seed
-from geostat.inputs.sample import Sample
+
+if TYPE_CHECKING:
+    from geostat.inputs.sample import Sample
 
 Hashes = NDArray[np.uint64]
 
@@ -17,7 +21,7 @@ Hashes = NDArray[np.uint64]
 _DROPPED_BITS = np.uint64(20)
 
 
-def canonical_order(sample: Sample) -> IntArray:
+def canonical_order(sample: "Sample") -> IntArray:
     """The rows by group, and then by a hash of their contents. Rows that tie are interchangeable."""
     hashes = row_hashes(sample)
     if sample.groups is None:
@@ -25,7 +29,7 @@ def canonical_order(sample: Sample) -> IntArray:
     return np.lexsort((hashes, sample.groups))
 
 
-def shuffled_rows(sample: Sample, rng: Seed) -> IntArray:
+def shuffled_rows(sample: "Sample", rng: Seed) -> IntArray:
     """The rows in a uniformly random order, which the seed and the rows' contents fix.
 
     The contents enter the seed. Otherwise a default seed would deal coarse scores and their labels in much
@@ -36,7 +40,7 @@ def shuffled_rows(sample: Sample, rng: Seed) -> IntArray:
     return np.random.default_rng(seed).permutation(np.argsort(hashes))
 
 
-def row_hashes(sample: Sample) -> Hashes:
+def row_hashes(sample: "Sample") -> Hashes:
     """Of each row's scores, label, weights and covariates."""
     hashes = np.zeros(len(sample.labels), dtype=np.uint64)
     for place, scores in enumerate(sample.probs.T):

@@ -4,20 +4,22 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inference.effects import error_correlation
+from geostat.inference.standard import interval_cautions
 from geostat.inputs.columns import Schema
 from geostat.inputs.containers import pandas_index
 from geostat.inputs.covariates import Covariates
 from geostat.inputs.event import event_column, guessed_event_caution
 from geostat.inputs.options import check_choice
+from geostat.inputs.order import canonical_order
 from geostat.inputs.scores import SCALES, Scores, unchecked_scores
 from geostat.inputs.vectors import check_strata, encode_labels, read_design, read_rows
 
@@ -118,6 +120,16 @@ class Sample:
     def subpopulation(self, rows: BoolArray) -> "Sample":
         """The rows of one site, subgroup or decision, whose class shares are their own."""
         return replace(self, design=self.design.without_strata()).take(rows)
+
+    def with_intervals(self, intervals: IntervalKind) -> "Sample":
+        """The sample whose measures all get these intervals, with a warning where they may mislead."""
+        check_choice("intervals", intervals, get_args(IntervalKind))
+        design = replace(self.design, intervals=intervals)
+        if design.is_standard:
+            design = replace(design, row_ranks=np.argsort(canonical_order(self)))
+        for caution in interval_cautions(design, self.probs):
+            warn(caution)
+        return replace(self, design=design)
 
     def without_groups(self) -> "Sample":
         return replace(self, design=replace(self.design, groups=None))

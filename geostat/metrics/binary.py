@@ -1,16 +1,18 @@
 """The measures of one class against the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, ndtri
 
 from geostat._types import BoolArray, FloatArray, Label
-from geostat.estimation.estimator import Specification, estimate
+from geostat.estimation.estimator import Estimate, Specification, estimate
 from geostat.estimation.objective import blas_threads
 from geostat.estimation.rows import binary_rows
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import EstimationError, InputError
+from geostat.inference.design import SamplingDesign
 from geostat.inference.interval import (
     UNDEFINED,
     Interval,
@@ -21,11 +23,18 @@ from geostat.inference.interval import (
 )
 from geostat.inference.means import Spread, mean_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
+from geostat.inference.standard import (
+    can_resample,
+    percentile_interval,
+    standard_interval,
+    survey_df,
+    survey_interval,
+)
 from geostat.inputs.columns import list_names
 from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest
 from geostat.inputs.zeros import floor_of_true_zeros
-from geostat.metrics.binned import BINS, outcome_weights, variance_if_calibrated
+from geostat.metrics.binned import BINS, interval_cells, outcome_weights, variance_if_calibrated
 from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.loess import CalibrationCurve
 from geostat.metrics.ranking import auroc_difference, auroc_interval, average_precision_interval
@@ -71,7 +80,7 @@ class OneClass:
 
     @cached_property
     def gaps(self) -> Gaps:
-        return measure_gaps(self.sample, "classwise", BINS, self.column)
+        return measure_gaps(self.sample, [interval_cells(self.sample, self.column, BINS, "width")])
 
     @property
     def unlikely_outcome(self) -> tuple[FloatArray, FloatArray]:
@@ -168,19 +177,45 @@ def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
         uncertainty, place = fit_coefficient(one, key)
     except EstimationError:
         return UNDEFINED
+    design, fit = one.sample.design, uncertainty.fit
+    value = float(fit.theta[place])
+    if design.is_standard and design.is_simple:
+        margin = float(ndtri(1 - alpha / 2) * np.sqrt(fit.bread[place, place]))
+        return Interval(value, value - margin, value + margin, "Wald, GLM")
+    if design.is_standard:
+        errors = design.case_errors(_coefficient_influence(one, fit, place))
+        df = survey_df(design) - 1 if key == "slope" else survey_df(design)
+        return survey_interval(value, errors, design, alpha, df)
     low, high = uncertainty.limits_of(place, alpha)
-    return Interval(float(uncertainty.fit.theta[place]), low, high, uncertainty.method_of(place))
+    return Interval(value, low, high, uncertainty.method_of(place))
+
+
+def _coefficient_influence(one: OneClass, fit: Estimate, place: int) -> FloatArray:
+    slope, intercept = fit.theta
+    residual = one.event - expit(slope * one.log_odds + intercept)
+    return np.asarray(residual * (fit.bread[place, 0] * one.log_odds + fit.bread[place, 1]))
 
 
 def observed_expected(one: OneClass, alpha: float) -> Interval:
     design, event, risk = one.sample.design, one.event, one.risk
-    observed, expected = design.mean(event), design.mean(risk)
+    observed, expected = design.mean(event), design.at_entry.mean(risk)
     if expected == 0:
         return UNDEFINED
     if observed == 0:
         return transformed(proportion_interval(event, None, design, alpha), lambda rate: rate / expected)
     ratio, events, share = observed / expected, observed * design.nobs, risk / (expected * design.nobs)
-    spread = Spread.of(event / events - share, design, share)  # On the logarithm of the ratio.
+    # On the logarithm of the ratio. Every case has a risk, even if it was lost.
+    errors = design.case_errors(event / events) - design.at_entry.case_errors(share)
+    if design.is_standard:
+        if design.is_simple:
+            margin = float(ndtri(1 - alpha / 2)) * np.sqrt((1 - observed) / events)
+            found = Interval(0.0, -margin, margin, "Wald")
+        else:
+            found = survey_interval(0.0, errors, design, alpha)
+        return Interval(
+            ratio, ratio * float(np.exp(found.low)), ratio * float(np.exp(found.high)), f"{found.method}, log"
+        )
+    spread = Spread.of_errors(errors, design, share)
     if spread.units < 1 + 1e-9:
         return without_limits(ratio)
     # With the observed share fixed by the design, only the expected one can move.
@@ -212,9 +247,9 @@ def _log_loss_less(baseline: FloatArray, one: OneClass, alpha: float) -> Interva
     with np.errstate(invalid="ignore"):
         pair = own - baseline
         seen = np.where(one.event, *pair)
-        if not np.isfinite(seen).all():
+        if not np.isfinite(one.sample.mean(seen)):
             return without_limits(one.sample.mean(seen))
-    if_event, if_not = np.where(np.isfinite(pair), pair, seen)
+    if_event, if_not = np.where(np.isfinite(pair), pair, np.nan_to_num(seen, posinf=0.0, neginf=0.0))
     found = one.mean_interval(if_event, if_not, alpha)
     low = found.low if np.isfinite(baseline).all() else -np.inf
     high = found.high if np.isfinite(own).all() else np.inf
@@ -242,6 +277,14 @@ def scaled_brier(one: OneClass, alpha: float) -> Interval:
     ratio = design.mean(np.where(event, if_event, if_not)) / null
     # The null model's score is that of the event's rate, whose own error has no first-order effect.
     pair = [(own - ratio * (y - rate) ** 2) / (null * design.nobs) for own, y in [(if_event, 1), (if_not, 0)]]
+    if design.is_standard:
+        seen = np.where(event, if_event, if_not)
+
+        def scaled(resample: SamplingDesign) -> float:
+            own_rate = np.float64(resample.mean(event))
+            return float(1 - resample.mean(seen) / (own_rate * (1 - own_rate)))
+
+        return standard_interval(scaled, -np.where(event, *pair), design, alpha)
     spread = Spread.of(np.where(event, *pair), design)
     sign = np.where(one.risk < 0.5, 1.0, -1.0)
     pseudo = pseudo_observation(sign * (pair[0] - pair[1]), *one.unlikely_outcome, design)
@@ -256,6 +299,12 @@ def curve_distance(quantile: float | None, one: OneClass, alpha: float) -> Inter
 def ici_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
     design, pair = first.sample.design, (first, second)
     before, after = (one.curve.distance(None, alpha) for one in pair)
+    if can_resample(design):
+        # One design draws the same resamples for both.
+        changes = (
+            second.curve.replicates[None] - replace(first.curve, design=second.sample.design).replicates[None]
+        )
+        return percentile_interval(after.estimate - before.estimate, changes, alpha)
     influences = [np.sign(one.curve.gap(one.risk)) * (one.event - one.risk) for one in pair]
     correlation = design.correlation(*influences)
     return distance_difference(before, after, correlation, has_few_groups=design.has_few_groups)

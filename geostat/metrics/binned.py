@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -10,10 +11,10 @@ import pandas as pd
 from scipy.special import gammaln, xlog1py, xlogy
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, FloatArray, IntArray, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Prevalence
 from geostat.exceptions import InputError
 from geostat.inference.design import Numbers, measured_design_effect, sum_by
-from geostat.inference.proportions import count_events, proportion_method
+from geostat.inference.proportions import cell_limits
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.simplex import fisher_rao_distance
@@ -133,6 +134,7 @@ def calibration_table(
     binning: Literal["width", "mass"] = "width",
     discrepancy: Discrepancy = "l1",
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -161,7 +163,9 @@ def calibration_table(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    sample = for_inference(sample) if sample.design.n_units > 1 else sample
+    if sample.design.n_units > 1:
+        sample = for_inference(sample)
+    sample = sample.with_intervals(intervals)
     parts = [
         cell_table(cells, sample, discrepancy, alpha) for cells in partitions(sample, kind, bins, binning)
     ]
@@ -191,6 +195,14 @@ class Cells:
 
     def means(self, values: FloatArray | BoolArray) -> FloatArray:
         return np.asarray(self.totals(values) / self.size[:, None])
+
+    @cached_property
+    def residual(self) -> FloatArray:
+        return self.outcome - self.forecast
+
+    @cached_property
+    def gap(self) -> FloatArray:
+        return self.means(self.residual)
 
     def error(self, discrepancy: Discrepancy) -> float:
         each = gaps(self.means(self.outcome), self.means(self.forecast), discrepancy)
@@ -236,12 +248,18 @@ def partitions(sample: Sample, kind: str, bins: int, binning: str) -> Iterator[C
 def interval_cells(sample: Sample, column: int | None, bins: int, binning: str) -> Cells:
     (forecast, outcome), weights = event(sample, column), sample.design.unequal_weights
     cell, edges = bin_numbers(forecast, weights, bins, binning)
+    cell, occupied, size = occupied_cells(cell, weights)
+    lower, upper = edges[occupied, None], edges[occupied + 1, None]
+    return Cells([column], cell, forecast[:, None], outcome[:, None], weights, size, lower, upper)
+
+
+def occupied_cells(cell: IntArray, weights: FloatArray | None) -> tuple[IntArray, IntArray, FloatArray]:
+    """The rows' cells numbered anew, their old numbers, and their weights. A row of no weight may move."""
     size = sum_by(cell, weights)
     occupied = np.flatnonzero(size)
     if len(occupied) < len(size):
-        cell = (np.cumsum(size > 0) - 1)[cell]
-    lower, upper = edges[occupied, None], edges[occupied + 1, None]
-    return Cells([column], cell, forecast[:, None], outcome[:, None], weights, size[occupied], lower, upper)
+        cell = np.maximum(np.cumsum(size > 0) - 1, 0)[cell]
+    return cell, occupied, size[occupied]
 
 
 def bin_numbers(
@@ -279,21 +297,22 @@ def _simplex_cells(sample: Sample, bins: int, binning: str) -> Cells:
             cell = np.unique(cell, return_inverse=True)[1]
         cell = cell * bins + numbers
     _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
+    cell, occupied, size = occupied_cells(cell, weights)
     lower, upper = (
-        np.column_stack([edges[numbers[first] + side] for numbers, edges in columns]) for side in (0, 1)
+        np.column_stack([edges[numbers[first[occupied]] + side] for numbers, edges in columns])
+        for side in (0, 1)
     )
-    size = sum_by(cell, weights)
     return Cells(range(len(columns)), cell, sample.probs, sample.one_hot, weights, size, lower, upper)
 
 
 def cell_table(cells: Cells, sample: Sample, discrepancy: Discrepancy, alpha: float) -> pd.DataFrame:
     forecast, observed = cells.means(cells.forecast), cells.means(cells.outcome)
     n_cells, n_events = forecast.shape
-    limits = []
-    for outcome, column in zip(cells.outcome.T, cells.columns, strict=True):
-        counts = count_events(outcome, cells.cell, slice(None), sample.design, alpha)
-        limits.append(counts.limits(alpha, *(each.max() for each in outcome_weights(sample, column))))
-    low, high = np.transpose(limits, (1, 2, 0))
+    limits = [
+        cell_limits(outcome, cells.cell, sample.design, alpha, outcome_weights(sample, column))
+        for outcome, column in zip(cells.outcome.T, cells.columns, strict=True)
+    ]
+    low, high, method = (np.column_stack(each).ravel() for each in zip(*limits, strict=True))
     share = cells.size / sample.nobs * gaps(observed, forecast, discrepancy) / n_events
     return pd.DataFrame(
         {
@@ -304,10 +323,10 @@ def cell_table(cells: Cells, sample: Sample, discrepancy: Discrepancy, alpha: fl
             "count": np.repeat(np.bincount(cells.cell, sample.design.row_counts), n_events),
             "forecast": forecast.ravel(),
             "observed": observed.ravel(),
-            "low": low.ravel(),
-            "high": high.ravel(),
+            "low": low,
+            "high": high,
             "contribution": np.repeat(share, n_events),
-            "method": proportion_method(sample.design),
+            "method": method,
         }
     )
 
@@ -347,7 +366,7 @@ def bin_totals(
     )
     effect: Numbers | None = None
     if sample.groups is not None:
-        centred = outcome - forecast - (observed - expected)[cell] / size[cell]
+        centred = outcome - forecast - ((observed - expected) / np.maximum(size, 1e-100))[cell]
         effect = measured_design_effect(centred, sample.design, cell)
     if sample.design.is_weighted:
         plain = np.maximum(sum_by(cell, weights * forecast * (1 - forecast), bins), 1e-300)

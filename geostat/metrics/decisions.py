@@ -9,7 +9,9 @@ import numpy as np
 from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.exceptions import InputError
 from geostat.inference.interval import Interval, mover_difference, mover_ratio, transformed
+from geostat.inference.means import mean_interval
 from geostat.inference.proportions import proportion_interval
+from geostat.inference.standard import standard_ratio
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample
 from geostat.metrics.binary import OneClass
@@ -63,6 +65,8 @@ class Cut:
     def net_benefit(self, alpha: float) -> Interval:
         """From the limits of the true and the false positives, which stay sound when either are few."""
         design, event = self.one.sample.design, self.one.event
+        if design.is_standard:
+            return mean_interval(self._benefits, design, alpha)
         if design.prevalence is not None:
             return transformed(self.standardized_net_benefit(alpha), lambda value: value * design.mean(event))
         true, false = self.positive & event, self.positive & ~event
@@ -77,6 +81,8 @@ class Cut:
     def standardized_net_benefit(self, alpha: float) -> Interval:
         """The sensitivity, less the odds times the false positives for each event."""
         design, event = self.one.sample.design, self.one.event
+        if design.is_standard:
+            return standard_ratio(self._benefits, 1.0 * event, design, alpha)
         false, rate = self.positive & ~event, design.mean(event)
         if design.prevalence is not None:
             harm = transformed(
@@ -88,6 +94,10 @@ class Cut:
         found = self.sensitivity(alpha)
         influences = event * (self.positive - found.estimate), false - event * design.mean(false) / rate
         return mover_difference(harm, found, design.correlation(*influences))
+
+    @property
+    def _benefits(self) -> FloatArray:
+        return np.asarray(self.positive * np.where(self.one.event, 1.0, -self.odds))
 
     def _share(
         self,
@@ -130,7 +140,7 @@ class Decisions:
         return proportion_interval(wrong, among, design, alpha, weights, assume_unseen_clusters=True)
 
     def deferral_rate(self, alpha: float) -> Interval:
-        return proportion_interval(self.deferred, None, self.sample.design, alpha)
+        return proportion_interval(self.deferred, None, self.sample.design.at_entry, alpha)
 
     def overall_error(self, alpha: float) -> Interval:
         weights = outcome_weights(self.sample, None)[::-1]

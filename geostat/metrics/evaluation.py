@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import Data, Prevalence
+from geostat._types import Data, IntervalKind, Prevalence
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
@@ -104,6 +104,7 @@ def evaluate(
     probs: Data,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -127,7 +128,7 @@ def evaluate(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return numeric_frame(measure_all(OVERALL, Forecasts(sample), alpha))
+    return numeric_frame(measure_all(OVERALL, Forecasts(sample.with_intervals(intervals)), alpha))
 
 
 def evaluate_change(before: Sample, after: Sample, alpha: float) -> Evaluation:

@@ -11,8 +11,9 @@ from geostat.inference.design import intraclass_correlation
 from geostat.inference.interval import Interval, clipped, distance_difference, without_limits
 from geostat.inference.means import mean_interval, paired_proportions_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
+from geostat.inference.standard import can_resample, percentile_interval
 from geostat.inputs.sample import Sample, for_inference
-from geostat.metrics.binned import BINS, error_if_calibrated, outcome_weights
+from geostat.metrics.binned import BINS, error_if_calibrated, outcome_weights, partitions
 from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.scores import row_brier, row_log_loss
 
@@ -27,7 +28,7 @@ class Forecasts:
 
     @cached_property
     def gaps(self) -> Gaps:
-        return measure_gaps(self.sample, "top", BINS)
+        return measure_gaps(self.sample, partitions(self.sample, "top", BINS, "width"))
 
     def accuracy(self, alpha: float) -> Interval:
         sample = self.sample
@@ -59,13 +60,13 @@ class Forecasts:
         return l1_interval(self.gaps, alpha)
 
     def ece_change(self, second: "Forecasts", alpha: float) -> Interval:
-        return self._error_change(Forecasts.ece, second, alpha)
+        return self._error_change("ece", self.ece(alpha), second.ece(alpha), second, alpha)
 
     def l2_error(self, alpha: float) -> Interval:
         return l2_interval(self.gaps, alpha)
 
     def l2_change(self, second: "Forecasts", alpha: float) -> Interval:
-        return self._error_change(Forecasts.l2_error, second, alpha)
+        return self._error_change("l2_error", self.l2_error(alpha), second.l2_error(alpha), second, alpha)
 
     def noise(self, alpha: float) -> Interval:
         return without_limits(error_if_calibrated(self.sample, None, BINS))
@@ -74,13 +75,15 @@ class Forecasts:
         return without_limits(second.noise(alpha).estimate - self.noise(alpha).estimate)
 
     def _error_change(
-        self, error: Callable[["Forecasts", float], Interval], second: "Forecasts", alpha: float
+        self, key: str, before: Interval, after: Interval, second: "Forecasts", alpha: float
     ) -> Interval:
         design = second.sample.design
+        if can_resample(design):
+            # One design draws the same resamples for both.
+            changes = second.gaps.replicates[key] - replace(self.gaps, design=design).replicates[key]
+            return percentile_interval(after.estimate - before.estimate, changes, alpha)
         correlation = design.correlation(self.gaps.influence, second.gaps.influence)
-        return distance_difference(
-            error(self, alpha), error(second, alpha), correlation, has_few_groups=design.has_few_groups
-        )
+        return distance_difference(before, after, correlation, has_few_groups=design.has_few_groups)
 
 
 def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:

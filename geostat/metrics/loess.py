@@ -16,12 +16,16 @@ from geostat.estimation.covariance import at_least
 from geostat.inference.design import SamplingDesign, student_quantile, sum_by
 from geostat.inference.interval import Interval
 from geostat.inference.means import Spread
+from geostat.inference.standard import bootstrap, can_resample, percentile_distance
+from geostat.metrics.binned import occupied_cells
 
 SPAN = 0.75
 # With fewer distinct risks than this, each is its own point of the curve.
 _FEWEST_LEVELS = 10
 # Limits come from this many fixed draws of the curve's error, each seen at this many quantiles of the risk.
 _DRAWS, _POINTS = 400, 100
+# The mean, the median and the 90th percentile of the distance.
+_QUANTILES = (None, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class CalibrationCurve:
     coefficients: FloatArray
     covariance: FloatArray
     level: IntArray  # That of each row.
+    residual: FloatArray
     design: SamplingDesign
 
     @classmethod
@@ -42,7 +47,8 @@ class CalibrationCurve:
     ) -> "CalibrationCurve":
         """``null_variance`` is each row's part in the variance of the weighted residuals, if calibrated."""
         levels, level = np.unique(risk, return_inverse=True)
-        sizes = sum_by(level, design.weights)
+        level, occupied, sizes = occupied_cells(level, design.weights)
+        levels = levels[occupied]
         knots, smoother = _smoother(levels, sizes)
         coefficients = smoother @ sum_by(level, design.weights * residual)
         errors = residual - _spline(knots, coefficients, levels)[level]
@@ -50,7 +56,7 @@ class CalibrationCurve:
         # A stretch with no events shows no variance, though its risks say that it has some.
         least = (smoother * sum_by(level, null_variance)) @ smoother.T
         covariance = at_least(least, covariance) if least.any() else covariance
-        return cls(levels, sizes, knots, coefficients, covariance, level, design)
+        return cls(levels, sizes, knots, coefficients, covariance, level, residual, design)
 
     @property
     def is_smooth(self) -> bool:
@@ -74,12 +80,9 @@ class CalibrationCurve:
         Noise adds to a distance, so the lower limit shrinks the curve until noise explains what was seen.
         The upper limit takes no credit for that, and allows for the most that noise could have taken away.
         """
-        values, sizes = self._distances
-        estimate = float(
-            values @ sizes / sizes.sum()
-            if quantile is None
-            else _weighted_quantiles(values, sizes, np.array([quantile]))[0]
-        )
+        estimate = _summarise(*self._distances, quantile)
+        if can_resample(self.design):
+            return percentile_distance(estimate, self.replicates[quantile], alpha)
         gaps, noise = self._draws
         noise = noise * student_quantile(self.design.kish_effective_size, alpha) / ndtri(1 - alpha / 2)
 
@@ -101,6 +104,23 @@ class CalibrationCurve:
         fall, rise = self._margins_of_the_risks(estimate, quantile, alpha)
         low, high = estimate - np.hypot(estimate - low, fall), estimate + np.hypot(reach, rise)
         return Interval(estimate, max(float(low), 0.0), min(float(high), 1.0), "loess, by test inversion")
+
+    @cached_property
+    def replicates(self) -> dict[float | None, FloatArray]:
+        """Each distance in each of the bootstrap's resamples, with the curve fitted anew."""
+
+        def distances(resample: SamplingDesign) -> FloatArray:
+            sizes = sum_by(self.level, resample.weights)
+            sums = sum_by(self.level, resample.weights * self.residual)
+            levels, sums, sizes = self.levels[sizes > 0], sums[sizes > 0], sizes[sizes > 0]
+            if not len(levels):
+                return np.full(len(_QUANTILES), np.nan)
+            knots, smoother = _smoother(levels, sizes)
+            gaps = np.abs(_spline(knots, smoother @ sums, levels))
+            order = np.argsort(gaps)
+            return np.array([_summarise(gaps[order], sizes[order], each) for each in _QUANTILES])
+
+        return dict(zip(_QUANTILES, bootstrap(distances, self.design).T, strict=True))
 
     def _margins_of_the_risks(
         self, estimate: float, quantile: float | None, alpha: float
@@ -139,6 +159,12 @@ class CalibrationCurve:
         return basis @ self.coefficients, np.vstack([normals, -normals]) @ root
 
 
+def _summarise(rising: FloatArray, sizes: FloatArray, quantile: float | None) -> float:
+    if quantile is None:
+        return float(rising @ sizes / sizes.sum())
+    return float(_weighted_quantiles(rising, sizes, np.array([quantile]))[0])
+
+
 def _weighted_quantiles(rising: FloatArray, sizes: FloatArray, shares: FloatArray) -> FloatArray:
     """NumPy's default quantiles of the values repeated ``sizes`` times."""
     ends = np.cumsum(sizes)
@@ -159,10 +185,9 @@ def _smoother(levels: FloatArray, sizes: FloatArray) -> tuple[FloatArray, FloatA
     """The knots, and the matrix that takes each level's summed residual to the coefficients."""
     if len(levels) < _FEWEST_LEVELS:
         return levels, np.diag(1 / sizes)
-    ends, knots = np.cumsum(sizes), _knots(levels, sizes)
+    knots = _knots(levels, sizes)
     smoother = np.zeros((2, len(knots), len(levels)))
-    for place, knot in enumerate(knots):
-        radius = _radius(levels, ends, knot)
+    for place, (knot, radius) in enumerate(zip(knots, _radii(levels, sizes, knots), strict=True)):
         near = slice(*np.searchsorted(levels, [knot - radius, knot + radius]))
         u = (levels[near] - knot) / radius
         closeness = 1 - np.abs(u) * u * u
@@ -185,25 +210,25 @@ def _knots(levels: FloatArray, sizes: FloatArray) -> FloatArray:
     return np.asarray(knots[np.diff(knots, prepend=-np.inf) > 1e-9 * margin])
 
 
-def _radius(levels: FloatArray, ends: FloatArray, knot: float) -> float:
-    """The distance from the knot within which the span's share of the cases lie."""
-    needed, low, high = np.floor(SPAN * ends[-1] + 1e-5) - 1e-6, 0.0, 2 * float(levels[-1] - levels[0])
-    for _ in range(45):
-        radius = (low + high) / 2
-        first, last = np.searchsorted(levels, [knot - radius, knot + radius]) - 1
-        within = (ends[last] if last >= 0 else 0.0) - (ends[first] if first >= 0 else 0.0)
-        low, high = (low, radius) if within >= needed else (radius, high)
-    return high
+def _radii(levels: FloatArray, sizes: FloatArray, knots: FloatArray) -> FloatArray:
+    """The distance from each knot within which the span's share of the cases lie."""
+    ends = np.cumsum(sizes)
+    needed = np.floor(SPAN * ends[-1] + 1e-5) - 1e-6
+    # The shortest run of levels, from each first one, that holds those cases.
+    last = np.searchsorted(ends, ends - sizes + needed)
+    last = last[last < len(levels)]
+    reach = np.maximum(knots[:, None] - levels[: len(last)], levels[last] - knots[:, None])
+    return np.asarray(reach.min(axis=1) + 1e-13 * (levels[-1] - levels[0]))
 
 
 def _design_covariance(
     smoother: FloatArray, level: IntArray, errors: FloatArray, design: SamplingDesign
 ) -> FloatArray:
-    if design.groups is None and design.prevalence is None:
+    if design.groups is None and design.prevalence is None and design.censoring is None:
         return np.asarray(
             (smoother * sum_by(level, design.weights * design.case_weights * errors**2)) @ smoother.T
         )
-    deviations = np.array([design.unit_sums(design.centred(line[level] * errors)) for line in smoother])
+    deviations = np.array([design.unit_totals(design.case_errors(line[level] * errors)) for line in smoother])
     # As the jackknife would, for units of a typical size.
     inflation = 1 / max(1 - 1 / design.kish_effective_size, 1e-12) ** 2
     return np.asarray(inflation * (deviations * design.unit_counts) @ deviations.T)

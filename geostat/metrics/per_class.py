@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import Data, Label, Prevalence
+from geostat._types import Data, IntervalKind, Label, Prevalence
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.metrics.binary import OneClass, read_event, split_classes
@@ -33,6 +33,7 @@ def risk_measures(
     event: Label | None = None,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -69,7 +70,8 @@ def risk_measures(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return measure_frame(measure_all(RISK, read_event(sample, event, floor), alpha), ["measure"])
+    one = read_event(sample.with_intervals(intervals), event, floor)
+    return measure_frame(measure_all(RISK, one, alpha), ["measure"])
 
 
 @shared
@@ -80,6 +82,7 @@ def threshold_measures(
     event: Label | None = None,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -112,9 +115,8 @@ def threshold_measures(
     """
     check_fraction("alpha", alpha)
     cuts = read_thresholds(thresholds)
-    one = read_event(
-        read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups), event
-    )
+    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    one = read_event(sample.with_intervals(intervals), event)
     lines = {
         (cut, key): found
         for cut in cuts
@@ -129,6 +131,7 @@ def class_discrimination(
     probs: Data,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -151,7 +154,7 @@ def class_discrimination(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return _by_class(DISCRIMINATION, sample, alpha)
+    return _by_class(DISCRIMINATION, sample.with_intervals(intervals), alpha)
 
 
 @shared
@@ -160,6 +163,7 @@ def class_calibration(
     probs: Data,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -192,7 +196,7 @@ def class_calibration(
     """
     check_fraction("alpha", alpha)
     sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return _by_class(CALIBRATION, sample, alpha, floor)
+    return _by_class(CALIBRATION, sample.with_intervals(intervals), alpha, floor)
 
 
 @shared

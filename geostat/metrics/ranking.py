@@ -5,9 +5,10 @@ from scipy.special import expit, logit, ndtri
 
 from geostat._types import BoolArray, FloatArray
 from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.interval import UNDEFINED, Interval, without_limits
+from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
 from geostat.inference.means import Spread
 from geostat.inference.proportions import binomial_limits
+from geostat.inference.standard import standard_interval, survey_interval
 
 # DeLong's limits need this many misranked cases of the rarer outcome; see validation/adjustments.py.
 LEAST_MISRANKED = 10.0
@@ -22,20 +23,31 @@ def auroc_influence(score: FloatArray, event: BoolArray, weights: FloatArray) ->
         return np.nan, np.full(len(score), np.nan)
     beats = (np.cumsum(others) - others / 2) / n_others
     beaten = 1 - (np.cumsum(events) - events / 2) / n_events
-    area = float(events @ beats / n_events)
+    area = min(float(events @ beats / n_events), 1.0)
     return area, np.where(event, (beats[level] - area) / n_events, (beaten[level] - area) / n_others)
 
 
 def delong_spread(influence: FloatArray, event: BoolArray, design: SamplingDesign) -> Spread:
     """DeLong's variance, from each outcome's own mean square. Groups are summed first, as by Obuchowski."""
-    sides = (event, ~event)
-    shares = [design.unit_sums(side) / (design.weights @ side) for side in sides]
-    events, others = (
-        design.unit_sums(influence * side) / np.sqrt(np.maximum(1 - share, 1e-12))
-        for side, share in zip(sides, shares, strict=True)
-    )
+    shares = [design.unit_sums(side) / (design.weights @ side) for side in (event, ~event)]
+    own = [share if design.groups is None else share[design.groups] for share in shares]
+    inflation = 1 / np.sqrt(np.maximum(1 - np.where(event, *own), 1e-12))
+    errors = design.case_errors(influence)
     rarer = max(shares, key=lambda share: float(design.unit_counts @ share**2))
-    return Spread.of_deviations(influence, events + others, rarer, design)
+    return Spread.of_deviations(errors, design.unit_totals(errors * inflation), rarer, design)
+
+
+def _standard_interval(
+    estimate: float, influence: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float
+) -> Interval:
+    """As R's pROC gives it, for an area or for a difference of two."""
+    if not design.is_simple:
+        return survey_interval(estimate, design.case_errors(influence), design, alpha)
+    spread = delong_spread(influence, event, design)
+    if spread.units < 1 + 1e-9:
+        return without_limits(estimate)
+    margin = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
+    return Interval(estimate, estimate - margin, estimate + margin, "DeLong")
 
 
 def _variance_name(design: SamplingDesign) -> str:
@@ -45,7 +57,12 @@ def _variance_name(design: SamplingDesign) -> str:
 
 def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
     """DeLong's interval on the log-odds scale, which keeps it inside [0, 1]."""
-    found = _delong_interval(score, event, design, alpha)
+    area, influence = auroc_influence(score, event, design.weights)
+    if np.isnan(area):
+        return UNDEFINED
+    if design.is_standard:
+        return clipped(_standard_interval(area, influence, event, design, alpha), 0.0, 1.0)
+    found = _delong_interval(area, influence, event, design, alpha)
     if design.sampling_weights is None or design.class_weights is not None or np.isnan(found.low):
         return found
     # An audit may see none of the rarer outcome among its heavy rows. So allow for one more, ranked as they
@@ -65,11 +82,9 @@ def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, 
     return Interval(area, float(low), float(high), f"{found.method}, with an unseen case")
 
 
-def _delong_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
-    area, influence = auroc_influence(score, event, design.weights)
-    if np.isnan(area):
-        return UNDEFINED
-    area = min(area, 1.0)
+def _delong_interval(
+    area: float, influence: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float
+) -> Interval:
     spread = delong_spread(influence / max(area * (1 - area), 1e-12), event, design)
     # The area varies no more than the share won of a set of disjoint pairs, and there is one such pair
     # for each unit of the rarer outcome. That gives limits even when the sample shows no variance.
@@ -92,6 +107,8 @@ def auroc_difference(
 ) -> Interval:
     """The second score's area less the first's, by DeLong's paired variance."""
     (before, u), (after, v) = (auroc_influence(score, event, design.weights) for score in (first, second))
+    if design.is_standard:
+        return _standard_interval(after - before, v - u, event, design, alpha)
     spread, name = delong_spread(v - u, event, design), f"{_variance_name(design)}, paired"
     if spread.units < 1 + 1e-9:
         return without_limits(after - before)
@@ -113,12 +130,23 @@ def average_precision_interval(
 ) -> Interval:
     """The mean precision at the events' own scores, by its influence values, on the log-odds."""
     level = np.unique(-score, return_inverse=True)[1]
-    events = sum_by(level, design.weights * event)
-    hits, called, total = np.cumsum(events), np.cumsum(sum_by(level, design.weights)), float(events.sum())
-    precision = hits / called
+
+    def curve(weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """From the highest score down: the events at each, and the events and cases so far."""
+        events = sum_by(level, weights * event)
+        return events, np.cumsum(events), np.maximum(np.cumsum(sum_by(level, weights)), 1e-100)
+
+    def area_of(resample: SamplingDesign) -> float:
+        events, hits, called = curve(resample.weights)
+        return float(events @ (hits / called) / hits[-1])
+
+    events, hits, called = curve(design.weights)
+    precision, total = hits / called, float(hits[-1])
     area = min(float(events @ precision) / total, 1.0)
     below, precision_below = (np.cumsum((events * v / called)[::-1])[::-1][level] for v in (1.0, precision))
     influence = (event * (precision[level] - area + below) - precision_below) / total
+    if design.is_standard:
+        return clipped(standard_interval(area_of, influence, design, alpha), 0.0, 1.0)
     # The pseudo-observation is one more case, ranked first.
     if_event, if_not = (float(weights.max()) for weights in outcome_weights)
     fall = area - float(events @ (hits / (called + if_not))) / total

@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, IntArray, Label, Prevalence
+from geostat._types import Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
 from geostat.exceptions import EstimationError, InputError
+from geostat.inference.design import crossed
 from geostat.inference.interval import UNDEFINED, Interval, without_limits
 from geostat.inference.means import Spread, pool
 from geostat.inputs.columns import as_label
@@ -114,6 +115,7 @@ def site_measures(
     event: Label | None = None,
     *,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -163,7 +165,10 @@ def site_measures(
         codes, names = pd.factorize(vector, sort=True)
     except TypeError:
         codes, names = pd.factorize(vector)
-    return measure_sites(read_event(sample, event, floor), codes, list(map(as_label, names)), alpha)
+    if sample.groups is not None and len(crossed(sample.groups, codes)[1]) == len(names):
+        sample = sample.without_groups()
+    whole = read_event(sample.with_intervals(intervals), event, floor)
+    return measure_sites(whole, codes, list(map(as_label, names)), alpha)
 
 
 def measure_sites(whole: OneClass, codes: IntArray, names: list[Label], alpha: float) -> SiteMeasures:

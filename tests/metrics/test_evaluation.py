@@ -128,7 +128,8 @@ def test_inference_needs_two_units(function):
     [np.eye(3)[[0, 0, 1, 1]], np.eye(3)[[2, 2, 0, 0]], np.full((4, 3), 1 / 3), [[1, 1e-300, 1e-170]] * 4],
 )
 @pytest.mark.parametrize("function", WITH_GROUPS)
-def test_degenerate_rows_give_ordered_limits_and_no_warning(function, probs, groups):
+@pytest.mark.filterwarnings("ignore:There are only 2 groups")
+def test_degenerate_rows_give_ordered_limits_and_no_numerical_warning(function, probs, groups):
     result = function([0, 0, 1, 1], probs, groups=groups)
     if isinstance(result, pd.DataFrame):
         assert not (result.filter(regex="low$").to_numpy() > result.filter(regex="high$").to_numpy()).any()
