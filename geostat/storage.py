@@ -4,45 +4,20 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from geostat import calibrators
 from geostat._files import replacing
 from geostat._version import __version__
-from geostat.calibrators.base import Calibrator, fields_of
-from geostat.decisions import CostRule, TriageRule
-from geostat.decisions.triage import Promise
-from geostat.deferral import NeutralZone
-from geostat.deferral.base import DecisionRule
-from geostat.deferral.rule import Rule
+from geostat.calibrators import Calibrator
+from geostat.deployable import FORMAT_VERSION, from_dict
 from geostat.exceptions import InputError
-from geostat.simplex import reliability_to_confidence
+from geostat.rules import costs, triage, zone  # noqa: F401  (Defining a kind registers it.)
+from geostat.rules.base import DecisionRule, as_deployable
 
-_FORMAT_VERSION = 2
-# What version 2 added, with the values that version 1 implies. A file that needs none of it is written as 1.
-_SINCE_VERSION_2: dict[str, object] = {
-    "estimand": "row",
-    "effective_size": None,
-    "prevalence": None,
-    "prevalence_estimated": False,
-    "warnings": [],
-    "metadata": {},
-}
-_KINDS_OF_VERSION_1 = ("geometric", "temperature", "platt", "isotonic")
 # A full map of 3,000 classes takes about 200 MB.
 _MAX_BYTES = 500_000_000
-_KINDS: dict[str, type] = {
-    "geometric": calibrators.GeometricCalibrator,
-    "temperature": calibrators.TemperatureCalibrator,
-    "platt": calibrators.PlattCalibrator,
-    "isotonic": calibrators.IsotonicCalibrator,
-    "zone": NeutralZone,
-    "triage": TriageRule,
-    "costs": CostRule,
-}
-# Fields that hold a list of records.
-_RECORDS: dict[str, type] = {"rules": Rule, "promises": Promise}
 
 
 def save(obj: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None) -> None:
@@ -63,7 +38,8 @@ def save(obj: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] 
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> halve = calibrators.GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
+    >>> from geostat.calibrators import GeometricCalibrator
+    >>> halve = GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(halve, pathlib.Path(folder, "map.json"), metadata={"model": "v7"})
     ...     loaded = load(pathlib.Path(folder, "map.json"))
@@ -91,7 +67,8 @@ def load(path: str | os.PathLike[str]) -> Calibrator | DecisionRule[Any]:
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> halve = calibrators.GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
+    >>> from geostat.calibrators import GeometricCalibrator
+    >>> halve = GeometricCalibrator(A=[[0.5]], b=[0.0], classes=["no", "yes"])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(halve, pathlib.Path(folder, "map.json"))
     ...     loaded = load(pathlib.Path(folder, "map.json"))
@@ -101,37 +78,36 @@ def load(path: str | os.PathLike[str]) -> Calibrator | DecisionRule[Any]:
     file = Path(path)
     if file.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large to be a saved calibrator.")
-    damaged = f"{path} is damaged: {{}}. Restore it from a copy, or fit and save again."
     try:
         document = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise InputError(damaged.replace("{}", f"it is not valid JSON ({error})")) from None
+        raise _damaged(path, f"it is not valid JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != "geostat":
         raise InputError(f"{path} is not a geostat calibrator. Pass a file that gs.save wrote.")
     version = document.get("version")
-    if type(version) is int and version > _FORMAT_VERSION:
+    if type(version) is int and version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, which is newer than this geostat reads "
-            f"({_FORMAT_VERSION}). Upgrade geostat."
+            f"({FORMAT_VERSION}). Upgrade geostat."
         )
-    if version not in range(1, _FORMAT_VERSION + 1):
-        raise InputError(damaged.replace("{}", f"its format version is {version!r}"))
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise _damaged(path, f"its format version is {version!r}")
     if document.get("sha256") != _checksum(document.get("content")):
-        raise InputError(damaged.replace("{}", "its content does not match its checksum"))
+        raise _damaged(path, "its content does not match its checksum")
     try:
-        return _decode(document["content"])
+        return cast(Calibrator | DecisionRule[Any], from_dict(document["content"]))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(damaged.replace("{}", f"a field is missing or wrong ({error})")) from None
+        raise _damaged(path, f"a field is missing or wrong ({error})") from None
 
 
 def dumps(obj: Any, metadata: Mapping[str, Any] | None = None) -> str:
-    if type(obj) not in _KINDS.values():
-        # Results that hold a zone must not lose it.
-        obj = getattr(obj, "zone", None) or getattr(obj, "calibrator", obj)
-    content = _encode(obj, metadata)
+    saved: Any = as_deployable(obj, f"Cannot save a {type(obj).__name__}.")
+    added = {} if metadata is None else _as_json(metadata)
+    saved = replace(saved, metadata=_as_json(saved.metadata) | added)
+    content = saved._to_dict()
     document = {
         "format": "geostat",
-        "version": 2 if _needs_version_2(content) else 1,
+        "version": saved._format_version(),
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,
@@ -139,33 +115,8 @@ def dumps(obj: Any, metadata: Mapping[str, Any] | None = None) -> str:
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def _needs_version_2(content: dict[str, Any]) -> bool:
-    return (
-        bool(content.keys() & _SINCE_VERSION_2)
-        or content["kind"] not in _KINDS_OF_VERSION_1
-        or len(content["columns"] or ()) == 1
-        or content["scale"] not in ("probability", "logit")
-    )
-
-
-def _encode(obj: Any, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    kind = next((name for name, cls in _KINDS.items() if type(obj) is cls), None)
-    if kind is None:
-        raise InputError(f"Cannot save a {type(obj).__name__}. Pass a calibrator, fitted results or a rule.")
-    content = {
-        "kind": kind,
-        **fields_of(obj),
-        "metadata": _as_json(obj.metadata) | _as_json({} if metadata is None else metadata),
-    }
-    content = {key: value for key, value in content.items() if (key, value) not in _SINCE_VERSION_2.items()}
-    content |= {key: list(map(fields_of, content[key])) for key in _RECORDS if key in content}
-    for rule in content.get("rules", ()):
-        # For whoever applies the file without geostat, and might take R for a probability.
-        cut = rule["threshold"]
-        rule["confidence"] = cut and float(reliability_to_confidence(cut, sensitivity=obj.sensitivity))
-    if content.get("calibrator") is not None:
-        content["calibrator"] = _encode(content["calibrator"])
-    return content
+def _damaged(path: str | os.PathLike[str], how: str) -> InputError:
+    return InputError(f"{path} is damaged: {how}. Restore it from a copy, or fit and save again.")
 
 
 def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -178,19 +129,6 @@ def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
     if copy != dict(metadata):
         raise InputError(f"metadata would not open as it was given. {remedy}")
     return copy
-
-
-def _decode(content: dict[str, Any]) -> Calibrator | DecisionRule[Any]:
-    for rule in content.get("rules", ()):
-        rule.pop("confidence", None)
-    arguments = {name: value for name, value in content.items() if name != "kind"}
-    arguments |= {
-        key: [kind(**each) for each in content[key]] for key, kind in _RECORDS.items() if key in content
-    }
-    if content.get("calibrator") is not None:
-        arguments["calibrator"] = _decode(content["calibrator"])
-    decoded: Calibrator | DecisionRule[Any] = _KINDS[content["kind"]](**arguments)
-    return decoded
 
 
 def _checksum(content: object) -> str:

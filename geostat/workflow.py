@@ -9,14 +9,14 @@ import pandas as pd
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, CovType, Data, Estimand, Fit, Label, Prevalence, Scale, Seed, Structure
-from geostat.deferral import NeutralZone
-from geostat.deferral.fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.model import GeometricCalibrationResults
 from geostat.model.model import SourceModel
 from geostat.model.source import MemorySource
+from geostat.rules.zone import NeutralZone
+from geostat.rules.zone_fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, count
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import geostat as gs
 from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator
 from geostat.exceptions import InputError
-from geostat.export.sql import parts_of
 from geostat.export.vectors import vectors_for
+from geostat.rules.base import parts_of
 
 CLASSES = ["it's", 'a "b"', "x'); DROP TABLE predictions; --"]
 DATA = gs.datasets.simulate(3000, classes=CLASSES, spread=4.0)

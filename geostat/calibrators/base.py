@@ -1,28 +1,31 @@
 """What every fitted map has in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from geostat import sql
 from geostat._types import Data, FloatArray, Label, Prevalence, Scale
+from geostat.deployable import Deployable, fields_of
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema, as_label, check_unique, list_names
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import Scores, read_scores
-from geostat.inputs.transform import LogTransform, softmax
-from geostat.inputs.zeros import true_zeros_caution
+from geostat.inputs.transform import LogTransform, softmax, true_zeros_caution
+from geostat.tables import Table
 
 _BLOCK_CELLS = 65_536
+_TINY = float(np.finfo(np.float64).tiny)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Calibrator(ABC):
+class Calibrator(Deployable):
     """An immutable map from a classifier's outputs to calibrated probabilities.
 
     Attributes
@@ -51,20 +54,28 @@ class Calibrator(ABC):
     floor: float | None = None
     floor_zeros_only: bool = False
     smoothing: float = 0.0
-    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    metadata: Mapping[str, Any] = field(
+        default_factory=dict, compare=False, repr=False, metadata={"since": 2}
+    )
     from_vector: bool = field(default=False, compare=False, repr=False)
     _takes_logs: ClassVar[bool] = True
+    _method: ClassVar[str | None] = None  # Its name in a report's list of methods.
 
     def __post_init__(self) -> None:
-        for key in ("classes", "columns"):
-            if key == "classes" or self.columns is not None:
-                names = tuple(map(as_label, getattr(self, key)))
-                check_unique(names)
-                is_single = (key, len(names), len(self.classes)) == ("columns", 1, 2)
-                if not is_single and (len(names) < 2 or len(names) != len(self.classes)):
-                    raise InputError(f"{key} must name each of two or more classes.")
-                object.__setattr__(self, key, names)
+        classes = _distinct_names(self.classes)
+        if len(classes) < 2:
+            raise InputError("classes must name each of two or more classes.")
+        object.__setattr__(self, "classes", classes)
+        if self.columns is not None:
+            columns = _distinct_names(self.columns)
+            if len(columns) != len(classes) and (len(columns), len(classes)) != (1, 2):
+                raise InputError("columns must name each of two or more classes.")
+            object.__setattr__(self, "columns", columns)
         transform_of(self)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema(tuple(self.classes), tuple(self.columns) if self.columns else None, self.from_vector)
 
     @cached_property
     def _transform(self) -> LogTransform:
@@ -83,12 +94,60 @@ class Calibrator(ABC):
         ndarray, DataFrame or Series
             A pandas object, with its index, for a pandas object; otherwise an array.
         """
-        scores = read_scores(probs, classes=schema_of(self), scale=self.scale)
-        return scores.wrap(calibrate(self, scores))
+        scores = read_scores(probs, classes=self._schema, scale=self.scale)
+        return scores.wrap(self._calibrate(scores))
+
+    def _calibrate(self, scores: Scores) -> FloatArray:
+        if scores.values.size > _BLOCK_CELLS and len(self.classes) <= 128:
+            return _calibrate_in_blocks(self, scores)
+        if self._takes_logs:
+            return self._map(finite_logs(self, scores))
+        return self._map(softmax(scores.values) if self.scale == "logit" else scores.values)
 
     @abstractmethod
     def _map(self, logs: FloatArray, /) -> FloatArray:
         """Calibrate finite log-probabilities or logits; or without ``_takes_logs``, probabilities."""
+
+    def _logs_sql(self, x: list[str]) -> list[sql.Step]:
+        """``finite_logs`` as SQL, in place."""
+        if self.scale == "logit" and not self.smoothing:
+            return []
+        steps = sql.softmax(x, x) if self.scale == "logit" else []
+        if self.floor is not None and self.floor_zeros_only:
+            floor, tiny = sql.number(self.floor), sql.number(_TINY)
+            positive = {f"{v}_positive": f"CASE WHEN {v} > 0 THEN {v} ELSE 1 END" for v in x}
+            raised = f"CASE WHEN half > {floor} THEN {floor} WHEN half < {tiny} THEN {tiny} ELSE half END"
+            steps += [
+                sql.carry(x) | positive,
+                sql.carry(x) | {"half": f"{sql.extreme(list(positive), '<=')} / 2e0"},
+                {v: f"CASE WHEN {v} = 0 THEN {raised} ELSE {v} END" for v in x},
+            ]
+        elif self.floor is not None:
+            floor = sql.number(self.floor)
+            steps.append({v: f"CASE WHEN {v} < {floor} THEN {floor} ELSE {v} END" for v in x})
+        smoothing = f" + {sql.number(self.smoothing)}" if self.smoothing else ""
+        return [*steps, {v: f"LN(NULLIF({v}{smoothing}, 0))" for v in x}]
+
+    def _describe(self, event: int | None = None) -> str:
+        return f"A saved {type(self).__name__} was applied; calibrator.json holds it."
+
+    def _formula(self, event: int | None = None) -> str | None:
+        """The formula that ``_describe`` explains, if any."""
+        return None
+
+    def _coefficients(self) -> Table | None:
+        """The numbers in that formula."""
+        return None
+
+    def _figures(self) -> dict[str, Any]:
+        """The same, for report.json."""
+        return {}
+
+    def _format_version(self) -> int:
+        # Version 1 knew neither a single named column, nor the other scales.
+        if len(self.columns or ()) == 1 or self.scale not in ("probability", "logit"):
+            return max(2, super()._format_version())
+        return super()._format_version()
 
     def _freeze(self, name: str, shape: tuple[int, ...]) -> None:
         object.__setattr__(self, name, frozen_array(getattr(self, name), name, shape))
@@ -100,23 +159,18 @@ class Calibrator(ABC):
         return hash((type(self), tuple(self.classes)))
 
 
+def _distinct_names(given: Iterable[Any]) -> tuple[Label, ...]:
+    names = tuple(map(as_label, given))
+    check_unique(names)
+    return names
+
+
 def frozen_array(values: Any, name: str, shape: tuple[int, ...]) -> FloatArray:
     array = np.array(values, dtype=np.float64, order="C")
     if array.shape != shape or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite numbers in the shape {shape}.")
     array.flags.writeable = False
     return array
-
-
-def fields_of(record: Any) -> dict[str, Any]:
-    """The fields that a dataclass is compared by, with arrays and tuples as lists."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        return [plain(item) for item in value] if isinstance(value, tuple) else value
-
-    return {each.name: plain(getattr(record, each.name)) for each in fields(record) if each.compare}
 
 
 def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
@@ -132,10 +186,8 @@ def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
     }
 
 
-def schema_of(fitted: Any) -> Schema:
-    """The columns that a calibrator or a zone expects."""
-    from_vector = getattr(getattr(fitted, "calibrator", fitted), "from_vector", False)
-    return Schema(tuple(fitted.classes), tuple(fitted.columns) if fitted.columns else None, from_vector)
+def schema_of(fitted: Deployable) -> Schema:  # FORWARDING
+    return fitted._schema
 
 
 def transform_of(calibrator: Calibrator) -> LogTransform:
@@ -154,13 +206,8 @@ def finite_logs(calibrator: Calibrator, scores: Scores) -> FloatArray:
     return transform_of(calibrator)(scores.values)
 
 
-def calibrate(calibrator: Calibrator, scores: Scores) -> FloatArray:
-    """``predict``, for scores that are already checked."""
-    if scores.values.size > _BLOCK_CELLS and len(calibrator.classes) <= 128:
-        return _calibrate_in_blocks(calibrator, scores)
-    if calibrator._takes_logs:
-        return calibrator._map(finite_logs(calibrator, scores))
-    return calibrator._map(softmax(scores.values) if calibrator.scale == "logit" else scores.values)
+def calibrate(calibrator: Calibrator, scores: Scores) -> FloatArray:  # FORWARDING
+    return calibrator._calibrate(scores)
 
 
 def _calibrate_in_blocks(calibrator: Calibrator, scores: Scores) -> FloatArray:
@@ -170,7 +217,7 @@ def _calibrate_in_blocks(calibrator: Calibrator, scores: Scores) -> FloatArray:
         rows = slice(start, start + step)
         index = None if scores.index is None else scores.index[rows]
         part = Scores(scores.values[rows], scores.schema, index, False, (scores.first_row or 0) + start)
-        calibrated[rows] = calibrate(calibrator, part)
+        calibrated[rows] = calibrator._calibrate(part)
     return calibrated
 
 
@@ -201,7 +248,7 @@ def read_with(
         raise InputError(
             f"classes= differs from the fitted classes, {list_names(fitted.classes)}. Leave classes= out."
         )
-    names, scale = (classes, "probability") if fitted is None else (schema_of(fitted), fitted.scale)
+    names, scale = (classes, "probability") if fitted is None else (fitted._schema, fitted.scale)
     return read_sample(labels, probs, names, freq_weights, sampling_weights, prevalence, groups, scale=scale)
 
 
@@ -217,7 +264,7 @@ def rows_fitted_on(fitted: Any) -> Sample | None:
 def as_forecast(sample: Sample, scale: str, calibrator: Calibrator | None = None) -> Sample:
     """The sample with probabilities in place of its scores: the calibrator's, or its own."""
     if calibrator is not None:
-        return sample.with_probs(calibrate(calibrator, sample.scores))
+        return sample.with_probs(calibrator._calibrate(sample.scores))
     return sample.with_probs(softmax(sample.probs)) if scale == "logit" else sample
 
 

@@ -1,12 +1,15 @@
 """The affine map of log-ratios."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from geostat import sql
 from geostat._types import FloatArray, Label
-from geostat.calibrators.base import Calibrator, schema_of
+from geostat.calibrators.base import Calibrator
 from geostat.inputs.transform import softmax
+from geostat.tables import Table, number
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,6 +34,10 @@ class GeometricCalibrator(Calibrator):
     array([[0.75, 0.25]])
     """
 
+    _kind = "geometric"
+    _since = 1
+    _method = "geometric calibration"
+
     A: FloatArray
     b: FloatArray
     reference: Label | None = None
@@ -40,11 +47,60 @@ class GeometricCalibrator(Calibrator):
         d = len(self.classes) - 1
         self._freeze("A", (d, d))
         self._freeze("b", (d,))
-        place = d if self.reference is None else schema_of(self).position(self.reference, "reference")
+        place = d if self.reference is None else self._schema.position(self.reference, "reference")
         object.__setattr__(self, "reference", self.classes[place])
 
     def _map(self, logs: FloatArray) -> FloatArray:
         return softmax(mapped_logits(self, log_ratios(self, logs)))
+
+    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
+        base = x[self.classes.index(self.reference)]
+        others = [v for v in x if v != base]
+        rows = zip(others, self.A, self.b, strict=True)
+        return [
+            *self._logs_sql(x),
+            {v: f"{v} - {base}" for v in x},
+            {v: f"{sql.linear(row, others)} + {sql.number(b)}" for v, row, b in rows} | {base: base},
+            *sql.softmax(x, q),
+        ]
+
+    def _formula(self, event: int | None = None) -> str:
+        if event is None or len(self.classes) > 2:
+            return "z = log(p / p_ref),    q = softmax(A z + b, 0)"
+        shift = -self.b[0] if self.reference == self.classes[event] else self.b[0]
+        sign = "+" if shift >= 0 else "-"
+        return f"logit(calibrated risk) = {number(self.A[0, 0])} logit(risk) {sign} {number(abs(shift))}"
+
+    def _describe(self, event: int | None = None) -> str:
+        if event is None or len(self.classes) > 2:
+            text = (
+                "The classifier's probabilities p become log-ratios z against the reference class, "
+                f"{self.reference!r}. The matrix A and the vector b move them, and the softmax, with 0 for "
+                "the reference, gives the calibrated probabilities q. A = I and b = 0 change nothing."
+            )
+        else:
+            text = (
+                f"The risk is that of {self.classes[event]}. A slope of 1 and an intercept of 0 change "
+                "nothing; a positive intercept raises the risks."
+            )
+        if self.scale == "logit":
+            text += " The inputs are logits, whose softmax is p."
+        elif self.floor and self.floor_zeros_only:
+            text += f" First, zeros are raised to at most {self.floor:.3g}."
+        elif self.floor:
+            text += f" First, smaller probabilities are raised to {self.floor:.3g}."
+        if self.smoothing:
+            text += f" Then {self.smoothing:.3g} is added to every entry of p."
+        return text
+
+    def _coefficients(self) -> Table:
+        others = [str(name) for name in self.classes if name != self.reference]
+        lines = zip(others, self.A, self.b, strict=True)
+        rows = [[name, *map(number, line), number(b)] for name, line, b in lines]
+        return Table("Coefficients", ["", *(f"A[., {name}]" for name in others), "b"], rows)
+
+    def _figures(self) -> dict[str, Any]:
+        return {"A": self.A, "b": self.b, "reference": self.reference}
 
 
 def log_ratios(calibrator: GeometricCalibrator, logs: FloatArray) -> FloatArray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +35,12 @@ class IsotonicCalibrator(Calibrator):
     array([0.8])
     """
 
+    _kind = "isotonic"
+    _since = 1
+    _takes_logs = False
+
     knots: Sequence[FloatArray]
     values: Sequence[FloatArray]
-    _takes_logs: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -30,6 +30,9 @@ class PlattCalibrator(Calibrator):
     array([0.75])
     """
 
+    _kind = "platt"
+    _since = 1
+
     slope: FloatArray
     intercept: FloatArray
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from geostat._types import Prevalence
-from geostat.calibrators.base import Calibrator, as_calibrator, schema_of
+from geostat.calibrators.base import Calibrator, as_calibrator
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.calibrators.temperature import TemperatureCalibrator
 from geostat.exceptions import InputError
-from geostat.inference.shares import EstimatedShares
-from geostat.inputs.weights import read_prevalence
+from geostat.inference.design import EstimatedShares
+from geostat.inputs.vectors import read_prevalence
 
 
 def shift_prevalence(
@@ -49,7 +49,7 @@ def shift_prevalence(
     """
     fitted = as_geometric(as_calibrator(calibrator), "moved to a new class mix")
     old, new = (
-        read_prevalence(mix.estimate if isinstance(mix, EstimatedShares) else mix, schema_of(fitted))
+        read_prevalence(mix.estimate if isinstance(mix, EstimatedShares) else mix, fitted._schema)
         for mix in (source, target)
     )
     change, place = np.log(new / old), fitted.classes.index(fitted.reference)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError, SeparationError
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, softmax
+from geostat.tables import number
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +35,9 @@ class TemperatureCalibrator(Calibrator):
     array([0.75])
     """
 
+    _kind = "temperature"
+    _since = 1
+
     inverse_temperature: float
 
     def __post_init__(self) -> None:
@@ -47,6 +52,13 @@ class TemperatureCalibrator(Calibrator):
 
     def _map(self, logs: FloatArray) -> FloatArray:
         return softmax(self.inverse_temperature * logs)
+
+    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
+        scaled = {v: f"{sql.number(self.inverse_temperature)} * {v}" for v in x}
+        return [*self._logs_sql(x), scaled, *sql.softmax(x, q)]
+
+    def _describe(self, event: int | None = None) -> str:
+        return f"{super()._describe()} Its temperature is {number(self.temperature)}."
 
 
 @shared

@@ -1,10 +1,10 @@
 """Acting on risks: measures at a threshold, certified triage, and decisions under costs."""
 
-from geostat.decisions.costs import CostRule, cost_rule
-from geostat.decisions.evaluation import RuleEvaluation
-from geostat.decisions.fitting import fit_triage
-from geostat.decisions.thresholds import threshold_measures
-from geostat.decisions.triage import Promise, TriageRule
+from geostat.metrics.per_class import threshold_measures
+from geostat.rules.costs import CostRule, cost_rule
+from geostat.rules.evaluation import RuleEvaluation
+from geostat.rules.triage import Promise, TriageRule
+from geostat.rules.triage_fitting import fit_triage
 
 __all__ = [
     "CostRule",

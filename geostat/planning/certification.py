@@ -1,10 +1,9 @@
 """The cases needed to certify an error rate."""
 
 from geostat._docstrings import shared
-from geostat.deferral.certify import main_share
-from geostat.deferral.power import MOST_CASES, cases_for_power, power_at
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_fraction, check_positive
+from geostat.rules.certify import MOST_CASES, cases_for_power, main_share, power_at
 
 
 def certification_power(

@@ -5,10 +5,11 @@ from mapie.risk_control import BinaryRisk, MultiClassificationLTTController
 from scipy import stats
 
 import geostat as gs
-from geostat.deferral import certify, fit_neutral_zone
-from geostat.deferral.tally import Tally
+from geostat.deferral import fit_neutral_zone
 from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
+from geostat.rules import certify
+from geostat.rules.tally import Tally
 
 # Many of these zones decide nearly everything as one class, from one column of high scores, on purpose.
 pytestmark = pytest.mark.filterwarnings(

@@ -6,9 +6,9 @@ from scipy import stats
 
 import geostat as gs
 from geostat.deferral import fit_neutral_zone
-from geostat.deferral.tally import Tally
 from geostat.inference.betting import STAKES
 from geostat.inference.design import SamplingDesign
+from geostat.rules.tally import Tally
 
 # Many of these zones decide nearly everything as one class, on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fit_triage")

@@ -8,6 +8,9 @@ from geostat.exceptions import InputError
 
 # Each column of one SELECT, as an expression in those of the one before.
 Step: TypeAlias = dict[str, str]
+# A threshold may be the very score of a row that it was chosen on. With coarse scores many later rows have it
+# too, and must fall on the same side whatever an engine's last digits are.
+TOLERANCE = 1e-12
 
 
 def names(stem: str, n: int) -> list[str]:
@@ -25,7 +28,9 @@ def literal(value: Label) -> str:
 def number(value: float) -> str:
     """With an exponent, or DuckDB would read it as a decimal of fewer digits."""
     text = repr(float(value))
-    return f"({text}{'e0' * ('e' not in text)})" if value < 0 else f"{text}{'e0' * ('e' not in text)}"
+    if "e" not in text:
+        text += "e0"
+    return f"({text})" if value < 0 else text
 
 
 def add(terms: Iterable[str]) -> str:
@@ -48,6 +53,38 @@ def extreme(columns: Sequence[str], comparison: str, answers: Sequence[str] | No
         for j, column in enumerate(columns[:-1])
     )
     return f"CASE {' '.join(cases)} ELSE {answers[-1]} END"
+
+
+def place_of_largest(columns: Sequence[str]) -> str:
+    return extreme(columns, ">=", names("", len(columns)))
+
+
+def first_place(cases: Sequence[tuple[str, int]]) -> str:
+    """The place beside the first condition that holds, or NULL."""
+    if not cases:
+        return "CAST(NULL AS INTEGER)"
+    return f"CASE {' '.join(f'WHEN {condition} THEN {place}' for condition, place in cases)} END"
+
+
+def pick(place: str, labels: Sequence[Label]) -> str:
+    """The label in that place. A column has one type, so if any is text, all are."""
+    if any(isinstance(name, str) for name in labels):
+        labels = [str(name) for name in labels]
+    return f"CASE {place} {' '.join(f'WHEN {j} THEN {literal(name)}' for j, name in enumerate(labels))} END"
+
+
+def carry(columns: Iterable[str]) -> Step:
+    return {name: name for name in columns}
+
+
+def softmax(x: Sequence[str], q: Sequence[str]) -> list[Step]:
+    return [
+        carry(x) | {"top": extreme(x, ">=")},
+        # Some engines take an underflow for an error.
+        {v: f"CASE WHEN {v} - top < -700 THEN 0 ELSE EXP({v} - top) END" for v in x},
+        carry(x) | {"total": add(x)},
+        {new: f"{v} / total" for new, v in zip(q, x, strict=True)},
+    ]
 
 
 def _quoted(text: str, mark: str) -> str:

@@ -2,28 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from geostat import sql
 from geostat._types import Data, FloatArray, IntArray
-from geostat.calibrators.base import as_calibrator, frozen_array, schema_of
-from geostat.decisions.evaluation import RuleEvaluation
-from geostat.deferral.base import DEFERRED, DecisionRule
-from geostat.deferral.evaluation import Decisions, confusion_table
+from geostat.calibrators.base import as_calibrator, frozen_array
+from geostat.deployable import DEFERRED
 from geostat.exceptions import InputError
 from geostat.inference.interval import Interval, clipped
 from geostat.inference.means import mean_interval, pseudo_observation
 from geostat.inputs.columns import Schema, as_label, list_names, make_schema
 from geostat.inputs.options import check_positive
 from geostat.inputs.sample import Sample
-from geostat.metrics.measures import describe_rows
+from geostat.inputs.scores import Scores
+from geostat.rules.base import DecisionRule
 from geostat.tables import Summary, Table, percent
+
+if TYPE_CHECKING:
+    from geostat.rules.evaluation import Decided, RuleEvaluation
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class CostRule(DecisionRule[RuleEvaluation]):
+class CostRule(DecisionRule["RuleEvaluation"]):
     """Takes the decision of least expected cost. Made by ``cost_rule``.
 
     Attributes
@@ -36,6 +39,10 @@ class CostRule(DecisionRule[RuleEvaluation]):
     >>> cost_rule([[0, 1], [9, 0]], classes=["well", "ill"]).summary().notes[0]
     'A case is decided as well if its risk of ill is below 10.0%, as ill from 10.0%.'
     """
+
+    _kind = "costs"
+    _since = 2
+    _is_fitted = False
 
     costs: Sequence[Sequence[float]]
     deferral_cost: float | None = None
@@ -70,43 +77,56 @@ class CostRule(DecisionRule[RuleEvaluation]):
         deferral = np.inf if self.deferral_cost is None else self.deferral_cost
         return np.column_stack([self.costs, np.full(len(self.classes), deferral)])
 
-    def _choose(self, calibrated: FloatArray) -> IntArray:
+    def _choose(self, calibrated: Scores) -> IntArray:
         # Rounded, so that a risk exactly at a threshold is a tie. Ties go to the later class, and not to a
         # person.
         scale = np.abs(self.costs).max() or 1.0
-        expected = np.einsum("ij,jk->ik", calibrated, np.array(self.costs) / scale).round(14)
+        expected = np.einsum("ij,jk->ik", calibrated.values, np.array(self.costs) / scale).round(14)
         best = expected.shape[1] - 1 - expected[:, ::-1].argmin(axis=1)
         return np.where(expected.min(axis=1) > (self._actions[0, -1] / scale).round(14), DEFERRED, best)
 
-    def _evaluate(self, calibrated: Sample, alpha: float) -> RuleEvaluation:
-        actions, choices = self._actions, self._choose(calibrated.probs)
-        totals = np.bincount(calibrated.labels, calibrated.weights, len(actions))
+    def _choose_sql(self, q: list[str]) -> list[sql.Step]:
+        scale, costs = np.abs(self.costs).max() or 1.0, sql.names("cost", len(q))
+        expected = {
+            name: f"ROUND(1e14 * ({sql.linear(column / scale, q)}))"
+            for name, column in zip(costs, np.transpose(self.costs), strict=True)
+        }
+        best = {"choice": sql.extreme(costs[::-1], "<=", sql.names("", len(q))[::-1])}
+        if self.deferral_cost is None:
+            return [expected, best]
+        most = sql.number(np.rint(1e14 * (self.deferral_cost / scale)))
+        return [
+            expected,
+            best | {"lowest": sql.extreme(costs, "<=")},
+            {"choice": f"CASE WHEN lowest <= {most} THEN choice END"},
+        ]
+
+    def _describe(self, event: int | None = None) -> str:
+        return next(iter(self._in_risks()), "The rule takes the decision of least expected cost.")
+
+    def _methods(self) -> list[tuple[str, str]]:
+        return [("The rule", "Bayes decision, with Chow's deferral")]
+
+    def _evaluate(self, decided: "Decided", alpha: float) -> "RuleEvaluation":
+        sample, actions = decided.sample, self._actions
+        totals = np.bincount(sample.labels, sample.weights, len(actions))
         blind = int(np.argmin(totals[totals > 0] @ actions[totals > 0]))
-        own, baseline = (
-            actions[:, choices],
-            np.broadcast_to(actions[:, [blind]], (len(actions), len(choices))),
-        )
-        least = float(actions.min())
+        own, least = actions[:, decided.choices], float(actions.min())
+        baseline = np.broadcast_to(actions[:, [blind]], own.shape)
         measures = {
-            "expected_cost": clipped(_mean_cost(own, calibrated, alpha), least, np.inf),
-            "baseline_cost": clipped(_mean_cost(baseline, calibrated, alpha), least, np.inf),
-            "cost_difference": _mean_cost(own - baseline, calibrated, alpha),
-            "deferral_rate": Decisions(calibrated, choices).deferral_rate(alpha),
+            "expected_cost": clipped(_mean_cost(own, sample, alpha), least, np.inf),
+            "baseline_cost": clipped(_mean_cost(baseline, sample, alpha), least, np.inf),
+            "cost_difference": _mean_cost(own - baseline, sample, alpha),
+            "deferral_rate": decided.deferral_rate(alpha),
         }
         action = "deferring" if blind == len(actions) else f"deciding {self.classes[blind]}"
-        titles = [
-            "Cost for each case",
-            f"Cost of the best blind rule (always {action})",
-            "Difference",
-            "Share deferred",
-        ]
-        heading = f"Cost rule on {describe_rows(calibrated.design)}"
-        return RuleEvaluation(
+        return decided.evaluation(
+            "Cost rule",
             measures,
-            confusion_table(calibrated, choices),
             alpha,
-            dict(zip(measures, titles, strict=True)),
-            heading,
+            expected_cost="Cost for each case",
+            baseline_cost=f"Cost of the best blind rule (always {action})",
+            cost_difference="Difference",
         )
 
     def _in_risks(self) -> list[str]:
@@ -120,7 +140,7 @@ class CostRule(DecisionRule[RuleEvaluation]):
             low = (self.deferral_cost - a) / (c - a) if c > a else 0.0
             high = (b - self.deferral_cost) / (b - d) if b > d else 1.0
         first, second = self.classes
-        between = ", and deferred between" * (low < high)
+        between = ", and deferred between" if low < high else ""
         return [
             f"A case is decided as {first} if its risk of {second} is below {percent(max(low, 0.0))}, as "
             f"{second} from {percent(min(high, 1.0))}{between}."
@@ -181,7 +201,7 @@ def cost_rule(
         )
     is_named = isinstance(costs, pd.DataFrame) and not isinstance(costs.index, pd.RangeIndex)
     schema = (
-        schema_of(fitted)
+        fitted._schema
         if fitted
         else make_schema(None, list(costs.index) if is_named and classes is None else classes, c)
     )

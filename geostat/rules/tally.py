@@ -7,9 +7,8 @@ import numpy as np
 from scipy import special
 
 from geostat._types import BoolArray, FloatArray, IntArray
-from geostat.inference.betting import betting_pvalues
 from geostat.inference.design import SamplingDesign, sum_by
-from geostat.inference.proportions import Counts
+from geostat.inference.proportions import Counts, betting_pvalues
 
 
 @dataclass(frozen=True)

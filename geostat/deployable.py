@@ -1,0 +1,179 @@
+"""The one interface of what can be deployed: a map or a rule.
+
+Storage, ``apply``, SQL, Dask, the report and the monitor ask an object through these members, and never test
+its type. The leading underscores keep them out of the public interface; any part of geostat may use them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from geostat import sql
+from geostat._types import FloatArray, IntArray, Label, Scale
+from geostat.exceptions import InputError
+from geostat.inputs.columns import Schema
+from geostat.inputs.scores import Scores
+from geostat.simplex import reliability_score
+
+# The choice for a case that goes to a person.
+DEFERRED = -1
+FORMAT_VERSION = 2
+# Each class that can be saved, by the name that its files give. A file never names code to import.
+KINDS: dict[str, type["Deployable"]] = {}
+
+
+class Deployable(ABC):
+    """A frozen dataclass that calibrates each case, and chooses a decision for it.
+
+    A subclass that sets ``_kind`` can be saved, under its fields' names. A field that was added to a released
+    kind has ``metadata={"since": version}``, and is left out of the file while it has its default.
+    """
+
+    _kind: ClassVar[str]
+    _since: ClassVar[int] = FORMAT_VERSION  # The first format version that has this kind.
+
+    classes: Sequence[Label]
+    columns: Sequence[Label] | None
+    metadata: Mapping[str, Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_kind" in vars(cls):
+            KINDS[cls._kind] = cls
+
+    if TYPE_CHECKING:
+        # A field of a map, and a property of a rule.
+        @property
+        def scale(self) -> Scale: ...
+
+    @cached_property
+    def _schema(self) -> Schema:
+        """The columns of scores that it reads."""
+        return Schema(tuple(self.classes), tuple(self.columns) if self.columns else None)
+
+    @property
+    def _needs(self) -> tuple[str, ...]:
+        """The covariates that it reads besides."""
+        return ()
+
+    @property
+    def _decisions(self) -> Sequence[Label]:
+        """What a case can be decided as."""
+        return self.classes
+
+    @abstractmethod
+    def _calibrate(self, scores: Scores) -> FloatArray:
+        """The probabilities, from a classifier's checked outputs."""
+
+    def _calibrated(self, scores: Scores) -> Scores:
+        return replace(scores, values=self._calibrate(scores))
+
+    def _choose(self, calibrated: Scores) -> IntArray:
+        """The place of each case's decision in ``_decisions``, or ``DEFERRED``."""
+        return np.asarray(calibrated.values.argmax(axis=1))
+
+    def _reliability(self, calibrated: FloatArray) -> FloatArray:
+        return reliability_score(calibrated)
+
+    def _outputs(self, scores: Scores) -> dict[str, Any]:
+        """The columns that ``apply`` adds, in order: floats, booleans, or a ``Categorical`` of decisions."""
+        calibrated = self._calibrated(scores)
+        columns = zip(self.classes, calibrated.values.T, strict=True)
+        outputs: dict[str, Any] = {f"calibrated_{name}": column for name, column in columns}
+        outputs["reliability"] = self._reliability(calibrated.values)
+        return outputs | self._decision_outputs(calibrated)
+
+    def _decision_outputs(self, calibrated: Scores) -> dict[str, Any]:
+        decisions = pd.Index(self._decisions, dtype=object)
+        return {"decision": pd.Categorical.from_codes(self._choose(calibrated), decisions)}
+
+    @abstractmethod
+    def _describe(self, event: int | None = None) -> str:
+        """What it does, in a sentence or two. ``event`` is a column, if the reader cares for one class."""
+
+    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
+        """``_calibrate`` as SQL, from the columns ``x`` to the columns ``q``."""
+        raise InputError(
+            f"Only a geometric or temperature map can be written as SQL, not a {type(self).__name__}. "
+            "Use geostat apply."
+        )
+
+    def _choose_sql(self, q: list[str]) -> list[sql.Step]:
+        """``_choose`` as SQL, from ``q`` to the column ``choice``, which is NULL for a deferred case."""
+        return [{"choice": sql.place_of_largest(q)}]
+
+    def _decision_outputs_sql(self, q: list[str]) -> sql.Step:
+        """``_decision_outputs`` as SQL, from ``q`` and ``choice``."""
+        return {"decision": sql.pick("choice", self._decisions)}
+
+    def _to_dict(self) -> dict[str, Any]:
+        """What a file holds."""
+        if KINDS.get(getattr(self, "_kind", "")) is not type(self):
+            raise InputError(
+                f"Cannot save a {type(self).__name__}. Pass a calibrator, fitted results or a rule."
+            )
+        return {"kind": self._kind, **_saved_fields(self)}
+
+    @classmethod
+    def _from_dict(cls, content: dict[str, Any]) -> Self:
+        """From ``_to_dict``'s content, less its ``kind``."""
+        return cls(**content)
+
+    def _format_version(self) -> int:
+        """The oldest that can hold it, so that as many releases as possible open its file."""
+        return max(self._since, _version_of(self))
+
+
+def from_dict(content: Mapping[str, Any]) -> Deployable:
+    arguments = dict(content)
+    return KINDS[arguments.pop("kind")]._from_dict(arguments)
+
+
+def _written_fields(record: Any) -> dict[str, int]:
+    """The fields that a file holds, each with the format version that brought it."""
+    written = {}
+    for each in fields(record):
+        value = getattr(record, each.name)
+        if "since" in each.metadata:
+            default = each.default_factory() if callable(each.default_factory) else each.default
+            if value != default:
+                written[each.name] = each.metadata["since"]
+        elif each.compare:
+            written[each.name] = 1
+    return written
+
+
+def _version_of(value: Any) -> int:
+    if isinstance(value, tuple):
+        return max(map(_version_of, value), default=1)
+    if not is_dataclass(value):
+        return 1
+    return max(
+        max(since, _version_of(getattr(value, name))) for name, since in _written_fields(value).items()
+    )
+
+
+def _saved_fields(record: Any) -> dict[str, Any]:
+    return {name: _plain(getattr(record, name)) for name in _written_fields(record)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Deployable):
+        return value._to_dict()
+    if is_dataclass(value):
+        return _saved_fields(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return value
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """The fields that a dataclass is compared by, as JSON would hold them."""
+    return {each.name: _plain(getattr(record, each.name)) for each in fields(record) if each.compare}

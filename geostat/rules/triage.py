@@ -1,0 +1,287 @@
+"""A neutral zone on the scale of one event's risk."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from geostat import sql
+from geostat._types import IntArray, Label
+from geostat.calibrators import Calibrator, GeometricCalibrator, TemperatureCalibrator
+from geostat.deployable import DEFERRED
+from geostat.exceptions import InputError
+from geostat.inference.design import EstimatedShares
+from geostat.inputs.options import check_choice, check_fraction
+from geostat.inputs.sample import Sample
+from geostat.inputs.scores import Scores
+from geostat.rules.base import DecisionRule
+from geostat.rules.guarantee import NPV, PPV, SENSITIVITY, SPECIFICITY, Basis, Guarantee, rate
+from geostat.tables import Summary, Table, count
+
+if TYPE_CHECKING:
+    from geostat.rules.evaluation import Decided, RuleEvaluation
+
+RATES = {each.key: each for each in (SENSITIVITY, NPV, SPECIFICITY, PPV)}
+OF_RULING_OUT, OF_RULING_IN = ("sensitivity", "npv"), ("specificity", "ppv")
+PREDICTIVE_VALUES = ("npv", "ppv")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promise:
+    """One target of a triage rule, and its evidence.
+
+    Attributes
+    ----------
+    measure, target
+        ``"sensitivity"``, ``"npv"``, ``"specificity"`` or ``"ppv"``, and the least value asked of it.
+    met
+        Whether some threshold certified it. It is a guarantee only if it is among the rule's
+        ``held_promises``, since a side decides only when all its targets are met together.
+    cases, errors
+        The counts that it was tested on, at the threshold or at the one that came closest.
+    needed
+        If it was not met, roughly how many events, or non-events, or for a predictive value rows, would do.
+        None if there is no such estimate.
+    """
+
+    measure: str
+    target: float
+    met: bool
+    cases: float
+    errors: float
+    needed: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("measure", self.measure, RATES)
+        check_fraction(f"min_{self.measure}", self.target)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TriageRule(DecisionRule["RuleEvaluation"]):
+    """Rules the ``event`` out below one risk, and in from another, and defers between.
+
+    Made by ``fit_triage``. With more than two classes, a case that is ruled out is decided as ``"not
+    <event>"``.
+
+    Attributes
+    ----------
+    event
+        The class that is ruled out or in.
+    out_below, in_from
+        The two thresholds on its risk. None means that this side decides nothing.
+    promises, delta
+        A ``Promise`` for each target, and the chance allowed that any is broken.
+    n_groups, effective_size
+        Of the rows that certified it: their groups, and Kish's size if they were weighted. Otherwise None.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> rule = gs.decisions.fit_triage([1] * 29 + [0] * 29, [0.6] * 29 + [0.1] * 29, min_sensitivity=0.9)
+    >>> rule.summary().tables[1].rows
+    [['Sensitivity', 'at least 90%', 'yes', '0 of 29 events']]
+    """
+
+    _kind = "triage"
+    _since = 2
+
+    event: Label
+    out_below: float | None
+    in_from: float | None
+    promises: Sequence[Promise]
+    delta: float
+    n_groups: int | None = None
+    effective_size: float | None = field(default=None, metadata={"since": 2})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "event", self.classes[self._schema.position(self.event, "event")])
+        object.__setattr__(self, "promises", tuple(self.promises))
+        check_fraction("delta", self.delta)
+        if not 0 <= self.rule_out <= self.rule_in:
+            raise InputError(
+                f"rule_out, {self.rule_out:g}, must lie between 0 and rule_in, {self.rule_in:g}."
+            )
+
+    @property
+    def rule_out(self) -> float:
+        """Cases below this risk are ruled out. It is 0 if none are."""
+        return self.out_below or 0.0
+
+    @property
+    def rule_in(self) -> float:
+        """Cases from this risk on are ruled in. It is infinite if none are."""
+        return math.inf if self.in_from is None else self.in_from
+
+    @property
+    def certified(self) -> bool:
+        """Whether some cases are decided under a guarantee."""
+        return self.out_below is not None or self.in_from is not None
+
+    @property
+    def held_promises(self) -> list[Promise]:
+        """The targets of the sides that decide."""
+        pairs = zip(self.promises, self._targets, strict=True)
+        return [promise for promise, target in pairs if target.is_certified]
+
+    def summary(self) -> Summary:
+        """The rule on one page.
+
+        Returns
+        -------
+        Summary
+            Its thresholds as risks, its evidence, and what it does and does not guarantee.
+        """
+        rows = [
+            [
+                target.rate.title,
+                target.target,
+                "yes" if target.is_certified else "no",
+                f"{count(promise.errors)} of {count(promise.cases)} {target.rate.among}",
+            ]
+            for promise, target in zip(self.promises, self._targets, strict=True)
+        ]
+        note = "The counts are from the rows that tested the thresholds; use evaluate() on others."
+        if self.effective_size is not None:
+            note += (
+                f" They are weighted to the population, and the effective size is {self.effective_size:,.0f}."
+            )
+        tables = [
+            Table("", (), [("Rule", self._describe())], text_columns=2),
+            Table("", ["", "target", "certified", "wrong"], rows, note),
+        ]
+        notes = [
+            _failure(promise, " Use fresh rows: adding to these spends delta twice.")
+            for promise in self.promises
+            if not promise.met
+        ]
+        if self._guarantees:
+            held = " and ".join(guarantee.statement for guarantee in self._guarantees)
+            notes += [
+                f"With probability at least {rate(1 - self.delta)} over the draw of these rows, {held}. "
+                + self._targets[0].basis.explain(),
+                "A deferred case counts as neither missed nor wrongly ruled in. The rows must be independent "
+                "draws from the population that the rule will meet, new to the classifier and the "
+                "calibrator, and the targets fixed beforehand. A predictive value holds only at this "
+                "prevalence.",
+            ]
+        return Summary(f"Triage for {self.event}, {'' if self.certified else 'not '}certified", tables, notes)
+
+    @property
+    def _event(self) -> Label:
+        return self.event
+
+    @property
+    def _decisions(self) -> Sequence[Label]:
+        return self.classes if len(self.classes) == 2 else (f"not {self.event}", self.event)
+
+    @property
+    def _right_decisions(self) -> tuple[int, ...]:
+        place = self.decisions.index(self.event)
+        return tuple(place if name == self.event else 1 - place for name in self.classes)
+
+    def _choose(self, calibrated: Scores) -> IntArray:
+        risk, event = calibrated.values[:, self.classes.index(self.event)], self.decisions.index(self.event)
+        return np.select([risk < self.rule_out, risk >= self.rule_in], [1 - event, event], DEFERRED)
+
+    def _choose_sql(self, q: list[str]) -> list[sql.Step]:
+        risk, event = q[self.classes.index(self.event)], self.decisions.index(self.event)
+        slack, cases = 1.0 if self.calibrator is None else 1 - sql.TOLERANCE, []
+        if self.out_below is not None:
+            cases.append((f"{risk} < {sql.number(self.out_below * slack)}", 1 - event))
+        if self.in_from is not None:
+            cases.append((f"{risk} >= {sql.number(self.in_from * slack)}", event))
+        return [{"choice": sql.first_place(cases)}]
+
+    @classmethod
+    def _from_dict(cls, content: dict[str, Any]) -> Self:
+        return super()._from_dict(content | {"promises": [Promise(**each) for each in content["promises"]]})
+
+    @property
+    def _targets(self) -> list[Guarantee]:
+        basis, targets = Basis(self.n_groups, self.effective_size is not None), []
+        for promise in self.promises:
+            threshold = self.out_below if promise.measure in OF_RULING_OUT else self.in_from
+            status = "unmet" if threshold is None else "certified"
+            method = "Learn-then-Test" if promise.measure in PREDICTIVE_VALUES else "order statistic"
+            targets.append(
+                Guarantee(RATES[promise.measure], promise.target, self.delta, status, method, basis)
+            )
+        return targets
+
+    def _describe(self, event: int | None = None) -> str:
+        subject = "its risk" if self.calibrator is None else "its calibrated risk"
+        clauses = []
+        if self.out_below is not None:
+            clauses.append(f"ruled out if {subject} is below {_risk(self.rule_out)}")
+            subject = "that"
+        if self.in_from is not None:
+            clauses.append(f"ruled in if {subject} is at least {_risk(self.rule_in)}")
+        if not clauses:
+            return "Every case is deferred to a person."
+        if self.rule_out < self.rule_in:
+            clauses.append("and otherwise deferred to a person")
+        text = f"The event is {', '.join(clauses)}."
+        if own := _before_calibration(
+            self, [cut for cut in (self.out_below, self.in_from) if cut is not None]
+        ):
+            text += f" In the classifier's own risks, that is {' and '.join(map(_risk, own))}."
+        return text
+
+    def _shortfalls(self) -> list[str]:
+        return [_failure(promise) for promise in self.promises if not promise.met]
+
+    def _evaluate(self, decided: "Decided", alpha: float) -> "RuleEvaluation":
+        measures = decided.event_measures(alpha) | {
+            "ruled_out": decided.share(decided.ruled_out, alpha),
+            "ruled_in": decided.share(decided.ruled_in, alpha),
+            "deferral_rate": decided.deferral_rate(alpha),
+        }
+        return decided.evaluation(f"Triage for {self.event}", measures, alpha)
+
+    def _recertify(
+        self,
+        sample: Sample,
+        calibrator: Calibrator | None,
+        delta: float | None = None,
+        estimated: EstimatedShares | None = None,
+    ) -> "TriageRule":
+        from geostat.rules.triage_fitting import triage_for
+
+        targets = {promise.measure: promise.target for promise in self.promises}
+        if estimated is not None and targets.keys() & PREDICTIVE_VALUES:
+            raise InputError("A predictive value can be certified only for a known mix. Give --prevalence.")
+        return triage_for(sample, calibrator, self.event, targets, self.delta if delta is None else delta)
+
+
+def _failure(promise: Promise, advice: str = "") -> str:
+    own, side = RATES[promise.measure], "out" if promise.measure in OF_RULING_OUT else "in"
+    text = f"The {own.name} of {rate(promise.target)} cannot be certified, so no case is ruled {side}. "
+    if promise.needed is None:
+        return text + "No threshold here is clearly good enough, so more rows may not help."
+    unit = "rows" if promise.measure in PREDICTIVE_VALUES else own.among
+    return text + f"It needs about {promise.needed:,} {unit}.{advice}"
+
+
+def _risk(value: float) -> str:
+    return f"{100 * min(value, 1.0):.4g}%"
+
+
+def _before_calibration(rule: TriageRule, cuts: Sequence[float]) -> list[float]:
+    """The inputs that a rising map of two classes takes to these risks, if there are such."""
+    fitted = rule.calibrator
+    if (
+        not isinstance(fitted, GeometricCalibrator | TemperatureCalibrator)
+        or len(rule.classes) > 2
+        or rule.scale == "logit"
+    ):
+        return []
+    event, risks = rule.classes.index(rule.event), expit(np.linspace(-20, 20, 8001))
+    table = np.column_stack([risks, 1 - risks] if event == 0 else [1 - risks, risks])
+    calibrated = fitted._calibrate(Scores(table, fitted._schema, None, False))[:, event]
+    if not calibrated[0] < min(cuts) <= max(cuts) < calibrated[-1]:
+        return []
+    return [float(np.interp(cut, calibrated, risks)) for cut in cuts]

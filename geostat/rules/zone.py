@@ -1,0 +1,299 @@
+"""The neutral zone: a rule that defers the cases whose reliability score is below a threshold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from geostat import sql
+from geostat._types import Data, FloatArray, IntArray
+from geostat.calibrators.base import Calibrator
+from geostat.deployable import DEFERRED
+from geostat.exceptions import InputError
+from geostat.inference.design import EstimatedShares
+from geostat.inputs.columns import list_names
+from geostat.inputs.options import check_choice, check_fraction, check_positive
+from geostat.inputs.sample import Sample
+from geostat.inputs.scores import Scores
+from geostat.rules import zone_summary
+from geostat.rules.base import DecisionRule
+from geostat.rules.guarantee import AUTOMATED_ERROR, Basis, Guarantee
+from geostat.simplex import reliability_score, reliability_to_confidence
+from geostat.tables import Summary
+
+if TYPE_CHECKING:
+    from geostat.rules.evaluation import Decided, ZoneEvaluation
+
+METHODS = ("certified", "plugin")
+ESTIMANDS = ("row", "group")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """A threshold on R for all cases, or for those of one predicted class. None defers them all.
+
+    Attributes
+    ----------
+    threshold, alpha
+        The least R that is automated, and the error allowed.
+    cases, automated, errors
+        The rows that it was chosen on, and what it did there. If nothing was certified, they describe the
+        threshold that came closest.
+    cases_needed
+        Then, roughly how many rows would do at its rates.
+    """
+
+    threshold: float | None
+    alpha: float | None
+    cases: float
+    automated: float
+    errors: float
+    cases_needed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(f"threshold must lie between 0 and 1, not {self.threshold!r}.")
+        if self.alpha is not None:
+            check_fraction("alpha", self.alpha)
+
+    @property
+    def cut(self) -> float:
+        """The threshold, or infinity if there is none."""
+        return math.inf if self.threshold is None else self.threshold
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NeutralZone(DecisionRule["ZoneEvaluation"]):
+    """Defers a case when its reliability score is below the threshold. Made by ``fit_neutral_zone``.
+
+    With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
+
+    Attributes
+    ----------
+    rules
+        One threshold with its evidence, or one for each class.
+    method, delta, sensitivity, estimand
+        As given to the fit.
+    n_groups, effective_size
+        Of the rows that it was chosen on, if they had groups, or sampling weights.
+    prevalence, prevalence_estimated
+        The class shares that it is for, if any were given, and whether they were estimates.
+    warnings
+        Those that its fit gave.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> zone = gs.deferral.fit_neutral_zone([1] * 100, [0.9] * 100)
+    >>> zone.summary().title, zone.reliability([1.0]).tolist()
+    ('Neutral zone, certified', [1.0])
+    """
+
+    _kind = "zone"
+    _since = 2
+
+    rules: Sequence[Rule]
+    method: str
+    delta: float
+    sensitivity: float = 1.0
+    n_groups: int | None = None
+    estimand: str = field(default="row", metadata={"since": 2})
+    effective_size: float | None = field(default=None, metadata={"since": 2})
+    prevalence: Sequence[float] | None = field(default=None, metadata={"since": 2})
+    prevalence_estimated: bool = field(default=False, metadata={"since": 2})
+    warnings: Sequence[str] = field(default=(), metadata={"since": 2})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "rules", tuple(self.rules))
+        object.__setattr__(self, "warnings", tuple(map(str, self.warnings)))
+        object.__setattr__(self, "prevalence", self.prevalence and tuple(self.prevalence))
+        check_choice("method", self.method, METHODS)
+        check_choice("estimand", self.estimand, ESTIMANDS)
+        check_fraction("delta", self.delta)
+        check_sensitivity(self.sensitivity)
+        if len(self.rules) not in (1, len(self.classes)):
+            raise InputError("A zone needs one rule, or one for each class.")
+
+    @property
+    def threshold(self) -> Any:
+        """The least R that is automated; infinite if nothing is. With an alpha for each class, a Series."""
+        return self._per_rule([rule.cut for rule in self.rules])
+
+    @property
+    def confidence_threshold(self) -> Any:
+        """The threshold as the least largest probability that is automated."""
+        return self._per_rule(self._confidences)
+
+    @property
+    def alpha(self) -> Any:
+        """The error allowed. None for a class that is never automated, or with a deferral rate."""
+        return self._per_rule([rule.alpha for rule in self.rules])
+
+    @property
+    def certified(self) -> bool:
+        """Whether some cases are automated under a guarantee."""
+        return self.method == "certified" and any(rule.threshold is not None for rule in self.rules)
+
+    @property
+    def cases_needed(self) -> Any:
+        """Roughly the rows that would certify alpha, where these did not.
+
+        It is None where a threshold was found, and where no threshold's error was below alpha.
+        """
+        return self._per_rule([rule.cases_needed for rule in self.rules])
+
+    def reliability(self, probs: Data) -> FloatArray | pd.Series:
+        """Each case's score R.
+
+        Parameters
+        ----------
+        probs
+            The classifier's outputs, as at the fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray or Series
+            From 0 to 1.
+        """
+        calibrated = self._read(probs)
+        return calibrated.wrap_rows(self._reliability(calibrated.values), "reliability")
+
+    def summary(self) -> Summary:
+        """The rule, its evidence, and what it does and does not guarantee.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
+        return zone_summary.summarize(self)
+
+    def _reliability(self, calibrated: FloatArray) -> FloatArray:
+        return reliability_score(calibrated, sensitivity=self.sensitivity)
+
+    def _choose(self, calibrated: Scores) -> IntArray:
+        probs = calibrated.values
+        if len(probs) == 1:
+            # One row that is clear of the threshold needs no R, which would take most of the time.
+            row = probs.tolist()[0]
+            top = max(row)
+            best = row.index(top)
+            margin = top - self._confidences[best % len(self.rules)]
+            if abs(margin) > 1e-9:
+                return np.array([best if margin > 0 else DEFERRED])
+        predicted, cuts = probs.argmax(axis=1), np.array([rule.cut for rule in self._class_rules])
+        return np.where(self._reliability(probs) < cuts[predicted], DEFERRED, predicted)
+
+    def _choose_sql(self, q: list[str]) -> list[sql.Step]:
+        """By the sum of the other probabilities, which keeps its digits where the confidence is near 1."""
+        cases = []
+        for j, rule in enumerate(self._class_rules):
+            if rule.threshold is not None:
+                angle = -math.log(max(rule.threshold, 1e-300)) / (2 * self.sensitivity) + sql.TOLERANCE
+                doubt = math.sin(min(angle, math.pi / 2)) ** 2
+                cases.append((f"best = {j} AND {sql.add(q[:j] + q[j + 1 :])} <= {sql.number(doubt)}", j))
+        return [{"best": sql.place_of_largest(q)}, {"choice": sql.first_place(cases)}]
+
+    def _to_dict(self) -> dict[str, Any]:
+        content = super()._to_dict()
+        for rule, confidence in zip(content["rules"], self._confidences, strict=True):
+            # For whoever applies the file without geostat, and might take R for a probability.
+            rule["confidence"] = rule["threshold"] and confidence
+        return content
+
+    @classmethod
+    def _from_dict(cls, content: dict[str, Any]) -> Self:
+        rules = [{key: rule[key] for key in rule if key != "confidence"} for rule in content["rules"]]
+        return super()._from_dict(content | {"rules": [Rule(**rule) for rule in rules]})
+
+    @property
+    def _basis(self) -> Basis:
+        return Basis(self.n_groups, self.effective_size is not None, self.estimand)
+
+    @property
+    def _n_groups(self) -> int | None:
+        return self.n_groups
+
+    @property
+    def _targets(self) -> list[Guarantee]:
+        method = "Learn-then-Test, by betting" if self.estimand == "group" else "Learn-then-Test"
+        names = [None] if len(self.rules) == 1 else self.classes
+        targets = []
+        for name, rule in zip(names, self.rules, strict=True):
+            if rule.alpha is not None:
+                status = "unmet" if rule.threshold is None else self.method
+                targets.append(
+                    Guarantee(AUTOMATED_ERROR, rule.alpha, self.delta, status, method, self._basis, name)
+                )
+        return targets
+
+    def _describe(self, event: int | None = None) -> str:
+        return zone_summary.describe(self, event)
+
+    def _shortfalls(self) -> list[str]:
+        if self.method == "plugin":
+            return ["The threshold is a plug-in one, and has no guarantee."]
+        if not self.certified:
+            return ["No threshold could be certified, so every case is deferred."]
+        if unmet := [target.decided_as for target in self._targets if not target.is_certified]:
+            names = list_names(unmet)
+            return [f"No threshold could be certified for {names}, so those predictions are all deferred."]
+        return []
+
+    def _methods(self) -> list[tuple[str, str]]:
+        return [] if self.method == "plugin" else [("Certifying the threshold", self._targets[0].method)]
+
+    def _cautions(self, decided: "Decided") -> list[str]:
+        return zone_summary.hidden_misses(self, decided)
+
+    def _evaluate(self, decided: "Decided", alpha: float) -> "ZoneEvaluation":
+        return decided.zone_evaluation(self.sensitivity, alpha)
+
+    def _recertify(
+        self,
+        sample: Sample,
+        calibrator: Calibrator | None,
+        delta: float | None = None,
+        estimated: EstimatedShares | None = None,
+    ) -> DecisionRule[Any]:
+        from geostat.rules.zone_fitting import zone_for
+
+        if not self._targets:
+            return super()._recertify(sample, calibrator)
+        delta = self.delta if delta is None else delta
+        return zone_for(
+            sample,
+            calibrator,
+            self.alpha,
+            delta,
+            self.estimand,
+            sensitivity=self.sensitivity,
+            estimated=estimated,
+        )
+
+    @property
+    def _class_rules(self) -> Sequence[Rule]:
+        """The rule for each predicted class."""
+        return [self.rules[j % len(self.rules)] for j in range(len(self.classes))]
+
+    @cached_property
+    def _confidences(self) -> list[float]:
+        return [
+            np.inf if cut is None else float(reliability_to_confidence(cut, sensitivity=self.sensitivity))
+            for cut in (rule.threshold for rule in self.rules)
+        ]
+
+    def _per_rule(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else pd.Series(values, index=list(self.classes))
+
+
+def check_sensitivity(sensitivity: float) -> None:
+    check_positive("sensitivity", sensitivity)
+    # Outside these limits, distinct confidences would round to one score.
+    if not 0.001 <= sensitivity <= 100:
+        raise InputError(f"sensitivity must lie between 0.001 and 100, not {sensitivity!r}.")

@@ -1,0 +1,182 @@
+"""A neutral zone in words: its rule, its evidence, and the limits of its promise."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from geostat.inference.design import sum_by
+from geostat.inference.proportions import binomial_limits, flawless_values_needed
+from geostat.inputs.columns import list_names
+from geostat.rules.certify import POWER, flawless_cases_needed
+from geostat.rules.guarantee import rate
+from geostat.tables import Summary, Table, count, number, percent
+
+if TYPE_CHECKING:
+    from geostat.rules.evaluation import Decided
+    from geostat.rules.zone import NeutralZone, Rule
+
+_MOST_SHARES_SHOWN = 10
+
+
+def describe(zone: "NeutralZone", event: int | None) -> str:
+    """The rule as thresholds: on the event's risk where it can be, and else on the confidence."""
+    c = len(zone.classes)
+    least = np.maximum(np.broadcast_to(zone._confidences, c), 1 / c)
+    if event is None or c > 2:
+        each = f"at least {100 * least[0]:.4g}%" if len(zone.rules) == 1 else "above that class's threshold"
+        return f"The rule decides a case when its largest probability is {each}."
+    sides = []
+    if math.isfinite(least[1 - event]):
+        sides.append(f"out at a risk of at most {100 * (1 - least[1 - event]):.4g}%")
+    if math.isfinite(least[event]):
+        sides.append(f"in from {100 * least[event]:.4g}%")
+    if not sides:
+        return "The rule defers every case."
+    return f"The rule decides the event {', and '.join(sides)}."
+
+
+def hidden_misses(zone: "NeutralZone", decided: "Decided") -> list[str]:
+    """The ways in which a low error among automated cases hides that a class is being missed."""
+    sample, c = decided.sample, len(zone.classes)
+    totals = sum_by(sample.labels, sample.weights, c)
+    if decided.deferred.all() or np.count_nonzero(totals) < 2:
+        return []
+    commonest, found = int(totals.argmax()), []
+    alpha, blind = zone._class_rules[commonest].alpha, 1 - totals[commonest] / totals.sum()
+    if alpha is not None and alpha >= blind:
+        found.append(
+            f"Always deciding {zone.classes[commonest]!r} is wrong for only {percent(blind)} of cases, so an "
+            f"error of {rate(alpha)} can be met without the classifier."
+        )
+    errors = sum_by(sample.labels, sample.weights * (~decided.deferred & decided.wrong), c)
+    if missed := [zone.classes[j] for j in np.flatnonzero(errors > totals / 2).tolist()]:
+        found.append(f"Most cases of {list_names(missed)} are automated as another class.")
+    if not found:
+        return []
+    return [f"{' '.join(found)} To limit the cases of a class that are missed, use gs.decisions.fit_triage."]
+
+
+def summarize(zone: "NeutralZone") -> Summary:
+    names = ["any"] if len(zone.rules) == 1 else [str(name) for name in zone.classes]
+    rows = [
+        [name, "n/a" if rule.alpha is None else rate(rule.alpha), *_outcome(rule, confidence)]
+        for name, rule, confidence in zip(names, zone.rules, zone._confidences, strict=True)
+    ]
+    header = ["predicted", "alpha", "R at least", "confidence", "cases", "automated", "errors"]
+    note = f"R = exp(-{zone.sensitivity:g} x Fisher-Rao distance to the nearest vertex). "
+    note += "The counts are from the rows that tested or chose the threshold; use evaluate() on others."
+    if zone.estimand == "group":
+        note += " Each group counts as one case, shared among its rows."
+    if zone.effective_size is not None:
+        note += f" They are weighted to the population, and the effective size is {zone.effective_size:,.0f}."
+    failures = [
+        _failure(rule, zone, "" if len(names) == 1 else f" for class {name!r}")
+        for name, rule in zip(zone.classes, zone.rules, strict=False)
+        if rule.threshold is None and rule.alpha is not None
+    ]
+    title = "Neutral zone, certified" if zone.certified else "Neutral zone, not certified"
+    return Summary(
+        title,
+        [Table("", header, rows, note)],
+        [*(f"Warning: {text}" for text in zone.warnings), *failures, *_promise(zone)],
+    )
+
+
+def _outcome(rule: "Rule", confidence: float) -> list[str]:
+    if rule.threshold is None:
+        return ["defers all", "", count(rule.cases), "0", ""]
+    return [
+        _near_one(rule.threshold),
+        _near_one(confidence),
+        count(rule.cases),
+        f"{count(rule.automated)} ({percent(rule.automated / rule.cases)})",
+        f"{count(rule.errors)} ({percent(rule.errors / rule.automated)})",
+    ]
+
+
+def _near_one(value: float) -> str:
+    return f"1 - {1 - value:.2g}" if 0.9995 < value < 1 else number(value)
+
+
+def _failure(rule: "Rule", zone: "NeutralZone", where: str) -> str:
+    assert rule.alpha is not None
+    if zone.method == "plugin":
+        return (
+            f"No threshold{where} has an error of at most {rate(rule.alpha)}, so such cases are all deferred."
+        )
+    text = f"No threshold can be certified{where}, so {'such' if where else 'all'} cases are deferred. "
+    fewest = flawless_values_needed if zone.estimand == "group" else flawless_cases_needed
+    least = fewest(rule.alpha, zone.delta / len(zone._targets))
+    unit = "cases" if zone.n_groups is None else "groups"
+    text += f"Certifying {rate(rule.alpha)} takes at least {least:,} automated {unit}, all of them right. "
+    if zone.prevalence_estimated:
+        return (
+            text + "Weighting to estimated shares takes far more. Label some new cases, and certify on those."
+        )
+    if rule.cases_needed is not None:
+        return text + (
+            f"The closest threshold had {count(rule.errors)} errors in {count(rule.automated)} automated "
+            f"cases. If those rates are the true ones, about {rule.cases_needed:,} cases are needed in place "
+            f"of {count(rule.cases)}, for a power of {POWER:.0%}. Certify on fresh rows: adding to these and "
+            "trying again spends delta twice."
+        )
+    if rule.cases < least:
+        return text + f"There are only {count(rule.cases)} cases."
+    if zone.estimand == "group":
+        return text + "Each error calls for more."
+    return text + "No threshold's error here is clearly below alpha, so more rows may not be enough."
+
+
+def _promise(zone: "NeutralZone") -> list[str]:
+    if zone.method == "plugin":
+        return [_no_promise(zone)]
+    if not zone.certified:
+        return []
+    if len(zone.rules) == 1:
+        bound = f"automated cases is at most {rate(zone.alpha)}"
+    else:
+        bound = "the cases automatically decided as each class is at most that class's alpha"
+    if zone.estimand == "group":
+        bound += ", with each group counted once"
+    promise = (
+        f"With probability at least {rate(1 - zone.delta)} over the draw of these rows, the true error among "
+        f"{bound} (Learn-then-Test). {zone._basis.explain()}"
+    )
+    if zone.n_groups is not None and zone.estimand == "row":
+        promise += ' estimand="group" needs no such assumption.'
+    unit = "rows" if zone.n_groups is None else "groups"
+    if zone.prevalence is not None:
+        unit += " of each class"
+        pairs = zip(zone.classes, zone.prevalence, strict=True)
+        shares = [f"{name} {percent(share)}" for name, share in pairs]
+        promise += f" It is for the class shares {', '.join(shares[:_MOST_SHARES_SHOWN])}"
+        if len(shares) > _MOST_SHARES_SHOWN:
+            promise += " and so on"
+        if zone.prevalence_estimated:
+            promise += ", which are estimates; their error is allowed for, approximately"
+        promise += "."
+    assumptions = (
+        f"It assumes that the {unit} are independent draws from the population that the rule will meet; "
+        "that neither the classifier nor the calibrator was fitted on them; and that alpha, delta and any "
+        "threshold that you gave were fixed before these rows were seen. It says nothing of a single case, a "
+        "subgroup or the deferred cases"
+    )
+    assumptions += "." if len(zone.rules) == 1 else ", nor of how often a true class is missed."
+    return [promise, assumptions]
+
+
+def _no_promise(zone: "NeutralZone") -> str:
+    if not zone._targets:
+        return "The plug-in threshold has no guarantee."
+    text = (
+        "The plug-in threshold has no guarantee: its true error is above alpha in up to half of all samples."
+    )
+    rule = zone.rules[0]
+    if len(zone.rules) == 1 and rule.automated and zone.effective_size is None and zone.estimand == "row":
+        limit = binomial_limits(np.array(rule.errors), np.array(rule.automated), 2 * zone.delta)[1]
+        text += (
+            " Even if it had been fixed beforehand and the rows were independent, the "
+            f"{rate(1 - zone.delta)} upper limit of its error would be {percent(float(limit))}."
+        )
+    return text
