@@ -149,10 +149,17 @@ def _test(spread: float, path: Path) -> tuple[float, float]:
     if path.variance == 0:
         return (np.inf, 0.0) if spread > 1e-9 else (0.0, 1.0)
     statistic = spread / path.variance**0.5
-    # Bennett's exponent: rare events have Poisson tails, which are heavier than normal ones.
-    u = spread * path.jump / path.variance
-    shrink = np.sqrt(2 * ((1 + 1 / u) * np.log1p(u) - 1) / u) if u > 1e-6 else 1.0
-    return statistic, brownian_range_tail(statistic * shrink)
+    factor = float(bennett_factor(np.asarray(spread * path.jump / path.variance)))
+    return statistic, brownian_range_tail(statistic * factor)
+
+
+def bennett_factor(u: FloatArray) -> FloatArray:
+    """What turns a deviation into the normal one with the same tail, by Bennett's exponent.
+
+    Rare events have Poisson tails, which are heavier. ``u`` is the deviation times a jump, over the variance.
+    """
+    u = np.maximum(u, 1e-6)
+    return np.asarray(np.sqrt(2 * ((1 + 1 / u) * np.log1p(u) - 1) / u))
 
 
 def _holm(pvalues: FloatArray) -> FloatArray:

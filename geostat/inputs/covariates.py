@@ -10,6 +10,7 @@ from geostat._types import Data, FloatArray, IntArray
 from geostat.exceptions import InputError
 from geostat.inputs.columns import as_label, check_unique, list_names
 from geostat.inputs.containers import as_array, column_names, table_column
+from geostat.inputs.options import check_count
 
 # A factor's levels are text, so that they are the same in every format, and none of its values is missing.
 Covariate: TypeAlias = FloatArray | pd.Categorical
@@ -109,6 +110,46 @@ def check_levels(covariates: Covariates, most: int = MOST_LEVELS) -> None:
                 f"The covariate {name!r} has {n_levels:,} levels, and the limit is {most:,}. Merge its rare "
                 "levels; or if it holds numbers, convert it from text."
             )
+
+
+def subgroup_factors(covariates: Covariates, counts: FloatArray, bands: int) -> dict[str, pd.Categorical]:
+    """Every covariate as a factor of the levels that occur, with numbers in bands."""
+    check_count("bands", bands, least=2, most=MOST_LEVELS)
+    if not covariates:
+        raise InputError('Pass a data frame of covariates, such as frame[["sex", "age"]].')
+    check_levels(covariates)
+    factors = {}
+    for name, column in covariates.items():
+        if isinstance(column, pd.Categorical):
+            factors[name] = column.remove_unused_categories()
+        else:
+            factors[name] = as_bands(column, counts, bands)
+    return factors
+
+
+def as_bands(numbers: FloatArray, counts: FloatArray, bands: int) -> pd.Categorical:
+    """Bands of about equal size, each named by its least and greatest value. Ties stay in one band."""
+    is_known = ~np.isnan(numbers)
+    values, place = np.unique(numbers[is_known], return_inverse=True)
+    if len(values) <= bands:
+        return as_factor(numbers)
+    # A value goes to the band of its middle case, so one that most cases share does not absorb the rest.
+    sizes = np.bincount(place, counts[is_known])
+    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    _, first, band = np.unique((middles * bands).astype(np.intp), return_index=True, return_inverse=True)
+    ends = np.column_stack([values[first], values[np.append(first[1:], len(values)) - 1]])
+    for digits in range(4, 18):
+        texts = {
+            end: np.format_float_positional(end, digits, fractional=False, trim="-") for end in ends.flat
+        }
+        # Whole numbers, such as years and incomes, keep every digit.
+        texts |= {end: f"{end:z.0f}" for end in texts if end.is_integer()}
+        if len(set(texts.values())) == len(texts):
+            break
+    names = [" to ".join(dict.fromkeys([texts[low], texts[high]])) for low, high in ends]
+    codes = np.full(len(numbers), len(names))
+    codes[is_known] = band[place]
+    return pd.Categorical.from_codes(codes, pd.Index([*names, MISSING_LEVEL])).remove_unused_categories()
 
 
 def _level_name(value: object) -> str:
