@@ -1,9 +1,9 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and never over an input."""
 
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -77,3 +77,21 @@ def replace_together(contents: Mapping[Path, bytes]) -> None:
             scratch.unlink(missing_ok=True)
     for backup in old.values():
         backup.unlink(missing_ok=True)
+
+
+def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    for path in filter(None, inputs):
+        if path.is_dir() and output.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{output} is inside the input {path}, and would join it. Write somewhere else.")
+        if path.exists() and output.exists() and output.samefile(path):
+            raise InputError(
+                f"{output} is one of the inputs, and would be overwritten. Write somewhere else."
+            )
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Find what would stop a file being written, before the work that fills it."""
+    check_not_an_input(output, inputs)
+    check_replaceable(output)
+    if not os.access(output.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {output}: its folder cannot be written to. Give another.")

@@ -55,13 +55,13 @@ def plan(
 
         if output.exists():
             raise InputError(f"{output} exists, and may hold your plan. Give another name.")
-        with replacing(output) as scratch:
+        expected = {}
+        if error_rate or automated_share < 1:
             expected = {"error_rate": error_rate, "automated_share": automated_share, "power": power}
-            text = gs.report.plan_template(
-                alpha=alpha, delta=delta, **(expected if error_rate or automated_share < 1 else {})
-            )
-            if min_sensitivity is not None:
-                text = with_entry(text, "min_sensitivity", min_sensitivity, table="triage")
+        text = gs.report.plan_template(alpha=alpha, delta=delta, **expected)
+        if min_sensitivity is not None:
+            text = with_entry(text, "min_sensitivity", min_sensitivity, table="triage")
+        with replacing(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
     titles = [
         f"To certify {alpha:g} with a threshold fixed beforehand",
@@ -76,16 +76,15 @@ def plan(
     rows = [[title, f"{size:,}"] for title, size in zip(titles, sizes.values(), strict=True)]
     if as_json:
         console.show_json(sizes | {key: size for key, _, size in risk})
+    elif risk:
+        about = ""
+        if c_statistic is not None:
+            about = "Widths are of 95% intervals, for a calibrated model (Riley et al., 2021)."
+            about += " Take the largest size."
+        for_risk = Table("For a risk model", (), [[title, f"{size:,}"] for _, title, size in risk], about)
+        console.show(Summary("Cases needed", [for_risk, Table("For a neutral zone", (), rows, note)]))
     else:
-        lines = [[title, f"{size:,}"] for _, title, size in risk]
-        about = (
-            "Widths are of 95% intervals, for a calibrated model (Riley et al., 2021). Take the largest size."
-            * bool(c_statistic)
-        )
-        tables = [Table("For a risk model", (), lines, about)] * bool(risk)
-        console.show(
-            Summary("Cases needed", [*tables, Table("For a neutral zone" * bool(risk), (), rows, note)])
-        )
+        console.show(Summary("Cases needed", [Table("", (), rows, note)]))
     if output is not None:
         console.remark(f"Wrote {output}")
 
@@ -113,10 +112,8 @@ def _risk_sizes(
             "the AUROC, to a width of 0.1",
         )
         sizes = validation_sizes(prevalence, c_statistic).items()
-        found += [
-            (key, f"Cases to estimate {title}", size)
-            for title, (key, size) in zip(titles, sizes, strict=True)
-        ]
+        for title, (key, size) in zip(titles, sizes, strict=True):
+            found.append((key, f"Cases to estimate {title}", size))
     if least is not None:
         events = gs.planning.sensitivity_sample_size(
             least, expected_sensitivity=1.0 if expected is None else expected, power=power, delta=delta
@@ -124,13 +121,8 @@ def _risk_sizes(
         found.append(("sensitivity_events", f"Events to certify a sensitivity of {least:g}", events))
         if prevalence is not None:
             check_fraction("--prevalence", prevalence)
-            found.append(
-                (
-                    "sensitivity_cases",
-                    "Cases that hold so many events, on average",
-                    math.ceil(events / prevalence),
-                )
-            )
+            cases = math.ceil(events / prevalence)
+            found.append(("sensitivity_cases", "Cases that hold so many events, on average", cases))
     if prevalence is not None and not found:
         raise InputError("--prevalence needs --c-statistic or --min-sensitivity. Give one.")
     return found

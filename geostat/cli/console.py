@@ -11,7 +11,7 @@ import typer
 from geostat.tables import Summary, printable
 
 if TYPE_CHECKING:
-    from geostat.files.sheet import Sheet
+    from geostat.files.table import CaseTable
 
 _MOST_COLUMNS_SAID = 12
 
@@ -63,13 +63,13 @@ def remark(message: str) -> None:
     typer.echo(printable(message), err=True)
 
 
-def say_columns(sheet: "Sheet") -> None:
+def say_columns(table: "CaseTable") -> None:
     """Which columns were read, and as what."""
-    said = [f"{column!r} as {role}" for column, role in sheet.read_as.items()]
+    said = [f"{column!r} as {role}" for column, role in table.read_as.items()]
     if len(said) > _MOST_COLUMNS_SAID:
         said[5:-4] = [f"{len(said) - 9:,} more likewise"]
-    remark(f"Read {sheet.name}: {'; '.join(said)}.")
-    for text in sheet.remarks:
+    remark(f"Read {table.name}: {'; '.join(said)}.")
+    for text in table.remarks:
         remark(in_flags(text))
 
 

@@ -2,22 +2,25 @@
 
 import hashlib
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import geostat as gs
+from geostat._files import check_not_an_input, check_output, replace_together
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
 
+if TYPE_CHECKING:
+    from geostat.calibrators import Calibrator
+    from geostat.files.columns import Roles
+    from geostat.files.table import CaseTable
+
 Saved = Annotated[Path, Argument(help="A saved calibrator or rule, as JSON.", metavar="SAVED")]
-SavedProbs = Annotated[
-    str | None,
-    Option(help="The columns of probabilities, if not named as they were for the fit.", metavar="COLUMNS"),
-]
 TimeFormat = Annotated[
     str | None, Option(help="Such as %d/%m/%Y or '%d/%m/%Y %H:%M', if times are not ISO 8601.")
 ]
@@ -45,7 +48,7 @@ def monitor(
             metavar="COLUMN",
         ),
     ] = None,
-    probs: SavedProbs = None,
+    probs: o.SavedProbs = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for the report.", metavar="DIR")
     ] = None,
@@ -74,49 +77,44 @@ def monitor(
     ] = None,
     seed: Annotated[int, Option(help="Keep it the same from run to run.")] = 0,
     as_json: o.Json = False,
-    delimiter: o.Delimiter = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.SheetName = None,
-    skip_rows: o.SkipRows = 0,
-    skip_footer: o.SkipFooter = 0,
+    *,
+    saved_as: o.FileOptions,
 ) -> None:
     """Watch a log for change. Exit status: 0 no alarm, 1 an alarm, 3 too few labels could be read."""
+    from geostat.calibrators.base import schema_of
     from geostat.deferral.base import DecisionRule
-    from geostat.files.layout import Layout
-    from geostat.files.log import LogColumns, identity_for, read_log
-    from geostat.files.predictions import Roles, with_labels
-    from geostat.files.reading import read_labels_sheet, read_sheet
+    from geostat.files.columns import Roles
+    from geostat.files.opening import with_labels
+    from geostat.files.samples import read_log
     from geostat.report import monitoring as report
 
     if output is not None:
         _check_folder(output, report.OUTPUTS, [saved, reference, log, labels])
     if label is None and (labels or audited or void):
         raise InputError("--labels, --audited and --void are about labels, so give --label too.")
-    layout = Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
-    first, second = read_sheet(reference, layout), read_sheet(log, layout)
-    if label is not None and labels is not None:
-        second = with_labels(
-            second, read_labels_sheet(labels, layout), ids, Roles(label, groups=groups, missing="drop")
-        )
+    first, second = saved_as.open(reference), saved_as.open(log)
+    roles = Roles(label=label, probs=probs, groups=groups, void=void, missing="drop")
+    second = with_labels(second, saved_as.open_labels(labels), ids, roles)
     is_raw = str(saved) == "raw"
-    columns = LogColumns(label, probs, time, time_format, audited, groups, void)
-    fitted = identity_for(first, columns) if is_raw else gs.load(saved)
+    fitted = _identity_for(first, roles) if is_raw else gs.load(saved)
+    roles, schema = replace(roles, scale=fitted.scale, time_format=time_format), schema_of(fitted)
     # The order of the reference matters only for which case of a group is its first.
     own_time = time if groups is not None and first.matches(time) else None
-    before = read_log(first, fitted, replace(columns, time=own_time, audited=None), needs_labels=True)
-    since = read_log(second, fitted, columns)
+    before = read_log(first, replace(roles, time=own_time), schema, needs_labels=True)
+    since = read_log(second, replace(roles, time=time, audited=audited), schema)
     for table in (first, second):
         console.say_columns(table)
     order = slice(None) if own_time is None else before.times.argsort(kind="stable")
-    earlier = [each if each is None else each[order] for each in (before.labels, before.probs, before.groups)]
+    earlier = [before.labels[order], before.probs[order]] if label else [None, before.probs[order]]
+    if groups is not None:
+        earlier.append(before.groups[order])
     chosen: dict[str, Any] = {"horizon": horizon, "delta": delta, "deferred_labelled": deferred_labelled}
     chosen["period"] = int(period) if period is not None and period.isdecimal() else period
     applied: dict[str, Any] = {"rule" if isinstance(fitted, DecisionRule) else "calibrator": fitted}
     watch = gs.monitoring.monitor(
         since.labels,
         since.probs,
-        reference=earlier[: 2 + (groups is not None)],
+        reference=earlier,
         audited=since.audited,
         times=since.times,
         groups=since.groups,
@@ -131,7 +129,7 @@ def monitor(
             {"role": "saved", "name": saved.name, "sha256": hashlib.sha256(saved.read_bytes()).hexdigest()}
         )
     settings = chosen | {"seed": seed, "columns": second.read_as, "metadata": dict(fitted.metadata) or None}
-    settings["void_cases"] = void and second.n_rows - len(since.rows)
+    settings["void_cases"] = None if void is None else second.n_rows - len(since.rows)
     if as_json:
         console.show_json(report.monitoring_figures(watch, inputs, settings))
     else:
@@ -143,12 +141,28 @@ def monitor(
     raise Exit(_STATUS[report.status_of(watch)])
 
 
+def _identity_for(reference: "CaseTable", roles: "Roles") -> "Calibrator":
+    """A map that changes nothing, and reads the columns that the reference has."""
+    from geostat.files.samples import read_predictions
+
+    if roles.label is None:
+        raise InputError("With raw, the classes are found from the reference. Give --label.")
+    schema = read_predictions(reference, replace(roles, groups=None, missing="raise")).scores.schema
+    return gs.calibrators.TemperatureCalibrator(
+        inverse_temperature=1.0,
+        classes=schema.classes,
+        columns=schema.columns,
+        floor=1e-300,
+        floor_zeros_only=True,
+    )
+
+
 def recertify(
     saved: Saved,
     file: Annotated[Path, Argument(help="Labelled cases that the map was not fitted on.", metavar="FILE")],
     label: o.LabelColumns,
     output: Annotated[Path, Option("--output", "-o", help="Where to save the new rule, as JSON.")],
-    probs: SavedProbs = None,
+    probs: o.SavedProbs = None,
     alpha: Annotated[
         float | None, Option(help="The error to certify. By default, the saved rule's targets.")
     ] = None,
@@ -175,22 +189,15 @@ def recertify(
     weights: o.Weights = None,
     sampling_weights: o.SamplingWeights = None,
     missing: o.Missing = "raise",
-    delimiter: o.Delimiter = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.SheetName = None,
-    skip_rows: o.SkipRows = 0,
-    skip_footer: o.SkipFooter = 0,
+    *,
+    saved_as: o.FileOptions,
 ) -> None:
     """Certify a saved map anew, on new labels or for a new class mix. Exit status 3 if that fails."""
     import numpy as np
 
     from geostat.calibrators.base import schema_of
-    from geostat.files.layout import Layout
-    from geostat.files.log import LogColumns, read_log, rows_since
-    from geostat.files.predictions import Roles, read_predictions
-    from geostat.files.reading import read_sheet
-    from geostat.files.writing import check_output
+    from geostat.files.columns import Roles
+    from geostat.files.samples import read_log, read_predictions
     from geostat.monitoring import recertifying
 
     check_output(output, [saved, file, unlabelled])
@@ -200,10 +207,10 @@ def recertify(
         raise InputError("--since and --time-format need --time, which is a column of the --unlabelled file.")
     if source is not None and prevalence is None and unlabelled is None:
         raise InputError("--source is the mix to move the map from. Give --prevalence or --unlabelled too.")
-    fitted, layout = gs.load(saved), Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
-    table, roles = (
-        read_sheet(file, layout),
-        Roles(label, probs, None, groups, weights, fitted.scale, missing, sampling_weights),
+    fitted, table = gs.load(saved), saved_as.open(file)
+    columns = Roles(probs=probs, groups=groups, scale=fitted.scale)
+    roles = replace(
+        columns, label=label, freq_weights=weights, sampling_weights=sampling_weights, missing=missing
     )
     sample = read_predictions(table, roles, schema_of(fitted))
     console.say_columns(table)
@@ -220,10 +227,10 @@ def recertify(
     }
     target: Any = o.shares(prevalence)
     if unlabelled is not None:
-        table = read_sheet(unlabelled, layout)
-        new = read_log(table, fitted, LogColumns(None, probs, time, time_format, groups=groups))
+        table = saved_as.open(unlabelled)
+        new = read_log(table, replace(columns, time=time, time_format=time_format), schema_of(fitted))
         console.say_columns(table)
-        kept = rows_since(new, since)
+        kept = new.since(since)
         new_groups = None if groups is None else new.groups[kept]
         firsts = kept if groups is None else kept[np.sort(np.unique(new.groups[kept], return_index=True)[1])]
         recertifying.check_one_mix(fitted, new.probs[firsts], table.name)
@@ -262,15 +269,12 @@ def export(
     table: Annotated[
         str, Option(help="The table of the classifier's outputs, or schema.table.")
     ] = "predictions",
-    probs: SavedProbs = None,
+    probs: o.SavedProbs = None,
     keep: Annotated[
         str | None, Option(help="Columns to pass through, such as an id.", metavar="COLUMNS")
     ] = None,
 ) -> None:
     """Write a saved map and its rule as one SQL query, with test vectors for a port."""
-    import sys
-
-    from geostat._files import replace_together
     from geostat.export.sql import input_columns, parts_of
     from geostat.export.vectors import vectors_for
 
@@ -295,8 +299,6 @@ def export(
 
 
 def _check_folder(folder: Path, names: tuple[str, ...], inputs: list[Path | None]) -> None:
-    from geostat.files.writing import check_not_an_input
-
     nearest = next(place for place in (folder.resolve(), *folder.resolve().parents) if place.exists())
     if not nearest.is_dir():
         raise InputError(f"Cannot write in {folder}: {nearest.name} is a file. Give a folder.")

@@ -1,11 +1,20 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from geostat.exceptions import InputError
+
+if TYPE_CHECKING:
+    from geostat.files.columns import Roles
+    from geostat.files.source import Layout
+    from geostat.files.table import CaseTable
 
 File = Annotated[
     Path,
@@ -30,6 +39,10 @@ Probs = Annotated[
         help="The columns of probabilities: a,b,c. Not needed if they are named for the classes.",
         metavar="COLUMNS",
     ),
+]
+SavedProbs = Annotated[
+    str | None,
+    Option(help="The columns of probabilities, if not named as they were for the fit.", metavar="COLUMNS"),
 ]
 Classes = Annotated[
     str | None, Option(help="The class of each of those columns, if its name does not say.", metavar="NAMES")
@@ -68,6 +81,103 @@ SkipRows = Annotated[int, Option(help="Lines above the header.")]
 SkipFooter = Annotated[int, Option(help="Rows below the cases, such as totals.")]
 
 
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How the files were saved."""
+
+    delimiter: Delimiter = None
+    decimal: Decimal = None
+    encoding: Encoding = None
+    sheet: SheetName = None
+    skip_rows: SkipRows = 0
+    skip_footer: SkipFooter = 0
+
+    def open(self, file: Path) -> "CaseTable":
+        from geostat.files.opening import open_table
+
+        return open_table(file, self._layout())
+
+    def open_labels(self, file: Path | None) -> "CaseTable | None":
+        from geostat.files.opening import open_labels
+
+        return None if file is None else open_labels(file, self._layout())
+
+    def _layout(self) -> "Layout":
+        from geostat.files.source import Layout
+
+        return Layout(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseOptions:
+    """Where the labelled cases are in a file, and how they were sampled."""
+
+    label: LabelColumns
+    probs: Probs = None
+    classes: Classes = None
+    labels: LabelsFile = None
+    ids: JoinId = None
+    groups: Groups = None
+    weights: Weights = None
+    sampling_weights: SamplingWeights = None
+    prevalence: Prevalence = None
+    scale: Scale = "probability"
+    missing: Missing = "raise"
+
+    def roles(self) -> "Roles":
+        from geostat.files.columns import Roles
+
+        return Roles(
+            label=self.label,
+            probs=self.probs,
+            classes=names(self.classes),
+            groups=self.groups,
+            freq_weights=self.weights,
+            sampling_weights=self.sampling_weights,
+            prevalence=shares(self.prevalence),
+            scale=self.scale,
+            missing=self.missing,
+        )
+
+    def open(self, file: Path, saved_as: FileOptions) -> "CaseTable":
+        """The predictions, with their labels."""
+        from geostat.files.opening import with_labels
+
+        if self.labels is None and self.ids is not None:
+            raise InputError("--id has no use without --labels. Leave it out.")
+        roles = self.roles()
+        return with_labels(saved_as.open(file), saved_as.open_labels(self.labels), self.ids, roles)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as typer needs it: each parameter that is a dataclass gives way to that class's fields."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            fields = {field: given.pop(field) for field in inspect.signature(group).parameters}
+            given[name] = group(**fields)
+        command(**given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def refuse_unused(given: dict[str, Any], reason: str) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} has no use {reason}. Leave it out.")
+
+
 def names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",")]
 
@@ -94,9 +204,8 @@ def shares(text: str | None) -> dict[str, float] | None:
 
 def models(texts: list[str]) -> dict[str, str]:
     """Each model's columns by its name, which is by default the columns' own."""
-    found = {
-        (name or columns).strip(): columns for name, _, columns in (text.rpartition("=") for text in texts)
-    }
+    pairs = [text.rpartition("=") for text in texts]
+    found = {(name or columns).strip(): columns for name, _, columns in pairs}
     if len(found) < max(len(texts), 2):
         raise InputError(
             "Give --model at least twice, each with its own name: --model old=p_old --model new=p_new."

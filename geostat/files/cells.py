@@ -9,6 +9,8 @@ import numpy as np
 
 from geostat.inputs.naming import loose
 
+# As SQL: what stands for no value in a column of text that is otherwise numbers or dates.
+NO_VALUE = "('', 'NA', 'NaN', 'nan')"
 # How R, pandas, databases and spreadsheets write "no value". As a label, a class's name comes first.
 _MISSING = re.compile(
     r"|na|n/a|nan|<na>|null|none|-|\.|\\n|#n/a|#(div/0|value|ref|num|null)!|#name\?", re.IGNORECASE
@@ -16,8 +18,12 @@ _MISSING = re.compile(
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(e[-+]?\d+)?\s*%?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\xa0\u202f\u2009](?=\d{3}(?!\d))")
+_NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 # A minus sign, and the full-width point, minus and per cent. ``float`` itself reads any script's digits.
 _TYPOGRAPHY = str.maketrans("\u2212\uff0e\uff0d\uff05", "-.-%")
+
+# The numbers in one cell, by class or by place.
+Vector = dict[str | int, float]
 
 
 def is_missing(text: str) -> bool:
@@ -58,7 +64,9 @@ class Notation:
                 return float(f"{digits}e{int(power or 0) - (0 if self.in_percent else 2)}")
             except ValueError:
                 pass
-        return np.nan if is_missing(text) else {"true": 1.0, "false": 0.0}.get(loose(text))
+        if is_missing(text):
+            return np.nan
+        return {"true": 1.0, "false": 0.0}.get(loose(text))
 
     def sql(self, text: str) -> str:
         """``parse`` for the usual cells of a column, and NULL for those that it leaves to ``parse``."""
@@ -72,12 +80,27 @@ class Notation:
         return f"CASE WHEN NOT contains({plain}, '_') THEN {number} END"
 
 
-def parse_vector(text: str) -> dict[str, float] | list[float] | None:
+@dataclass(frozen=True)
+class Element:
+    """One class's entry in a column of lists or objects, each of which has ``size`` entries."""
+
+    column: str
+    key: str | int
+    size: int
+
+    def of(self, vector: Vector | None) -> float | None:
+        """None unless the vector has the very classes of the first."""
+        if vector is None or len(vector) != self.size:
+            return None
+        return vector.get(self.key)
+
+
+def parse_vector(text: str) -> Vector | None:
     """The numbers of a list as JSON, NumPy or Spark prints it, or of an object with one for each class."""
     try:
         if text.startswith("[") and text.endswith("]"):
             items = text[1:-1].replace(",", " ").replace("null", "nan").replace("None", "nan")
-            return list(map(float, items.split()))
+            return dict(enumerate(map(float, items.split())))
         if text.startswith("{"):
             found = json.loads(text if '"' in text else text.replace("'", '"'))
             if found.keys() == {"type", "size", "indices", "values"}:
@@ -88,8 +111,16 @@ def parse_vector(text: str) -> dict[str, float] | list[float] | None:
     return None
 
 
-def _spark_vector(size: int | None, indices: list[int] | None, values: list[float]) -> list[float]:
+def _spark_vector(size: int | None, indices: list[int] | None, values: list[float]) -> Vector:
     if indices is None:
-        return list(map(float, values))
+        return dict(enumerate(map(float, values)))
     entries = dict(zip(indices, values, strict=True))
-    return [float(entries.get(place, 0.0)) for place in range(min(size or 0, 100_000))]
+    return {place: float(entries.get(place, 0.0)) for place in range(min(size or 0, 100_000))}
+
+
+def is_numeric(sql_type: str) -> bool:
+    return _NUMERIC_TYPE.fullmatch(sql_type) is not None
+
+
+def is_nested(sql_type: str) -> bool:
+    return sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION"))

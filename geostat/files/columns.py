@@ -1,74 +1,300 @@
-"""A column's blocks as numbers, or as categories of text."""
+"""Which columns of a table hold the outcome, the probabilities of each class, and everything else."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from os.path import commonprefix
+from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from geostat._types import FloatArray, IntArray
-from geostat.files.cells import Notation, parse_vector
-from geostat.files.head import Element, entry
-from geostat.files.source import Block
+from geostat._types import Label, Prevalence
+from geostat.exceptions import InputError
+from geostat.files.cells import is_missing
+from geostat.files.discovery import ASK, discover_columns, winners_score_hint
+from geostat.files.table import CaseTable
+from geostat.inputs.columns import Schema, as_label, check_unique, list_names, order_by_name
+from geostat.inputs.naming import (
+    is_whole_number,
+    label_key,
+    loose,
+    named_class,
+    shared_affixes,
+    single_column_class,
+)
+from geostat.inputs.options import check_choice
+from geostat.inputs.probabilities import SCALES
+
+Names = str | Sequence[str]
+
+
+class Role(NamedTuple):
+    description: str
+    content: Literal["numbers", "ids", "times", "flags"]
+
+
+# The columns beside the outcome and the probabilities, by their fields in ``Roles``.
+OTHER_ROLES = {
+    "time": Role("the time", "times"),
+    "audited": Role("the audit", "flags"),
+    "groups": Role("the group", "ids"),
+    "freq_weights": Role("the count", "numbers"),
+    "sampling_weights": Role("the sampling weight", "numbers"),
+}
+_QUANTITIES = {"percent": "percentage", "unnormalized": "unnormalized score"}
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """``values`` is NaN where a cell holds no number, and ``unread`` has such cells' texts, by row."""
+class Roles:
+    """What the user said of the columns. ``void`` is a label that marks a case with no outcome."""
 
-    rows: range | IntArray
-    values: FloatArray
-    unread: pd.Series
+    label: Names | None = None
+    probs: Names | None = None
+    classes: Sequence[Label] | None = None
+    groups: str | None = None
+    freq_weights: str | None = None
+    scale: str = "probability"
+    missing: str = "raise"
+    sampling_weights: str | None = None
+    prevalence: Prevalence | None = None
+    void: str | None = None
+    time: str | None = None
+    time_format: str | None = None
+    audited: str | None = None
 
-    @classmethod
-    def join(cls, parts: Sequence["Numbers"]) -> "Numbers":
-        values = np.concatenate([np.empty(0), *(part.values for part in parts)])
-        unread = [part.unread for part in parts if len(part.unread)]
-        return cls(range(len(values)), values, pd.concat(unread) if unread else pd.Series(dtype=object))
+    def __post_init__(self) -> None:
+        check_choice("scale", self.scale, SCALES)
+        check_choice("missing", self.missing, ("raise", "drop"))
+        for name in ("label", "probs", *OTHER_ROLES):
+            value = getattr(self, name)
+            several = name in ("label", "probs") and isinstance(value, list | tuple | pd.Index)
+            if not (value is None or isinstance(value, str) or several):
+                raise InputError(f"{name} must name a column of the table, not be a {type(value).__name__}.")
 
-    def take(self, rows: IntArray) -> "Numbers":
-        return Numbers(rows, self.values[rows], self.unread[self.unread.index.isin(rows)])
+    def outcome(self, table: CaseTable) -> list[str]:
+        """The column of labels, or the one-hot columns, if there are any."""
+        return [] if self.label is None else find_columns(table, self.label)
 
-
-def block_numbers(
-    block: Block,
-    names: Sequence[str],
-    places: Mapping[str, int],
-    elements: Mapping[str, Element],
-    notation: Notation,
-) -> dict[str, Numbers]:
-    found, lists = {}, dict.fromkeys(element.column for element in elements.values())
-    texts = {column: block.texts[places[column]].fillna("") for column in lists}
-    vectors = {column: [parse_vector(text.strip()) for text in own.tolist()] for column, own in texts.items()}
-    for name in names:
-        if element := elements.get(name):
-            entries = np.array([entry(vector, element) for vector in vectors[element.column]], dtype=object)
-            unread = texts[element.column][np.equal(entries, None)]  # type: ignore[call-overload]
-            found[name] = Numbers(block.rows, entries.astype(np.float64), unread.astype(object))
-            continue
-        values, unread = block.numbers[places[name]]
-        if len(unread):
-            codes, distinct = pd.factorize(unread)
-            parsed, values = np.array(list(map(notation.parse, distinct)), np.float64)[codes], values.copy()
-            values[unread.index - block.rows.start] = parsed
-            unread = unread[np.isnan(parsed)]
-        found[name] = Numbers(block.rows, values, unread)
-    return found
+    def is_void(self, label: str) -> bool:
+        return self.void is not None and label_key(label) == label_key(self.void)
 
 
-class TextCollector:
-    """Gathers a column as codes, so that a label that occurs a million times is kept once."""
+@dataclass(frozen=True)
+class Naming:
+    """A column for each class, or one column, which is the second of two classes."""
 
-    def __init__(self) -> None:
-        self._codes: list[IntArray] = [np.empty(0, np.int32)]
-        self._texts: list[str] = []
+    columns: Sequence[str]
+    classes: Sequence[str]
 
-    def add(self, cells: pd.Series) -> None:
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        self._codes.append((codes + len(self._texts)).astype(np.int32))
-        self._texts += [text.strip() if isinstance(text, str) else "" for text in distinct.tolist()]
 
-    def finish(self) -> pd.Series:
-        merged, distinct = pd.factorize(np.array(self._texts, dtype=object))
-        codes = merged.astype(np.int32)[np.concatenate(self._codes)]
-        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object), validate=False))
+@dataclass(frozen=True)
+class ChosenColumns:
+    """``probs`` follows the order of the classes, and ``others`` has the column of each role that has one."""
+
+    outcome: Sequence[str]
+    probs: Sequence[str]
+    schema: Schema
+    others: Mapping[str, str]
+
+    def load(self, table: CaseTable) -> None:
+        _load(table, self.outcome, self.probs, self.others)
+
+
+def choose_columns(table: CaseTable, roles: Roles, known: Schema | None = None) -> ChosenColumns:
+    """``known`` holds the classes and columns of a saved map. Without it, the labels show the classes."""
+    table.in_percent = roles.scale == "percent"
+    outcome = roles.outcome(table)
+    others = {role: table.find(name) for role in OTHER_ROLES if (name := getattr(roles, role)) is not None}
+    taken = [*outcome, *others.values()]
+    if known is not None:
+        naming = columns_for(table, known, roles.probs, taken, roles.scale, is_saved=True)
+    elif roles.classes is not None:
+        given = Schema(tuple(map(as_label, roles.classes)))
+        naming = columns_for(table, given, roles.probs, taken, roles.scale, is_saved=False)
+    elif len(outcome) == 1:
+        naming = _named_by_labels(table, roles, outcome[0], others)
+    elif outcome:
+        naming = _named_by_one_hot(table, roles, distinctive_parts(outcome), taken)
+    else:
+        raise InputError("Name the column of true labels with label=.")
+    if shared := [name for name in naming.columns if name in taken]:
+        raise InputError(
+            f"The column {list_names(shared)} cannot hold both probabilities and labels, groups or weights."
+        )
+    quantity = _QUANTITIES.get(roles.scale, roles.scale)
+    pairs = zip(naming.columns, naming.classes[-len(naming.columns) :], strict=True)
+    table.read_as |= dict.fromkeys(outcome, "the true label")
+    table.read_as |= {column: f"the {quantity} of {name}" for column, name in pairs}
+    table.read_as |= {column: OTHER_ROLES[role].description for role, column in others.items()}
+    return ChosenColumns(outcome, naming.columns, known or _schema(naming, roles), others)
+
+
+def _load(table: CaseTable, outcome: Sequence[str], probs: Sequence[str], others: Mapping[str, str]) -> None:
+    """Read the columns in one pass."""
+    texts = [name for role, name in others.items() if OTHER_ROLES[role].content != "numbers"]
+    numbers = [name for role, name in others.items() if OTHER_ROLES[role].content == "numbers"]
+    if len(outcome) == 1:
+        texts += outcome
+    else:
+        numbers += outcome
+    table.load(texts, [*probs, *numbers])
+
+
+def _named_by_labels(table: CaseTable, roles: Roles, outcome: str, others: Mapping[str, str]) -> Naming:
+    def by_frequency(texts: pd.Series) -> list[str]:
+        return [text for text in texts.value_counts().index if text and not roles.is_void(text)]
+
+    taken, columns = [outcome, *others.values()], []
+    if roles.probs is not None:
+        columns = find_columns(table, roles.probs)
+    else:
+        # The first rows nearly always show the columns, which spares a second pass.
+        with suppress(InputError):
+            first = by_frequency(pd.Series(table.first_texts[outcome], dtype=object))
+            columns = discover_columns(table, first, taken, roles.scale, "first rows")
+    _load(table, [outcome], columns, others)
+    labels = by_frequency(table.texts(outcome))
+    if not labels:
+        raise InputError(f"The column {outcome!r} of {table.name} is empty. Name the column of labels.")
+    if roles.probs is None:
+        columns = discover_columns(table, labels, taken, roles.scale, "labels")
+    return _name_classes(table, columns, labels)
+
+
+def _named_by_one_hot(table: CaseTable, roles: Roles, labels: list[str], taken: list[str]) -> Naming:
+    if roles.probs is None:
+        columns = discover_columns(table, labels, taken, roles.scale, "labels")
+    else:
+        columns = find_columns(table, roles.probs)
+    if len(columns) == 1 or columns[0] in table.elements:
+        return _name_classes(table, columns, labels)
+    if prefix := re.match(r".*[\W_]", columns[0]):
+        names = [column.removeprefix(prefix[0]).strip() for column in columns]
+        if all(column.startswith(prefix[0]) for column in columns) and all(names):
+            return Naming(columns, names)
+    return Naming(columns, [column.strip() for column in columns])
+
+
+def _schema(naming: Naming, roles: Roles) -> Schema:
+    """The map remembers its columns, unless they are just the classes."""
+    classes = tuple(map(as_label, roles.classes or naming.classes))
+    columns = tuple(column.strip() for column in naming.columns)
+    check_unique(classes)
+    check_unique(columns)
+    return Schema(classes, None if columns == tuple(map(str, classes)) else columns)
+
+
+def find_columns(table: CaseTable, names: Names) -> list[str]:
+    """Columns by name. One string may list them with commas, and one name may be a column of lists."""
+    if isinstance(names, str):
+        names = [names] if table.matches(names) or names in table.vectors else names.split(",")
+    if len(names) == 1:
+        whole = names[0] if names[0] in table.vectors else table.find(names[0])
+        if whole in table.vectors:
+            return list(table.vectors[whole].values())
+    columns = [table.find(name) for name in names]
+    if not columns or len(set(columns)) < len(columns):
+        raise InputError(f"Name each column once, not {list_names(columns) or 'none'}.")
+    return columns
+
+
+def _name_classes(table: CaseTable, columns: Sequence[str], labels: Sequence[str]) -> Naming:
+    """The class of each column, spelt as the labels spell it. ``labels`` runs from the most common."""
+    for block in table.vectors.values():
+        if list(block.values()) == list(columns):
+            return Naming(columns, list(block))
+    if len(columns) == 1:
+        return Naming(columns, _two_classes(table, columns[0], labels))
+    are_truths = set(map(label_key, labels)) <= {"false", "true"}
+    affixes = shared_affixes(columns, [*labels, "0", "1"] if are_truths else labels)
+    spelling = {label_key(label): label for label in reversed(labels)}
+    classes = []
+    for column in columns:
+        text = " ".join(column.split())
+        stem = text[len(affixes.before) : len(text) - len(affixes.after)]
+        is_kept = stem in labels or is_whole_number(label_key(stem))
+        classes.append(stem if is_kept else spelling.get(affixes.stem(column), stem))
+    if set(map(label_key, labels)) <= set(map(label_key, classes)):
+        return Naming(columns, classes)
+    return Naming(columns, _by_words(columns, labels) or classes)
+
+
+def columns_for(
+    table: CaseTable, known: Schema, given: Names | None, taken: Sequence[str], scale: str, is_saved: bool
+) -> Naming:
+    """The columns for classes that are already fixed, in their order."""
+    classes, remembered = list(map(str, known.classes)), list(map(str, known.columns or ()))
+    if given is not None:
+        columns = find_columns(table, given)
+    else:
+        present = [name for name in remembered if table.matches(name)]
+        if remembered and present == remembered:
+            return Naming([table.find(name) for name in remembered], classes)
+        if remembered and (len(remembered) == 1 or present):
+            absent = [name for name in remembered if name not in present]
+            raise InputError(
+                f"The map was fitted on {list_names(remembered)}, but {table.name} has no column "
+                f"{list_names(absent)}; its columns are {list_names(table.columns, 12)}. {ASK}"
+            )
+        columns = discover_columns(table, classes, taken, scale, "saved" if is_saved else "given")
+    if len(columns) == 1 and len(classes) == 2:
+        known.check_single_column(columns[0].strip())
+        return Naming(columns, classes)
+    if len(columns) != len(classes):
+        raise InputError(
+            f"Expected a column for each of the classes {list_names(classes)}, but found "
+            f"{list_names(columns)}. {winners_score_hint(table) or ASK}"
+        )
+    return Naming([columns[place] for place in _order(table, columns, remembered, classes)], classes)
+
+
+def distinctive_parts(names: Sequence[str]) -> list[str]:
+    """What is left of the names without what they all start and end with, to pair two sets of columns."""
+    keys = [loose(name) for name in names]
+    keys = [key[len(commonprefix(keys)) :] for key in keys]  # noqa: RUF071
+    end = len(commonprefix([key[::-1] for key in keys]))  # noqa: RUF071
+    return [key[: len(key) - end] for key in keys]
+
+
+def _order(table: CaseTable, columns: list[str], remembered: list[str], classes: list[str]) -> Sequence[int]:
+    keys, elements = list(map(loose, columns)), table.elements
+    if sorted(keys) == sorted(map(loose, remembered)) and len(set(keys)) == len(keys):
+        return [keys.index(loose(name)) for name in remembered]
+    if all(name in elements and isinstance(elements[name].key, int) for name in columns):
+        # The number of a list's entry is its place, and no class's name.
+        return range(len(columns))
+    names = [str(elements[name].key) if name in elements else name for name in columns]
+    return order_by_name(names, classes) or range(len(columns))
+
+
+def _by_words(columns: Sequence[str], labels: Sequence[str]) -> list[str] | None:
+    """Columns such as "p_cat, dog_score" share no affixes, but each is still named for one label."""
+    if not len(labels) == len(columns) <= 100:
+        return None
+    named = {named_class(column, labels): column for column in columns}
+    return [labels[k] for k in named if k is not None] if named.keys() == set(range(len(labels))) else None
+
+
+def _two_classes(table: CaseTable, column: str, labels: Sequence[str]) -> list[str]:
+    distinct = list({label_key(label): label for label in reversed(labels)}.values())[::-1]
+    if len(distinct) > 2:
+        distinct = [label for label in distinct if not is_missing(label)]
+    for pair in (["0", "1"], ["false", "true"]):
+        if set(map(label_key, distinct[:2])) <= set(pair):
+            if single_column_class(column, pair) != 0:
+                return pair
+            break
+    else:
+        named = named_class(column, distinct[:2])
+        if named is not None and len(distinct) >= 2:
+            return [distinct[1 - named], distinct[named]]
+    example = ""
+    if len(distinct) == 2:
+        first, second = distinct
+        example = f" ({first},{second} if it is {second!r}, or {second},{first} if it is {first!r})"
+    remedy = f"Say which that is with classes={example}, or name a column for each class."
+    raise InputError(
+        f"One column, {column!r}, gives the probability of the second of two classes, but the labels are "
+        f"{list_names(distinct)}. {winners_score_hint(table, column) or remedy}"
+    )

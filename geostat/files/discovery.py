@@ -13,7 +13,7 @@ import numpy as np
 
 from geostat._types import FloatArray
 from geostat.exceptions import InputError
-from geostat.files.sheet import Sheet
+from geostat.files.table import CaseTable
 from geostat.inputs.columns import list_names
 from geostat.inputs.naming import Affixes, is_whole_number, label_key, loose, possible_affixes
 
@@ -29,7 +29,7 @@ _SYNONYMS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 Basis = Literal["saved", "given", "first rows", "labels"]
 
 
-class Evidence(IntEnum):
+class Match(IntEnum):
     """How well a set of columns passes for the probabilities."""
 
     NONE = 0
@@ -53,42 +53,39 @@ class Candidate:
 
 
 def discover_columns(
-    sheet: Sheet, classes: Sequence[str], taken: Sequence[str], scale: str, basis: Basis
+    table: CaseTable, classes: Sequence[str], taken: Sequence[str], scale: str, basis: Basis
 ) -> list[str]:
     """The one set of columns that is named for these classes, and holds what such columns should."""
     matrices = [
-        list(own.values()) for own in sheet.source.arrays.values() if not set(own.values()) & set(taken)
+        list(own.values()) for own in table.source.matrices.values() if not set(own.values()) & set(taken)
     ]
     if len(matrices) == 1:
         return matrices[0]
-    search = _Search(sheet, [name for name in sheet.columns if name not in taken], scale, basis)
+    search = _Search(table, [name for name in table.columns if name not in taken], scale, basis)
     candidates = search.by_affixes(classes) + [
         Candidate(list(own.values()))
-        for own in sheet.arrays.values()
+        for own in table.vectors.values()
         if not set(own.values()) & set(taken) and (len(own) == len(classes) or not search.has_fixed_classes)
     ]
     ranks = {}
     for each in candidates:
         is_own = basis == "saved" and each.affixes == Affixes() and len(each.named) > 1
-        ranks[frozenset(each.named)] = (
-            (search.evidence(each), is_own, min(len(each.named), len(classes))),
-            each,
-        )
-    best = max((rank for rank, _ in ranks.values()), default=(Evidence.NONE,))
+        rank = search.match(each), is_own, min(len(each.named), len(classes))
+        ranks[frozenset(each.named)] = rank, each
+    best = max((rank for rank, _ in ranks.values()), default=(Match.NONE,))
     chosen = [each for rank, each in ranks.values() if rank == best]
-    if best[0] == Evidence.NONE:
-        raise _nothing_found(sheet, classes, chosen, basis)
+    if best[0] == Match.NONE:
+        raise _nothing_found(table, classes, chosen, basis)
     if len(chosen) > 1:
         sets = " or ".join(list_names(each.named, 4) for each in chosen[:3])
-        raise InputError(f"The probabilities in {sheet.name} could be {sets}. {ASK}")
+        raise InputError(f"The probabilities in {table.name} could be {sets}. {ASK}")
     columns = {*chosen[0].named, *search.unlabelled_classes(chosen[0])}
-    return [sheet.find(name) for name in dict.fromkeys([*sheet.columns, *chosen[0].named]) if name in columns]
+    return [table.find(name) for name in dict.fromkeys([*table.columns, *chosen[0].named]) if name in columns]
 
 
-def winners_score_hint(sheet: Sheet, column: str | None = None) -> str:
-    found = [
-        name for name in ([column] if column else sheet.columns) if _WINNERS_SCORE.fullmatch(loose(name))
-    ]
+def winners_score_hint(table: CaseTable, column: str | None = None) -> str:
+    columns = [column] if column else table.columns
+    found = [name for name in columns if _WINNERS_SCORE.fullmatch(loose(name))]
     if not found:
         return ""
     return (
@@ -99,7 +96,7 @@ def winners_score_hint(sheet: Sheet, column: str | None = None) -> str:
 
 @dataclass(frozen=True)
 class _Search:
-    sheet: Sheet
+    table: CaseTable
     free: Sequence[str]
     scale: str
     basis: Basis
@@ -118,9 +115,8 @@ class _Search:
             if not splits_number:
                 counts[affixes] = sum(affixes.before + key + affixes.after in names for key in keys[:200])
         found = []
-        for affixes in sorted(counts, key=lambda own: (-counts[own], not own.say_probability))[
-            :_MOST_AFFIXES
-        ]:
+        likeliest = sorted(counts, key=lambda own: (-counts[own], not own.say_probability))
+        for affixes in likeliest[:_MOST_AFFIXES]:
             stems = [(name, affixes.stem(name)) for name in self.free]
             named = [name for name, stem in stems if stem in wanted]
             others = [
@@ -131,27 +127,27 @@ class _Search:
                 found.append(Candidate(named, () if self.has_fixed_classes else others, affixes))
         return [each for each in found if len(each.named) + len(each.others) > 1 or len(classes) <= 3]
 
-    def evidence(self, candidate: Candidate) -> Evidence:
+    def match(self, candidate: Candidate) -> Match:
         values = self._first_rows(candidate.named)
         if len(values) < len(candidate.named):
             is_named = candidate.is_plainly_named and len(candidate.named) > 1
-            return Evidence.NAMES_ONLY if is_named else Evidence.NONE
+            return Match.NAMES_ONLY if is_named else Match.NONE
         total = _TOTALS.get(self.scale)
         if total is not None:
             others = self._first_rows(candidate.others)
             values |= {name: others[name] for name in _completion(values, others, total)}
-        table = np.column_stack(list(values.values()))
-        if _is_indicator(table) and self.scale != "logit":
+        matrix = np.column_stack(list(values.values()))
+        if _is_indicator(matrix) and self.scale != "logit":
             is_alone = len(values) > 1 and not self._other_fractions(candidate.named)
             is_allowed = candidate.is_plainly_named and (is_alone or len(values) > 2)
-            return Evidence.ZEROS_AND_ONES if is_allowed else Evidence.NONE
+            return Match.ZEROS_AND_ONES if is_allowed else Match.NONE
         if len(values) == 1:
-            return Evidence.ONE_COLUMN if self._is_one_column(candidate, table) else Evidence.NONE
+            return Match.ONE_COLUMN if self._is_one_column(candidate, matrix) else Match.NONE
         if total is not None:
-            return Evidence.VALUES if _sums_to(table, total) else Evidence.NAMES_ONLY
-        if _is_indicator(table):
-            return Evidence.ZEROS_AND_ONES if candidate.is_plainly_named else Evidence.NONE
-        return Evidence.NAMES_ONLY if self.scale == "logit" and _sums_to(table, 1.0) else Evidence.VALUES
+            return Match.VALUES if _sums_to(matrix, total) else Match.NAMES_ONLY
+        if _is_indicator(matrix):
+            return Match.ZEROS_AND_ONES if candidate.is_plainly_named else Match.NONE
+        return Match.NAMES_ONLY if self.scale == "logit" and _sums_to(matrix, 1.0) else Match.VALUES
 
     def unlabelled_classes(self, candidate: Candidate) -> list[str]:
         """Columns of classes that no row has as its label. They make up what the others lack of 1."""
@@ -168,7 +164,7 @@ class _Search:
             ]
         if doubtful and candidate.affixes:
             raise InputError(
-                f"In {self.sheet.name}, {list_names(doubtful)} is named like "
+                f"In {self.table.name}, {list_names(doubtful)} is named like "
                 f"{list_names(candidate.named, 3)}, but no row has such a label, so it may or may not be a "
                 f"class. {ASK}"
             )
@@ -181,19 +177,21 @@ class _Search:
         names = _fitting(total - sum(named.values()), others, total)
         if not names:
             return []
-        self.sheet.load(numbers=list(named))
-        whole = {name: self.sheet.raw_numbers(name).values for name in named}
+        self.table.load(numbers=list(named))
+        whole = {name: self.table.raw_numbers(name).values.to_numpy() for name in named}
         if not (np.abs(total - np.sum(list(whole.values()), axis=0)) > 1e-5 * total).any():
             return []
-        self.sheet.load(numbers=names)
-        return _completion(whole, {name: self.sheet.raw_numbers(name).values for name in names}, total)
+        self.table.load(numbers=names)
+        return _completion(
+            whole, {name: self.table.raw_numbers(name).values.to_numpy() for name in names}, total
+        )
 
-    def _is_one_column(self, candidate: Candidate, table: FloatArray) -> bool:
+    def _is_one_column(self, candidate: Candidate, matrix: FloatArray) -> bool:
         """Nothing checks a single column as a sum does, so its name must say what it is."""
         affixes, name = candidate.affixes or Affixes(), candidate.named[0]
         if self.scale == "logit":
             return affixes.say_probability
-        if self.scale == "unnormalized" or not _is_fraction(table, _TOTALS[self.scale]):
+        if self.scale == "unnormalized" or not _is_fraction(matrix, _TOTALS[self.scale]):
             return affixes.say_probability and self.basis != "saved"
         if self.basis == "saved":
             return candidate.is_plainly_named and not self._other_fractions([name])
@@ -205,7 +203,7 @@ class _Search:
         return any(_is_fraction(own, _TOTALS.get(self.scale, 1.0)) for own in others)
 
     def _first_rows(self, names: Sequence[str]) -> dict[str, FloatArray]:
-        found = {name: self.sheet.head.numbers(name, self.sheet.in_percent) for name in names}
+        found = {name: self.table.first_numbers(name) for name in names}
         return {name: values for name, values in found.items() if values is not None}
 
 
@@ -225,24 +223,24 @@ def _completion(named: Mapping[str, FloatArray], others: Mapping[str, FloatArray
     added = [
         name for name in added if np.square(rest + values[name]).sum() > 1.25 * np.square(rest).sum() + 1e-20
     ]
-    table = np.column_stack([*named.values(), *(others[name] for name in added)])
-    return added if added and _sums_to(table, total) else []
+    matrix = np.column_stack([*named.values(), *(others[name] for name in added)])
+    return added if added and _sums_to(matrix, total) else []
 
 
 def _fitting(gap: FloatArray | float, others: Mapping[str, FloatArray], total: float) -> list[str]:
     """The columns that are small enough to be part of the gap, but for a stray row such as a total."""
-    misfits = {name: (own < 0) | (own > gap + 0.03 * total) for name, own in others.items()}
-    return [name for name, rows in misfits.items() if rows.sum() <= (len(rows) > 3) + len(rows) // 1000]
+    strays = 0 if np.size(gap) <= 3 else 1 + np.size(gap) // 1000
+    return [name for name, own in others.items() if ((own < 0) | (own > gap + 0.03 * total)).sum() <= strays]
 
 
-def _sums_to(table: FloatArray, total: float) -> bool:
-    gaps = abs(table.sum(axis=1) / total - 1)
+def _sums_to(matrix: FloatArray, total: float) -> bool:
+    gaps = abs(matrix.sum(axis=1) / total - 1)
     gaps = gaps[np.isfinite(gaps)]
-    return bool(len(gaps) and (gaps <= min(0.011 + 0.005 * table.shape[1], 0.25)).mean() > 0.6)
+    return bool(len(gaps) and (gaps <= min(0.011 + 0.005 * matrix.shape[1], 0.25)).mean() > 0.6)
 
 
-def _is_indicator(table: FloatArray) -> bool:
-    return bool(np.isin(table[~np.isnan(table)], (0, 1)).all())
+def _is_indicator(matrix: FloatArray) -> bool:
+    return bool(np.isin(matrix[~np.isnan(matrix)], (0, 1)).all())
 
 
 def _is_fraction(values: FloatArray, total: float) -> bool:
@@ -257,18 +255,18 @@ def _may_be_class(stem: str, keys: Sequence[str]) -> bool:
 
 
 def _nothing_found(
-    sheet: Sheet, classes: Sequence[str], near: Sequence[Candidate], basis: Basis
+    table: CaseTable, classes: Sequence[str], near: Sequence[Candidate], basis: Basis
 ) -> InputError:
     if basis == "saved":
         start = (
-            f"The map does not say which columns it was fitted on, and no columns of {sheet.name} are "
+            f"The map does not say which columns it was fitted on, and no columns of {table.name} are "
             "plainly the probabilities of"
         )
     else:
-        start = f"No columns of {sheet.name} are named for, and hold the probabilities of,"
+        start = f"No columns of {table.name} are named for, and hold the probabilities of,"
     aside = f" A class in a name, as in {near[0].named[0]!r}, is not enough." if near else ""
-    hint = winners_score_hint(sheet) or ("" if near else sheet.source.header_hint)
+    hint = winners_score_hint(table) or ("" if near else table.source.header_hint)
     return InputError(
-        f"{start} the classes {list_names(classes)}; its columns are {list_names(sheet.columns, 12)}.{aside} "
+        f"{start} the classes {list_names(classes)}; its columns are {list_names(table.columns, 12)}.{aside} "
         f"{ASK} {hint}".strip()
     )

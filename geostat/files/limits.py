@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from geostat.exceptions import InputError
-from geostat.files.engine import connect
+from geostat.files.source import connect
 
 # Unpacked. These two are read whole.
 MAX_WORKBOOK_BYTES = 250_000_000
@@ -53,12 +53,3 @@ def memory_available() -> int:
         addresses, data = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
         caps += [data, max(addresses - _RESERVED_ADDRESSES, addresses // 4)]
     return min(cap for cap in caps if cap > 0)
-
-
-def check_bytes(name: str, size: int, limit: int) -> None:
-    limit = min(limit, memory_available() // 5)
-    if size > limit:
-        raise InputError(
-            f"{name} holds {size:,} bytes when unpacked, and the limit is {limit:,}. Save it as .csv or "
-            ".parquet, which are read in blocks."
-        )

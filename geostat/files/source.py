@@ -1,27 +1,69 @@
-"""A table that is read a block of rows at a time."""
+"""A source gives a table a block of rows at a time. DuckDB reads every format that is not held in memory."""
 
+import glob
 import hashlib
 import json
+import os
+import shutil
+import tempfile
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 
-from geostat._types import FloatArray
 from geostat.exceptions import InputError
 from geostat.files.cells import Notation
-from geostat.files.engine import Scratch, connect, first_line, literal
+from geostat.inputs.options import check_choice, check_count
 
-# As SQL: what stands for no value in a column of text that is otherwise numbers or dates.
-NO_VALUE = "('', 'NA', 'NaN', 'nan')"
-_BLOCK_CELLS = 800_000
-_VECTOR_ROWS = 2048  # DuckDB hands over rows in multiples of this.
+_BLOCK_CELLS, _BLOCK_BYTES = 800_000, 32_000_000
+VECTOR_ROWS = 2048  # DuckDB hands over rows in multiples of this.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file was saved, where its name and content do not say. None leaves the matter to the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_rows: int = 0
+    skip_footer: int = 0
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("--decimal", self.decimal, (".", ","))
+        check_count("--skip-rows", self.skip_rows, least=0)
+        check_count("--skip-footer", self.skip_footer, least=0)
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character, or the word tab, not {self.delimiter!r}.")
+
+    def allow(self, ending: str, *allowed: str) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            is_idle = value == option.default or (option.name, value) == ("decimal", ".")
+            if option.name not in allowed and not is_idle:
+                flag = "--" + option.name.replace("_", "-")
+                raise InputError(f"{flag} does not apply to a {ending} file. Leave it out.")
+
+
+class Scratch:
+    """A temporary file, which goes when this object does."""
+
+    def __init__(self, name: str) -> None:
+        folder = tempfile.mkdtemp(prefix="geostat-")
+        self.path = Path(folder) / name
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -37,19 +79,10 @@ class Origin:
     def state(self) -> list[tuple[int, int]]:
         return [(found.st_size, found.st_mtime_ns) for found in map(Path.stat, self.files)]
 
-    def sha256(self) -> str:
-        """Of a file; or of a folder's files, one after another."""
-        digest = hashlib.sha256()
-        for file in self.files:
-            with file.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
-        return digest.hexdigest()
-
 
 @dataclass(frozen=True)
 class Request:
-    """Columns by their places. ``carried`` holds SQL on c0, c1, ..., the text of every column.
+    """Columns by their places. ``expressions`` are SQL on c0, c1, ..., the text of every column.
 
     ``usual`` may list, for a column of ``texts``, the values that nearly all its rows have.
     """
@@ -57,34 +90,44 @@ class Request:
     texts: Sequence[int] = ()
     numbers: Sequence[int] = ()
     notation: Notation = field(default_factory=Notation)
-    carried: Sequence[str] = ()
+    expressions: Sequence[str] = ()
     usual: Mapping[int, Sequence[str]] = field(default_factory=dict)
     most_rows: int | None = None
 
 
 @dataclass(frozen=True)
-class Block:
-    """Some rows. Each of ``numbers`` has NaN where the source could not tell, and those cells' texts."""
+class Numbers:
+    """Both by row. ``values`` is NaN where no number was read, and ``unread`` has those cells' texts."""
 
-    rows: range
+    values: pd.Series
+    unread: pd.Series
+
+
+@dataclass(frozen=True)
+class Block:
+    """The answer to a request, for some rows."""
+
+    rows: pd.RangeIndex
     texts: Mapping[int, pd.Series]
-    numbers: Mapping[int, tuple[FloatArray, pd.Series]]
-    carried: Sequence[pd.Series]
+    numbers: Mapping[int, Numbers]
+    expressions: Sequence[pd.Series]
 
 
 class Source(ABC):
     """``header_hint`` says how to mend a header that seems misread.
 
-    ``arrays`` names the columns that each matrix of an npz file became, by class.
+    ``matrices`` names the columns that each matrix of an npz file became, by class.
     """
 
     origin: Origin
     header: list[str]
+    expected_rows: int  # About how many rows there are, as far as is known without reading them.
+    row_bytes = 1.0
     unit = "row"
     is_typed = True
     header_hint = ""
     decimal: str | None = None
-    arrays: Mapping[str, Mapping[str, str]] = {}
+    matrices: Mapping[str, Mapping[str, str]] = {}
 
     @abstractmethod
     def blocks(self, request: Request) -> Iterator[Block]: ...
@@ -93,35 +136,43 @@ class Source(ABC):
     def types(self, notation: Notation) -> list[str]:
         """The SQL type of each column."""
 
-    @abstractmethod
-    def expected_rows(self) -> int | None:
-        """About how many rows there are, if that is known without reading them."""
-
     def line(self, row: int) -> int:
         """What a person would call the row at this position."""
         return row + 1
 
     def sha256(self) -> str:
-        return self.origin.sha256()
+        """Of a file; or of a folder's files, one after another."""
+        digest = hashlib.sha256()
+        for file in self.origin.files:
+            with file.open("rb") as stream:
+                while block := stream.read(1 << 20):
+                    digest.update(block)
+        return digest.hexdigest()
+
+    def always(self, conditions: Sequence[str]) -> list[bool]:
+        """For each condition in SQL, whether no row makes it false."""
+        found = np.ones(len(conditions), dtype=bool)
+        for block in self.blocks(Request(expressions=[f"({each}) IS NOT false" for each in conditions])):
+            found &= [column.all() for column in block.expressions]
+        return list(map(bool, found))
 
     def block_rows(self, request: Request) -> int:
-        width = len(self.header) if request.carried else len(request.texts) + len(request.numbers)
-        return _VECTOR_ROWS * max(_BLOCK_CELLS // max(width, 4) // _VECTOR_ROWS, 1)
+        width = len(self.header) if request.expressions else len(request.texts) + len(request.numbers)
+        rows = min(_BLOCK_CELLS / max(width, 4), _BLOCK_BYTES / self.row_bytes)
+        return VECTOR_ROWS * max(int(rows / VECTOR_ROWS), 1)
 
 
 class QuerySource(Source):
-    """A file that DuckDB reads."""
+    """A file that DuckDB reads. ``buffer_bytes`` caps a reader that would keep all that it has read."""
+
+    buffer_bytes: int | None = None
 
     @abstractmethod
-    def query(self) -> str:
+    def query(self, request: Request) -> str:
         """Gives the text of each column as c0, c1, ..., and ``irregular``, for a row that needs a look."""
 
     def number(self, place: int, notation: Notation) -> str:
         return notation.sql(f"c{place}")
-
-    def buffer_bytes(self) -> int | None:
-        """A cap on DuckDB's memory, for a reader that would otherwise keep all that it has read."""
-        return None
 
     def check_rows(self) -> None:
         """Raise an error that names the line, if some row is malformed."""
@@ -130,38 +181,25 @@ class QuerySource(Source):
         start = 0
         with self.reading() as connection:
             result = connection.execute(self._selection(request))
-            while len(frame := result.fetch_df_chunk(self.block_rows(request) // _VECTOR_ROWS)):
+            while len(frame := result.fetch_df_chunk(self.block_rows(request) // VECTOR_ROWS)):
                 if request.most_rows is None and frame["irregular"].any():
                     self.check_rows()
-                frame.index = pd.RangeIndex(start, start := start + len(frame))
-                yield _block(frame, request)
-
-    def _selection(self, request: Request) -> str:
-        items = {f"text{place}": _text(place, request) for place in request.texts}
-        items |= {f"number{place}": self.number(place, request.notation) for place in request.numbers}
-        items |= {f"carried{place}": sql for place, sql in enumerate(request.carried)}
-        wanted = ["irregular", *items]
-        if rare := [*request.usual, *request.numbers]:
-            # One list for the rare row that needs it costs far less than a column of nulls for each column.
-            gaps = [f"text{k} = 0" for k in request.usual] + [f"number{k} IS NULL" for k in request.numbers]
-            cells = ", ".join(f"coalesce(c{place}, '')" for place in rare)
-            wanted.append(f"CASE WHEN {' OR '.join(gaps)} THEN to_json([{cells}])::VARCHAR END AS unread")
-        values = ", ".join(f"{sql} AS {name}" for name, sql in items.items())
-        limit = "" if request.most_rows is None else f" LIMIT {request.most_rows}"
-        return f"SELECT {', '.join(wanted)} FROM (SELECT *, {values} FROM ({self.query()})){limit}"
+                frame.index = pd.RangeIndex(start, start + len(frame))
+                start += len(frame)
+                yield _as_block(frame, request)
 
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection whose errors name the file, and which notices if the file changes between passes."""
         name, before = self.origin.name, self._first_state
         try:
-            with connect(self.buffer_bytes()) as connection:
+            with connect(self.buffer_bytes) as connection:
                 yield connection
         except duckdb.OutOfMemoryException:
             raise MemoryError from None
         except duckdb.Error as error:
             self.check_rows()
-            raise InputError(f"{name} cannot be read ({first_line(error)}). Save it again.") from None
+            raise InputError(f"{name} cannot be read ({cause_of(error)}). Save it again.") from None
         if self.origin.state != before:
             raise InputError(f"{name} changed while it was being read. Let it be finished, or pass a copy.")
 
@@ -169,28 +207,90 @@ class QuerySource(Source):
     def _first_state(self) -> list[tuple[int, int]]:
         return self.origin.state
 
+    def _selection(self, request: Request) -> str:
+        """Python's strings are slow to make, so a number or a usual value travels as a number.
 
-def _text(place: int, request: Request) -> str:
-    """A usual value travels as its number, from 1, which spares making a Python string for each row."""
-    if place not in request.usual:
-        return f"c{place}"
-    cases = " ".join(f"WHEN {literal(text)} THEN {k}" for k, text in enumerate(request.usual[place], 1))
-    return f"CASE c{place} {cases} ELSE 0 END"
+        The rare row with any other cell brings its texts as one list, ``unread``.
+        """
+        items = {f"text{place}": f"c{place}" for place in request.texts}
+        for place, usual in request.usual.items():
+            cases = " ".join(f"WHEN {literal(text)} THEN {code}" for code, text in enumerate(usual))
+            items[f"text{place}"] = f"CASE c{place} {cases} ELSE -1 END"
+        items |= {f"number{place}": self.number(place, request.notation) for place in request.numbers}
+        items |= {f"expression{place}": sql for place, sql in enumerate(request.expressions)}
+        wanted = ["irregular", *items]
+        if request.usual or request.numbers:
+            gaps = [f"text{place} = -1" for place in request.usual]
+            gaps += [f"number{place} IS NULL" for place in request.numbers]
+            cells = ", ".join(f"coalesce(c{place}, '')" for place in [*request.usual, *request.numbers])
+            wanted.append(f"CASE WHEN {' OR '.join(gaps)} THEN to_json([{cells}])::VARCHAR END AS unread")
+        values = ", ".join(f"{sql} AS {name}" for name, sql in items.items())
+        selection = f"SELECT {', '.join(wanted)} FROM (SELECT *, {values} FROM ({self.query(request)}))"
+        return selection if request.most_rows is None else f"{selection} LIMIT {request.most_rows}"
 
 
-def _block(frame: pd.DataFrame, request: Request) -> Block:
-    rows = range(frame.index[0], frame.index[-1] + 1)
-    unread = frame["unread"].dropna() if "unread" in frame else pd.Series(dtype=object)
-    width = len(request.usual) + len(request.numbers)
-    cells = np.array(json.loads(f"[{','.join(unread.tolist())}]"), dtype=object).reshape(len(unread), width)
-    positions, rare = unread.index.to_numpy(dtype=np.intp) - rows.start, iter(cells.T)
-    texts, numbers = {place: frame[f"text{place}"] for place in request.texts}, {}
+def _as_block(frame: pd.DataFrame, request: Request) -> Block:
+    lists = frame["unread"].dropna() if "unread" in frame else pd.Series(dtype=object)
+    shape = len(lists), len(request.usual) + len(request.numbers)
+    cells = np.array(json.loads(f"[{','.join(lists.tolist())}]"), dtype=object).reshape(shape)
+    rare_rows, rare_cells = lists.index.to_numpy(dtype=np.intp) - frame.index.start, iter(cells.T)
+    texts = {place: frame[f"text{place}"] for place in request.texts}
     for place, usual in request.usual.items():
-        own, names = pd.factorize(np.array([*usual, *next(rare)], dtype=object))
-        codes = texts[place].to_numpy() - 1
-        codes[positions] = own[len(usual) :]
+        own, names = pd.factorize(np.array([*usual, *next(rare_cells)], dtype=object))
+        codes = texts[place].to_numpy(copy=True)
+        codes[rare_rows] = own[len(usual) :]
         texts[place] = pd.Series(pd.Categorical.from_codes(codes, pd.Index(names, dtype=object)), frame.index)
+    numbers = {}
     for place in request.numbers:
         values = frame[f"number{place}"].to_numpy(dtype=np.float64, na_value=np.nan)
-        numbers[place] = values, pd.Series(next(rare), unread.index, object)[np.isnan(values[positions])]
-    return Block(rows, texts, numbers, [frame[f"carried{place}"] for place in range(len(request.carried))])
+        unread = pd.Series(next(rare_cells), lists.index, object)[np.isnan(values[rare_rows])]
+        numbers[place] = Numbers(pd.Series(values, frame.index, copy=True), unread)
+    expressions = [frame[f"expression{place}"] for place in range(len(request.expressions))]
+    return Block(frame.index, texts, numbers, expressions)
+
+
+@contextmanager
+def connect(most_bytes: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """DuckDB, set up to stream in little memory, and never to download anything."""
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        # Each thread has its own buffers, and more than two gain nothing on one block at a time.
+        "threads": min(os.cpu_count() or 1, 2),
+        # By default it would spill into the working folder.
+        "temp_directory": "",
+        "enable_external_file_cache": False,
+    }
+    if most_bytes is not None:
+        settings["memory_limit"] = f"{most_bytes}B"
+    if int(duckdb.__version__.partition(".")[0]) >= 2:
+        # These wait on networks. Each reserves 70 MB of addresses, which a cap on memory counts.
+        settings["async_threads"] = 1
+    with duckdb.connect(config=settings) as connection:
+        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        yield connection
+
+
+def evaluate(
+    connection: duckdb.DuckDBPyConnection, texts: Mapping[int, pd.Series], expressions: Sequence[str]
+) -> duckdb.DuckDBPyRelation:
+    """SQL on c0, c1, ..., for columns of text that are in memory."""
+    connection.register("cells", pd.DataFrame({f"c{k}": cells for k, cells in texts.items()}, dtype=object))
+    cells = ", ".join(f"c{place}::VARCHAR AS c{place}" for place in texts)
+    values = ", ".join(f"{sql} AS v{place}" for place, sql in enumerate(expressions))
+    return connection.sql(f"SELECT {values} FROM (SELECT {cells} FROM cells)")
+
+
+def literal(text: str) -> str:
+    """Text as an SQL constant."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """A path as an SQL constant that names just that file, whatever brackets or stars it holds."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def cause_of(error: Exception) -> str:
+    line = str(error).partition("\n")[0]
+    return line.partition("Error: ")[2] or line

@@ -11,8 +11,10 @@ import pytest
 import geostat as gs
 from geostat.calibrators import GeometricCalibrator
 from geostat.exceptions import InputError
-from geostat.files.predictions import Roles, read_cases, read_predictions
-from geostat.files.reading import read_sheet, sheet_of_frame
+from geostat.files.columns import Roles
+from geostat.files.opening import open_table, table_of_frame
+from geostat.files.samples import read_log, read_predictions
+from geostat.inputs.columns import Schema
 
 RNG = np.random.default_rng(0)
 RISK = RNG.uniform(0.02, 0.98, 600).round(4)
@@ -22,7 +24,7 @@ SCORED = pd.DataFrame({"y": EVENT, "score": RISK})
 
 def read(text, tmp_path, label="y", **roles):
     (tmp_path / "p.csv").write_text(text)
-    return read_predictions(read_sheet(tmp_path / "p.csv"), Roles(label, **roles))
+    return read_predictions(open_table(tmp_path / "p.csv"), Roles(label, **roles))
 
 
 def nameless(classes):
@@ -86,7 +88,7 @@ def test_names_that_contradict_the_order_of_the_classes_are_honoured_on_both_pat
     labels, names = ["low", "mid", "high"], classes.split(",")
     assert gs.metrics.log_loss(labels, frame, classes=names) == pytest.approx(-np.log(0.8))
     roles = Roles("y", list(frame.columns), names)
-    sample = read_predictions(sheet_of_frame(frame.assign(y=labels), "t"), roles)
+    sample = read_predictions(table_of_frame(frame.assign(y=labels), "t"), roles)
     assert sample.probability_of(sample.labels) == pytest.approx([0.8] * 3)
 
 
@@ -187,12 +189,13 @@ def test_a_percent_sign_is_not_divided_by_100_twice(tmp_path):
     assert read("y,p_1\n1,80%\n0,30\n", tmp_path, scale="percent").probs[:, 1].tolist() == [0.8, 0.3]
 
 
-def test_cases_for_a_saved_map_keep_every_row_and_the_extra_columns(tmp_path):
+def test_a_log_keeps_every_row_and_its_other_columns(tmp_path):
     (tmp_path / "p.csv").write_text("when;p_b;p_a;y\n2026-01-02;0,8;0,2;B\n2026-01-03;0,3;0,7;\n")
     saved = GeometricCalibrator(A=[[1.0]], b=[0.0], classes=["a", "b"], columns=["p_a", "p_b"])
-    cases = read_cases(tmp_path / "p.csv", saved, label="y", extra=["When"], allow_missing_labels=True)
-    assert cases.labels.tolist() == ["b", None]
-    assert cases.extra["When"].tolist() == ["2026-01-02", "2026-01-03"]
-    np.testing.assert_allclose(saved.predict(cases.probs), [[0.2, 0.8], [0.7, 0.3]])
+    table, known = open_table(tmp_path / "p.csv"), Schema(saved.classes, saved.columns)
+    log = read_log(table, Roles("y", time="When"), known)
+    assert log.labels.tolist() == ["b", None]
+    assert log.times.astype("M8[D]").astype(str).tolist() == ["2026-01-02", "2026-01-03"]
+    np.testing.assert_allclose(saved.predict(log.probs), [[0.2, 0.8], [0.7, 0.3]])
     with pytest.raises(InputError, match="line 3, column 'y' is empty"):
-        read_cases(tmp_path / "p.csv", saved, label="y")
+        read_log(table, Roles("y"), known, needs_labels=True)

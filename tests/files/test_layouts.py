@@ -13,12 +13,12 @@ import pytest
 
 from geostat.exceptions import InputError
 from geostat.files import limits, source
-from geostat.files import sheet as sheet_module
+from geostat.files import table as table_module
 from geostat.files.cells import Notation
-from geostat.files.engine import connect, literal
-from geostat.files.layout import Layout
-from geostat.files.predictions import Roles, read_predictions
-from geostat.files.reading import read_sheet
+from geostat.files.columns import Roles
+from geostat.files.opening import open_table
+from geostat.files.samples import read_predictions
+from geostat.files.source import Layout, connect, literal
 
 CLEAN = "y,p0,p1,site\n0,0.806,0.194,NA\n1,0.25,0.75,EU\n1,0.5,0.5,NA\n0,0.9,0.1,EU\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False)
@@ -47,8 +47,8 @@ def write(path, content):
     return path
 
 
-def assert_clean(sheet):
-    sample = read_predictions(sheet, Roles("y", groups="site"))
+def assert_clean(table):
+    sample = read_predictions(table, Roles("y", groups="site"))
     assert [sample.classes[j] for j in sample.labels] == ["0", "1", "1", "0"]
     assert sample.probs[:, sample.classes.index("1")].tolist() == [0.194, 0.75, 0.5, 0.1]
     assert sample.groups.tolist() == [0, 1, 0, 1]
@@ -84,21 +84,21 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_an_ordinary_layout_gives_the_clean_result_with_no_flag(tmp_path, name):
-    assert_clean(read_sheet(write(tmp_path / name, LAYOUTS[name])))
+    assert_clean(open_table(write(tmp_path / name, LAYOUTS[name])))
 
 
 @pytest.mark.parametrize("name", ["semicolons.csv", "packed.csv.gz", "lines.jsonl", "table.pq"])
 def test_standard_input_gives_the_clean_result(tmp_path, monkeypatch, name):
     content = write(tmp_path / name, LAYOUTS[name]).read_bytes()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    assert_clean(read_sheet("-"))
+    assert_clean(open_table("-"))
 
 
 def test_only_partitions_below_the_folder_are_columns(tmp_path):
     folder = tmp_path / "run=7" / "cases"
     pq.write_to_dataset(pa.table(FRAME.assign(site=["007", "007", "8", "8"])), folder, ["site"])
-    sheet = read_sheet(folder)
-    assert (sheet.columns, sheet.texts("site").tolist()) == (
+    table = open_table(folder)
+    assert (table.columns, table.texts("site").tolist()) == (
         ["y", "p0", "p1", "site"],
         ["007", "007", "8", "8"],
     )
@@ -106,7 +106,7 @@ def test_only_partitions_below_the_folder_are_columns(tmp_path):
 
 def test_na_among_numbered_ids_is_a_missing_value(tmp_path):
     with pytest.raises(InputError, match="line 2, column 'site' holds 'NA' in place of a value"):
-        assert_clean(read_sheet(write(tmp_path / "p.csv", CLEAN.replace("EU", "P17"))))
+        assert_clean(open_table(write(tmp_path / "p.csv", CLEAN.replace("EU", "P17"))))
 
 
 @pytest.mark.parametrize(
@@ -128,13 +128,13 @@ def test_a_bad_row_far_down_is_named_by_its_line(tmp_path, monkeypatch, row, mes
     rows = CLEAN.partition("\n")[2] * 749 + "\n" * 4
     text = CLEAN.partition("\n")[0] + "\n" + rows + row + rows
     with pytest.raises(InputError, match=message):
-        assert_clean(read_sheet(write(tmp_path / "p.csv", text.encode("cp1252"))))
+        assert_clean(open_table(write(tmp_path / "p.csv", text.encode("cp1252"))))
 
 
 def test_labels_that_first_occur_in_a_later_block_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "_BLOCK_CELLS", 1)
     text = "y,a,b,c\n" + "a,0.6,0.3,0.1\n" * 4500 + " C,0.2,0.3,50%\nb,0.1,0.8,0.1\n"
-    sample = read_predictions(read_sheet(write(tmp_path / "p.csv", text)), Roles("y"))
+    sample = read_predictions(open_table(write(tmp_path / "p.csv", text)), Roles("y"))
     assert sample.labels.tolist() == [0] * 4500 + [2, 1]
     assert sample.probs[-2].tolist() == [0.2, 0.3, 0.5]
 
@@ -152,21 +152,21 @@ def test_labels_that_first_occur_in_a_later_block_are_read(tmp_path, monkeypatch
 def test_what_is_damaged_or_ambiguous_names_its_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         read_predictions(
-            read_sheet(write(tmp_path / name, content)),
+            open_table(write(tmp_path / name, content)),
             Roles("y", freq_weights="n" if ";n" in str(content) else None),
         )
 
 
 def test_a_file_that_changes_between_passes_is_refused(tmp_path):
-    sheet = read_sheet(write(tmp_path / "p.csv", CLEAN))
+    table = open_table(write(tmp_path / "p.csv", CLEAN))
     write(tmp_path / "p.csv", CLEAN + "0,0.9,0.1,EU\n")
     with pytest.raises(InputError, match="changed while"):
-        assert_clean(sheet)
+        assert_clean(table)
 
 
 def test_a_footer_is_dropped_whatever_its_shape(tmp_path):
     path = write(tmp_path / "p.csv", CLEAN + "\nTotal,2.4\nMade by hand\n")
-    assert_clean(read_sheet(path, Layout(skip_footer=2)))
+    assert_clean(open_table(path, Layout(skip_footer=2)))
 
 
 @pytest.mark.parametrize("notation", [Notation(), Notation(","), Notation(in_percent=True)], ids=str)
@@ -211,8 +211,8 @@ def test_the_engine_may_fetch_no_extension():
 @pytest.mark.parametrize(("rows", "found"), [(600_000, "about"), (120_000, "over")])
 def test_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch, rows, found):
     monkeypatch.setattr(limits, "memory_available", lambda: 20_000_000)
-    monkeypatch.setattr(sheet_module, "_FEW_CELLS", 0)
-    sheet = read_sheet(write(tmp_path / "p.csv", b"y,p_1\n" + b"1,0.53\n0,0.41\n" * (rows // 2)))
-    sheet.footprint = limits.Footprint(fixed=10_000_000, per_row=20, per_number=40)
+    monkeypatch.setattr(table_module, "_FEW_CELLS", 0)
+    table = open_table(write(tmp_path / "p.csv", b"y,p_1\n" + b"1,0.53\n0,0.41\n" * (rows // 2)))
+    table.footprint = limits.Footprint(fixed=10_000_000, per_row=20, per_number=40)
     with pytest.raises(InputError, match=f"has {found} .* the limit is 100,000.*dask"):
-        read_predictions(sheet, Roles("y"))
+        read_predictions(table, Roles("y"))

@@ -42,6 +42,7 @@ def contents(folder):
     return sorted(path.name for path in folder.rglob("*"))
 
 
+@pytest.mark.slow
 def test_standard_output_keeps_every_letter_and_a_closed_pipe_is_no_verdict(folder):
     with start("apply map.json in.csv", folder, PYTHONIOENCODING="cp1252") as process:
         lines = [process.stdout.readline() for _ in range(2)]
@@ -50,6 +51,7 @@ def test_standard_output_keeps_every_letter_and_a_closed_pipe_is_no_verdict(fold
     assert lines[1].startswith("Łukasz,0.9,".encode())
 
 
+@pytest.mark.slow
 def test_a_terminated_command_leaves_nothing_behind(folder):
     before = contents(folder)
     with start("apply map.json in.csv -o out.xlsx", folder) as process:
@@ -62,6 +64,7 @@ def test_a_terminated_command_leaves_nothing_behind(folder):
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.parquet"])
+@pytest.mark.slow
 def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(folder, name):
     before = contents(folder)
     with start(f"apply map.json in.csv -o {name}", folder, (resource.RLIMIT_FSIZE, 1000)) as process:
@@ -80,6 +83,7 @@ def test_an_output_below_a_file_is_found_before_the_work(geostat, folder, monkey
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on the address space.")
+@pytest.mark.slow
 def test_ten_million_short_rows_are_fitted_under_a_cap_of_two_gigabytes(folder):
     block = b"1,0.53\n0,0.53\n1,0.71\n0,0.24\n1,0.71\n0,0.71\n0,0.24\n1,0.24\n"
     (folder / "long.csv").write_bytes(b"y,p_1\n" + block * 1_232_000)
@@ -91,6 +95,7 @@ def test_ten_million_short_rows_are_fitted_under_a_cap_of_two_gigabytes(folder):
     assert risks.mean() == pytest.approx(0.5, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_saved_map_predicts_without_the_file_engine(folder):
     code = (
         "import sys, geostat as gs; gs.load('map.json').predict([0.9]); "

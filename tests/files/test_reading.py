@@ -8,9 +8,10 @@ import pytest
 
 from geostat.exceptions import InputError
 from geostat.files import limits
-from geostat.files.layout import Layout
-from geostat.files.predictions import Roles, read_predictions
-from geostat.files.reading import read_sheet
+from geostat.files.columns import Roles
+from geostat.files.opening import open_table
+from geostat.files.samples import read_predictions
+from geostat.files.source import Layout
 
 CLEAN = "obs,low,mid,high\nlow,0.8,0.1,0.1\nhigh,0.2,0.3,0.5\nmid,0.25,0.5,0.25\nlow,0.6,0.3,0.1\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN))
@@ -24,7 +25,7 @@ def read(tmp_path):
         content(path) if callable(content) else path.write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        return read_predictions(read_sheet(path, Layout(**layout or {})), Roles(label, **roles))
+        return read_predictions(open_table(path, Layout(**layout or {})), Roles(label, **roles))
 
     return run
 
@@ -153,7 +154,7 @@ def test_zeros_that_a_sheet_pads_an_id_with_are_kept(tmp_path):
     book.active["A1"], book.active["A2"] = "id", 42
     book.active["A2"].number_format = "00000"
     book.save(tmp_path / "p.xlsx")
-    assert read_sheet(tmp_path / "p.xlsx").texts("id").tolist() == ["00042"]
+    assert open_table(tmp_path / "p.xlsx").texts("id").tolist() == ["00042"]
 
 
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet", "p.npz"])
