@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from geostat._types import BoolArray, Data, FloatArray, IntArray
-from geostat.calibrators.base import Calibrator, calibrate
-from geostat.deferral.base import DEFERRED, DecisionRule, choose
+from geostat.deployable import DEFERRED, Deployable
 from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema
-from geostat.inputs.labels import encode_labels
-from geostat.inputs.probabilities import RowNamer
 from geostat.inputs.sample import Sample
-from geostat.inputs.scores import Scores, read_scores
-from geostat.inputs.vectors import read_vectors
+from geostat.inputs.scores import RowNamer, Scores, read_scores
+from geostat.inputs.vectors import encode_labels, read_vectors
 
 UNLABELLED = -1
 
@@ -56,19 +53,13 @@ class Cases:
 
 
 def read_cases(
-    probs: Data,
-    vectors: dict[str, Data],
-    classes: Iterable[Any] | Schema | None,
-    calibrator: Calibrator | None,
-    rule: DecisionRule[Any] | None,
+    probs: Data, vectors: dict[str, Data], classes: Iterable[Any] | Schema | None, deployed: Deployable | None
 ) -> tuple[Cases, Scores]:
     """The cases in the order given, and the classifier's own scores."""
-    scores = read_scores(
-        probs, classes=classes, scale="probability" if calibrator is None else calibrator.scale
-    )
+    scores = read_scores(probs, classes=classes, scale="probability" if deployed is None else deployed.scale)
     n = len(scores.values)
     given = read_vectors({name: data for name, data in vectors.items() if data is not None}, scores)
-    calibrated = scores.values if calibrator is None else calibrate(calibrator, scores)
+    calibrated = scores if deployed is None else deployed._calibrated(scores)
     labels = np.full(n, UNLABELLED)
     if "labels" in given and len(known := np.flatnonzero(~pd.isna(given["labels"]))):
         labels[known] = encode_labels(
@@ -79,9 +70,9 @@ def read_cases(
             raise InputError(f"{scores.name_row(int(gaps.argmax()))} has no value in {name}. Fill it in.")
     cases = Cases(
         np.arange(n),
-        calibrated,
+        calibrated.values,
         labels,
-        calibrated.argmax(axis=1) if rule is None else choose(rule, calibrated),
+        calibrated.values.argmax(axis=1) if deployed is None else deployed._choose(calibrated),
         _read_flags(given["audited"], scores) if "audited" in given else np.full(n, True),
         given.get("groups"),
         read_times(given["times"], scores.name_row) if "times" in given else None,

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from geostat._types import BoolArray, FloatArray, IntArray, Label
-from geostat.decisions.triage import TARGETS, TriageRule
-from geostat.deferral.base import DecisionRule
-from geostat.deferral.summary import rate
-from geostat.deferral.zone import NeutralZone
 from geostat.inference.proportions import binomial_limits
+from geostat.inputs.sample import Sample
 from geostat.inputs.transform import softmax
 from geostat.monitoring.cases import Cases
 from geostat.monitoring.evidence import Bet, Evidence, combine
+from geostat.rules.base import DecisionRule
 from geostat.tables import percent
 
 Bets = Callable[[FloatArray, FloatArray, IntArray, Sequence[Label]], Iterator[Bet]]
@@ -141,42 +139,19 @@ def rank_evidence(
     return combine(directions(), len(log))
 
 
-def error_limits(rule: DecisionRule[Any] | None, log: Cases) -> list[ErrorLimit]:
-    """What the rule promised. A cost rule, or a zone that defers everything, promised nothing."""
-    if isinstance(rule, NeutralZone):
-        is_single = len(rule.rules) == 1
-        return [
-            ErrorLimit(
-                f"error above {rate(own.alpha)} among "
-                + ("automated cases" if is_single else f"those decided as {name!r}"),
-                own.alpha,
-                ~log.deferred if is_single else log.choices == j,
-                log.choices != log.labels,
-            )
-            for j, (name, own) in enumerate(zip(rule.classes, rule.rules, strict=False))
-            if own.alpha is not None and own.threshold is not None
-        ]
-    if not isinstance(rule, TriageRule):
-        return []
-    event, place = log.labels == rule.classes.index(rule.event), rule.decisions.index(rule.event)
-    ruled_out, ruled_in = log.choices == 1 - place, log.choices == place
-    shares = {
-        "sensitivity": (event, ruled_out),
-        "npv": (ruled_out, event),
-        "specificity": (~event, ruled_in),
-        "ppv": (ruled_in, ~event),
-    }
+def error_limits(rule: DecisionRule[Any], cases: Sample) -> list[ErrorLimit]:
+    """The rule's targets that decide some cases, certified or not."""
+    decided = rule._decided(cases)
     return [
-        ErrorLimit(f"{TARGETS[p.measure][2]} below {rate(p.target)}", 1 - p.target, *shares[p.measure])
-        for p in rule.held_promises
+        ErrorLimit(target.breach, target.most_error, *target.errors(decided))
+        for target in rule._targets
+        if target.is_in_force
     ]
 
 
 def needs_deferred_cases(rule: DecisionRule[Any] | None) -> bool:
-    """Whether a promise is a share of a true class, to which deferred cases belong too."""
-    return isinstance(rule, TriageRule) and any(
-        promise.measure in ("sensitivity", "specificity") for promise in rule.held_promises
-    )
+    """Whether a guarantee is a share of a true class, to which deferred cases belong too."""
+    return rule is not None and any(each.rate.includes_deferred for each in rule._guarantees)
 
 
 def at_least_usual(

@@ -9,19 +9,19 @@ from scipy import stats
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, Seed
-from geostat.calibrators.base import Calibrator, as_calibrator, read_with, rows_fitted_on, schema_of
-from geostat.decisions.triage import TriageRule
-from geostat.deferral.base import DecisionRule
+from geostat.calibrators.base import as_calibrator, read_with, rows_fitted_on
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import sum_by
 from geostat.inputs.columns import Schema
-from geostat.inputs.copies import copies_caution
 from geostat.inputs.options import check_count, check_fraction
+from geostat.inputs.sample import copies_caution
 from geostat.monitoring import detectors
 from geostat.monitoring.cases import Cases, in_order_of_time, read_cases
 from geostat.monitoring.detectors import calibration_bets, output_bets
 from geostat.monitoring.periods import Period, period_table, split_periods
 from geostat.monitoring.watch import Watch
+from geostat.rules.base import DecisionRule
 
 LEAST_REFERENCE = 200
 # A fifth of the reference, up to this many rows, shapes the bets.
@@ -107,15 +107,18 @@ def monitor(
     """
     check_fraction("delta", delta)
     check_count("horizon", horizon)
-    fitted = _calibrator(rule, calibrator)
-    earlier, schema, cautions = _read_reference(
-        reference, rule, calibrator, fitted, classes, groups is not None
-    )
+    deployed = _deployed(rule, calibrator)
+    if groups is None and rule is not None and rule._n_groups:
+        raise InputError(
+            "The rule was certified on groups, whose rows would raise false alarms. Give the groups of the "
+            "log and of the reference; if each row is its own case, give any unique ids."
+        )
+    earlier, schema, cautions = _read_reference(reference, deployed, calibrator, classes, groups is not None)
     vectors = {"labels": labels, "audited": audited, "groups": groups, "times": times}
     # Each use has its own generator, so that a longer log leaves the earlier draws as they were.
     shuffling, splitting, *ranking = np.random.default_rng(rng).spawn(4)
     log, in_reference, used = in_order_of_time(
-        earlier, read_cases(probs, vectors, schema, fitted, rule)[0], shuffling
+        earlier, read_cases(probs, vectors, schema, deployed)[0], shuffling
     )
     if not len(log):
         raise InputError("The log has no cases. Pass at least one.")
@@ -137,25 +140,26 @@ def monitor(
         found["calibration"] = by_rank(
             calibration_bets, detectors.cases_settled(log, used & due), used & due, *strata
         )
-    if (limits := detectors.error_limits(rule, log)) and labels is not None:
+    limits = [] if rule is None else detectors.error_limits(rule, log.as_sample(schema))
+    if rule is not None and limits and labels is not None:
         drawn = used & log.audited & (~log.deferred | detectors.needs_deferred_cases(rule))
         drawn = drawn[: detectors.cases_settled(log, drawn)]
-        if groups is None and getattr(rule, "method", "") != "plugin":
+        if groups is None and rule._guarantees:
             found["error"] = detectors.error_evidence(limits, drawn)
         else:
             # Nothing was promised of first cases, or by a plug-in zone. Half of this share bounds what was
             # usual.
-            limits = detectors.at_least_usual(limits, detectors.error_limits(rule, firsts), delta / 6)
+            usual = detectors.error_limits(rule, firsts.as_sample(schema))
+            limits = detectors.at_least_usual(limits, usual, delta / 6)
             found["error"] = detectors.error_evidence(limits, drawn, share=0.5)
+    decisions = None if rule is None else rule._right_decisions
     watch = Watch(
         found,
         log,
         used,
         due,
-        partial(period_table, log, due, periods, schema, _right_decisions(rule)),
-        partial(
-            period_table, earlier, earlier.audited, {"reference": slice(None)}, schema, _right_decisions(rule)
-        ),
+        partial(period_table, log, due, periods, schema, decisions),
+        partial(period_table, earlier, earlier.audited, {"reference": slice(None)}, schema, decisions),
         n_detectors=2 + bool(limits),
         n_reference=len(pilot) + len(ranked),
         horizon=horizon,
@@ -171,7 +175,7 @@ def _everyone(cases: Cases) -> BoolArray:
     return np.full(len(cases), True)
 
 
-def _calibrator(rule: DecisionRule[Any] | None, calibrator: Any) -> Calibrator | None:
+def _deployed(rule: DecisionRule[Any] | None, calibrator: Any) -> Deployable | None:
     if rule is None:
         return as_calibrator(calibrator)
     if not isinstance(rule, DecisionRule):
@@ -181,14 +185,13 @@ def _calibrator(rule: DecisionRule[Any] | None, calibrator: Any) -> Calibrator |
         )
     if calibrator is not None:
         raise InputError("A rule brings its own calibrator. Leave calibrator= out.")
-    return rule.calibrator
+    return rule
 
 
 def _read_reference(
     reference: Sequence[Data],
-    rule: DecisionRule[Any] | None,
+    deployed: Deployable | None,
     calibrator: Any,
-    fitted: Calibrator | None,
     classes: Iterable[Any] | None,
     has_groups: bool,
 ) -> tuple[Cases, Schema, list[str]]:
@@ -196,22 +199,18 @@ def _read_reference(
         raise InputError(
             "reference must be (labels, probs), or, just when the log has groups=, (labels, probs, groups)."
         )
-    if not has_groups and getattr(rule, "n_groups", None):
-        raise InputError(
-            "The rule was certified on groups, whose rows would raise false alarms. Give the groups of the "
-            "log and of the reference; if each row is its own case, give any unique ids."
-        )
     labels, probs, groups = (*reference, None)[:3]
-    owner, cautions = rule or fitted, []
+    cautions = []
     try:
         if labels is not None:
-            sample = read_with(owner, labels, probs, classes, None, None, None, groups)
+            sample = read_with(deployed, labels, probs, classes, None, None, None, groups)
             if (seen := rows_fitted_on(calibrator)) is not None:
                 names = "The sample that the calibrator was fitted on and the reference"
-                cautions = list(filter(None, [copies_caution(seen, sample, names, "Use other rows.")]))
+                if caution := copies_caution(seen, sample, names, "Use other rows."):
+                    cautions.append(caution)
         vectors = {"labels": labels, "groups": groups}
         cases, scores = read_cases(
-            probs, vectors, classes if owner is None else schema_of(owner), fitted, rule
+            probs, vectors, classes if deployed is None else deployed._schema, deployed
         )
     except InputError as error:
         raise InputError(f"In the reference: {error}") from None
@@ -264,11 +263,3 @@ def _association(values: Data, drawn: BoolArray) -> float:
     x, y = (each - (sum_by(run, each) / sizes)[run] for each in np.array([values, drawn], dtype=np.float64))
     variance = float((sum_by(run, x**2) * sum_by(run, y**2) / np.maximum(sizes - 1, 1)).sum())
     return float(x @ y) / variance**0.5 if variance > 1e-9 else 0.0
-
-
-def _right_decisions(rule: DecisionRule[Any] | None) -> tuple[int, ...] | None:
-    if rule is None:
-        return None
-    if isinstance(rule, TriageRule) and len(rule.classes) > 2:
-        return tuple(int(name == rule.event) for name in rule.classes)
-    return tuple(range(len(rule.classes)))

@@ -14,23 +14,19 @@ from geostat.inference.proportions import proportion_interval
 from geostat.inputs.columns import Schema
 from geostat.inputs.options import check_choice, check_count
 from geostat.inputs.sample import Sample, for_inference
-from geostat.metrics.measures import measure_all, measure_frame
-from geostat.metrics.one_class import one_class
-from geostat.metrics.overall import OVERALL, Forecasts
-from geostat.metrics.risk import RISK
+from geostat.metrics.binary import one_class
+from geostat.metrics.forecasts import Forecasts
+from geostat.metrics.measures import OF_RULE, ONE_CLASS, OVERALL, measure_all, measure_frame, select
 from geostat.monitoring.cases import Cases
 
 Period: TypeAlias = Literal["day", "week", "month", "quarter", "year"] | int
 _FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 _MOST_PERIODS = 5000
 ALPHA = 0.05
-_OVERALL = {key: OVERALL[key] for key in ("accuracy", "log_loss", "l2_error")}
-_RISK = {key: RISK[key] for key in ("auroc", "observed_expected", "slope")}
-TITLES = {
-    "deferral_rate": "Share deferred",
-    "automated_error": "Error among automated cases",
-    **{key: measure.title for key, measure in (_OVERALL | _RISK).items()},
-}
+_OF_RULE = select(OF_RULE, "deferral_rate", "automated_error")
+_OVERALL = select(OVERALL, "accuracy", "log_loss", "l2_error")
+_RISK = select(ONE_CLASS, "auroc", "observed_expected", "slope")
+TITLES = {key: measure.title for key, measure in (_OF_RULE | _OVERALL | _RISK).items()}
 
 
 def _calendar_period(times: Data) -> Period:
@@ -81,7 +77,7 @@ def period_table(
     """``decisions`` gives, for each class, the rule's right decision. It is None with no rule."""
     keys = ["cases", "labels_due", "labels_missing"]
     if decisions is not None:
-        keys += ["deferral_rate", "automated_error"]
+        keys += _OF_RULE
     keys += [f"{kind}_share[{name}]" for kind in ("expected", "observed") for name in schema.classes]
     keys += [*_OVERALL, *(_RISK if len(schema.classes) == 2 else ())]
     lines: dict[tuple[str, str], Interval] = {}

@@ -10,11 +10,10 @@ from scipy import sparse, special
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray
-from geostat.calibrators.base import as_calibrator, calibrate, read_with
+from geostat.calibrators.base import as_calibrator, read_with
 from geostat.exceptions import EstimationError, InputError, warn
-from geostat.inference.design import SamplingDesign, sum_by
+from geostat.inference.design import EstimatedShares, SamplingDesign, sum_by
 from geostat.inference.interval import Interval
-from geostat.inference.shares import EstimatedShares
 from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
@@ -179,7 +178,7 @@ def estimate_prevalence(
             .calibrator
         )
     new = _read_new(new_probs, new_groups, sample, fitted.scale)
-    old_probs, new_probs = calibrate(fitted, sample.scores), calibrate(fitted, new.scores)
+    old_probs, new_probs = fitted._calibrate(sample.scores), fitted._calibrate(new.scores)
     source = np.maximum(np.average(old_probs, axis=0, weights=sample.weights), 1e-12)
     # A class that EM all but rules out must stay visible, or the correction could not bring it back.
     ratio = (em_shares(new_probs, source) + 0.02 / len(source)) / source

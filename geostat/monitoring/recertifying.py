@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from geostat._types import Data, Prevalence
-from geostat.calibrators import Calibrator, shift_prevalence
-from geostat.decisions import TriageRule, fit_triage
-from geostat.deferral import NeutralZone, fit_neutral_zone
-from geostat.deferral.base import DecisionRule
+from geostat.calibrators import shift_prevalence
+from geostat.calibrators.base import read_with
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError
-from geostat.inference.shares import EstimatedShares
+from geostat.inference.design import EstimatedShares
 from geostat.monitoring.monitoring import LEAST_REFERENCE, monitor
+from geostat.rules.base import DecisionRule, parts_of
+from geostat.rules.zone_fitting import zone_for
 
 
 def recertify(
-    saved: Calibrator | DecisionRule[Any],
+    saved: Deployable,
     labels: Data,
     probs: Data,
     design: dict[str, Data],
@@ -24,43 +25,41 @@ def recertify(
     target: Prevalence | EstimatedShares | None,
     alpha: float | None,
     delta: float | None,
-) -> NeutralZone | TriageRule:
+) -> DecisionRule[Any]:
     """With a ``target``, the map is first moved there from ``source``. ``design`` has weights and groups."""
-    calibrator = saved.calibrator if isinstance(saved, DecisionRule) else saved
+    rule, calibrator = parts_of(saved)
     if target is not None and calibrator is not None:
         calibrator = shift_prevalence(calibrator, source, target)
-    if getattr(saved, "n_groups", None) and design["groups"] is None:
+    if rule is not None and rule._n_groups and design["groups"] is None:
         raise InputError(
             "The rule was certified on groups, so give groups= too. If each row is its own case, name a "
             "column of ids."
         )
-    options: dict[str, Any] = {"calibrator": calibrator, "classes": saved.classes, **design}
-    options["delta"] = getattr(saved, "delta", 0.05) if delta is None else delta
-    rule: NeutralZone | TriageRule
-    if isinstance(saved, TriageRule) and alpha is None:
-        options |= {f"min_{promise.measure}": promise.target for promise in saved.promises}
-        if isinstance(target, EstimatedShares) and {"min_npv", "min_ppv"} & options.keys():
-            raise InputError("A predictive value can be certified only for a known mix. Give --prevalence.")
-        shares = target.estimate if isinstance(target, EstimatedShares) else target
-        rule = fit_triage(labels, probs, saved.event, prevalence=shares, **options)
+    estimated = target if isinstance(target, EstimatedShares) else None
+    shares = target if estimated is None else estimated.estimate
+    sample = read_with(saved, labels, probs, None, prevalence=shares, **design)
+    if alpha is not None:
+        certified = zone_for(sample, calibrator, alpha, estimated=estimated, **_zone_settings(rule, delta))
+    elif rule is not None:
+        certified = rule._recertify(sample, calibrator, delta, estimated)
     else:
-        if isinstance(saved, NeutralZone):
-            options |= {"sensitivity": saved.sensitivity, "estimand": saved.estimand}
-        promised = saved.alpha if isinstance(saved, NeutralZone) and alpha is None else alpha
-        if promised is None:
-            raise InputError(
-                "The saved file promises no error rate. Give the one to certify, as --alpha 0.05."
-            )
-        rule = fit_neutral_zone(labels, probs, alpha=promised, prevalence=target, **options)
-    return replace(rule, columns=saved.columns, metadata=saved.metadata)
+        raise InputError("The saved file promises no error rate. Give the one to certify, as --alpha 0.05.")
+    return replace(certified, columns=saved.columns, metadata=saved.metadata)
 
 
-def check_one_mix(saved: Calibrator | DecisionRule[Any], probs: Data, name: str) -> None:
+def _zone_settings(rule: DecisionRule[Any] | None, delta: float | None) -> dict[str, Any]:
+    """A zone for a new alpha keeps what else the saved rule has."""
+    defaults = {"delta": 0.05, "estimand": "row", "sensitivity": 1.0}
+    settings = {name: getattr(rule, name, default) for name, default in defaults.items()}
+    return settings if delta is None else settings | {"delta": delta}
+
+
+def check_one_mix(saved: Deployable, probs: Data, name: str) -> None:
     """A certificate for the average of two mixes would hold for neither."""
     half = len(probs) // 2
     if half < LEAST_REFERENCE:
         return
-    calibrator = saved.calibrator if isinstance(saved, DecisionRule) else saved
+    calibrator = parts_of(saved)[1]
     earlier, later = (None, probs[:half]), probs[half:]
     if len(
         monitor(None, later, reference=earlier, calibrator=calibrator, horizon=len(later), delta=0.01).alarms

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from geostat._types import BoolArray
-from geostat.deferral.summary import rate
 from geostat.inference.interval import Interval
 from geostat.metrics.measures import describe_methods, show
 from geostat.monitoring.cases import Cases
 from geostat.monitoring.evidence import Evidence
 from geostat.monitoring.periods import TITLES
+from geostat.rules.guarantee import rate
 from geostat.tables import Summarised, Summary, Table, count
 
 DETECTORS = {"outputs": "Outputs", "calibration": "Calibration", "error": "The rule's error"}
