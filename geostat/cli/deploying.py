@@ -81,7 +81,6 @@ def monitor(
     saved_as: o.FileOptions,
 ) -> None:
     """Watch a log for change. Exit status: 0 no alarm, 1 an alarm, 3 too few labels could be read."""
-    from geostat.calibrators.base import schema_of
     from geostat.deferral.base import DecisionRule
     from geostat.files.columns import Roles
     from geostat.files.opening import with_labels
@@ -97,7 +96,7 @@ def monitor(
     second = with_labels(second, saved_as.open_labels(labels), ids, roles)
     is_raw = str(saved) == "raw"
     fitted = _identity_for(first, roles) if is_raw else gs.load(saved)
-    roles, schema = replace(roles, scale=fitted.scale, time_format=time_format), schema_of(fitted)
+    roles, schema = replace(roles, scale=fitted.scale, time_format=time_format), fitted._schema
     # The order of the reference matters only for which case of a group is its first.
     own_time = time if groups is not None and first.matches(time) else None
     before = read_log(first, replace(roles, time=own_time), schema, needs_labels=True)
@@ -195,7 +194,6 @@ def recertify(
     """Certify a saved map anew, on new labels or for a new class mix. Exit status 3 if that fails."""
     import numpy as np
 
-    from geostat.calibrators.base import schema_of
     from geostat.files.columns import Roles
     from geostat.files.samples import read_log, read_predictions
     from geostat.monitoring import recertifying
@@ -212,7 +210,7 @@ def recertify(
     roles = replace(
         columns, label=label, freq_weights=weights, sampling_weights=sampling_weights, missing=missing
     )
-    sample = read_predictions(table, roles, schema_of(fitted))
+    sample = read_predictions(table, roles, fitted._schema)
     console.say_columns(table)
     recertifying.check_not_fitted_on(saved, table.sha256, table.name)
     console.remark(f"The certificate is void if any row of {table.name} fitted the map.")
@@ -228,7 +226,7 @@ def recertify(
     target: Any = o.shares(prevalence)
     if unlabelled is not None:
         table = saved_as.open(unlabelled)
-        new = read_log(table, replace(columns, time=time, time_format=time_format), schema_of(fitted))
+        new = read_log(table, replace(columns, time=time, time_format=time_format), fitted._schema)
         console.say_columns(table)
         kept = new.since(since)
         new_groups = None if groups is None else new.groups[kept]

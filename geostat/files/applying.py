@@ -4,29 +4,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from geostat._types import FloatArray
-from geostat.calibrators.base import calibrate, schema_of
-from geostat.deferral.base import DecisionRule, choose
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.files.columns import Roles, choose_columns
 from geostat.files.table import CaseTable
 from geostat.files.writing import Output, write_output
 from geostat.inputs.cautions import percent_caution
 from geostat.inputs.scores import unchecked_scores
-from geostat.simplex import reliability_score
 
 
-def apply_saved(saved: Any, table: CaseTable, roles: Roles, prefix: str, path: Path | None) -> dict[str, int]:
+def apply_saved(
+    saved: Deployable, table: CaseTable, roles: Roles, prefix: str, path: Path | None
+) -> dict[str, int]:
     """Write every row with the outputs of the map or rule, and count the rows.
 
     With ``missing="drop"``, a row with a missing probability has nothing calibrated, and a rule defers it.
     """
-    columns = choose_columns(table, roles, schema_of(saved)).probs
+    columns = choose_columns(table, roles, saved._schema).probs
     counts: Counter[str] = Counter()
 
     def blocks(expressions: Sequence[str]) -> Iterator[tuple[Sequence[pd.Series], pd.DataFrame]]:
@@ -48,14 +47,16 @@ def apply_saved(saved: Any, table: CaseTable, roles: Roles, prefix: str, path: P
     return dict(counts)
 
 
-def _added_columns(saved: Any, table: CaseTable, values: FloatArray, rows: pd.RangeIndex) -> pd.DataFrame:
+def _added_columns(
+    saved: Deployable, table: CaseTable, values: FloatArray, rows: pd.RangeIndex
+) -> pd.DataFrame:
     complete = rows
     if (is_incomplete := np.isnan(values).any(axis=1)).any():
         values, complete = values[~is_incomplete], rows[~is_incomplete]
     with table.located():
-        scores = unchecked_scores(values, schema_of(saved), saved.scale)
+        scores = unchecked_scores(values, saved._schema, saved.scale)
         scores = replace(scores, index=complete).checked(saved.scale)
-        added = pd.DataFrame(_outputs(saved, scores), complete).reindex(rows)
+        added = pd.DataFrame(saved._outputs(scores), complete).reindex(rows)
     if rows.start == 0 and len(values) and (caution := percent_caution(scores, saved.scale)):
         table.remarks.append(caution)
     for name, column in added.items():
@@ -65,23 +66,3 @@ def _added_columns(saved: Any, table: CaseTable, values: FloatArray, rows: pd.Ra
             codes = column.astype(float).fillna(-1).astype(np.int8)
             added[name] = pd.Categorical.from_codes(codes, [False, True])
     return added
-
-
-def _outputs(saved: Any, scores: Any) -> dict[str, Any]:
-    calibrator = saved.calibrator if isinstance(saved, DecisionRule) else saved
-    calibrated = scores.values if calibrator is None else calibrate(calibrator, scores)
-    found = {f"calibrated_{name}": calibrated[:, k] for k, name in enumerate(saved.classes)}
-    found["reliability"] = np.empty(0)
-    if len(calibrated):
-        found["reliability"] = reliability_score(calibrated, sensitivity=getattr(saved, "sensitivity", 1.0))
-    choices = (
-        choose(saved, calibrated)
-        if isinstance(saved, DecisionRule) and len(calibrated)
-        else calibrated.argmax(axis=1)
-    )
-    found["decision"] = pd.Categorical.from_codes(
-        choices, pd.Index(getattr(saved, "decisions", saved.classes), dtype=object)
-    )
-    if isinstance(saved, DecisionRule):
-        found["deferred"] = choices < 0
-    return found

@@ -62,7 +62,7 @@ class CaseTable:
     @cached_property
     def elements(self) -> dict[str, Element]:
         """The entries of each column of lists or objects, which stand as columns named like ``p[cat]``."""
-        found = {}
+        found: dict[str, Element] = {}
         for column, texts in self.first_texts.items():
             first = parse_vector(next((text for text in texts if text.startswith(("[", "{"))), ""))
             if first is not None and len(first) > 1:

@@ -219,7 +219,7 @@ def _json_lines(output: Output) -> Iterator[bytes]:
             values.append(f"x{place}")
         else:
             values.append(_looked_up(place, map(as_json, [None, *column.cat.categories.tolist()])))
-    members = []
+    members: list[str] = []
     for name, value in zip([*source.header, *output.added], values, strict=True):
         key = literal(f"{', ' if members else '{'}{as_json(name)}: ")
         members.append(f"{key}, coalesce({value}::VARCHAR, 'null')")
