@@ -6,6 +6,7 @@ The parts load on first use, so applying a saved map imports neither statsmodels
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from geostat._moved import stand_in_for_gone_modules
 from geostat._version import __version__
 
 if TYPE_CHECKING:
@@ -111,3 +112,6 @@ if not TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+stand_in_for_gone_modules()

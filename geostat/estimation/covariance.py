@@ -6,16 +6,13 @@ import numpy as np
 
 from geostat._types import FloatArray
 from geostat.estimation.newton import Factor
-from geostat.estimation.objective import Need, Rows, Sums
 from geostat.estimation.parameters import FreeDirections
-from geostat.estimation.rows import MemoryRows
-
-COV_TYPES = ("HC0", "cluster", "nonrobust", "HC3", "jackknife")
+from geostat.estimation.rows import MemoryRows, Need, Rows, Sums
 
 
-def bread(hessian: FloatArray, curvature: FloatArray, free: FreeDirections) -> FloatArray:
-    """``Z (Z'(H + P)Z)^-1 Z'``, with P the diagonal matrix of the penalty's ``curvature``."""
-    return free.expand(Factor(free.restrict(hessian + np.diag(curvature))).inverse())
+def bread(hessian: FloatArray, penalty: FloatArray, free: FreeDirections) -> FloatArray:
+    """``Z (Z'(H + P)Z)^-1 Z'``, with P the Hessian of the ``penalty``."""
+    return free.expand(Factor(free.restrict(hessian + penalty)).inverse())
 
 
 def meat(
@@ -36,20 +33,24 @@ def _design_meat(rows: MemoryRows, theta: FloatArray, n_groups: int | None) -> F
     """Binder's (1983) linearisation, with the corrections of R's survey package."""
     design = rows.design
     assert design is not None
-    strata = (
-        [rows]
-        if design.prevalence is None
-        else [rows.take(design.labels == k) for k in range(len(design.prevalence))]
-    )
-    means = np.column_stack(
-        [part.sums(theta, Need.GRADIENT).gradient / part.profile().nobs for part in strata]
-    )
-    means = means[:, 0] if design.prevalence is None else means
+    means = mean_scores(rows, theta)
     if n_groups is not None:
         return n_groups / (n_groups - 1) * rows.cluster_products(theta, means)
     weights = design.case_weights * np.sqrt(design.row_counts * design.bessel_correction)
     singles = replace(rows, weights=weights, design=replace(design, groups=np.arange(len(weights))))
     return singles.cluster_products(theta, means)
+
+
+def mean_scores(rows: MemoryRows, theta: FloatArray) -> FloatArray:
+    """The mean score, or a column for each class if the classes are strata."""
+    design = rows.design
+    assert design is not None
+    if design.prevalence is None:
+        return rows.sums(theta, Need.GRADIENT).gradient / design.nobs
+    strata = (rows.take(design.labels == k) for k in range(len(design.prevalence)))
+    return np.column_stack(
+        [part.sums(theta, Need.GRADIENT).gradient / part.profile().nobs for part in strata]
+    )
 
 
 def expected_meat(rows: MemoryRows, theta: FloatArray) -> FloatArray:

@@ -2,27 +2,37 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
-from geostat._types import FloatArray
+from geostat._types import CovType, FloatArray
 from geostat.estimation import covariance
-from geostat.estimation.constraints import minimize_with_bound
-from geostat.estimation.newton import Factor, Objective, Solution, Status, minimize, reach
-from geostat.estimation.objective import Need, Profile, Rows, Sums
+from geostat.estimation.newton import (
+    Factor,
+    Objective,
+    Solution,
+    Status,
+    minimize,
+    minimize_with_bound,
+    reach,
+)
 from geostat.estimation.parameters import (
     IDENTITY,
     STRUCTURES,
     FreeDirections,
+    Layout,
     free_directions,
     smallest_eigenvalue,
-    split_parameters,
 )
+from geostat.estimation.rows import Need, Profile, Rows, Sums
 from geostat.exceptions import EstimationError, InputError, SeparationError
 from geostat.inputs.options import check_choice, check_positive
 
 # The covariance has (c (c - 1))^2 entries: 48 MB at this limit, and 784 MB at twice it.
 MAX_DENSE_CLASSES = 50
+# The covariances that allow for groups.
+BY_GROUP = ("cluster", "jackknife", "CR2")
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Specification:
         if self.structure != IDENTITY:
             check_choice("structure", self.structure, STRUCTURES)
         if self.cov_type is not None:
-            check_choice("cov_type", self.cov_type, covariance.COV_TYPES)
+            check_choice("cov_type", self.cov_type, get_args(CovType))
         if self.fix_trace not in (True, False):
             raise InputError(f"fix_trace must be True or False, not {self.fix_trace!r}.")
         if self.min_eigenvalue is not None:
@@ -55,10 +65,20 @@ class Specification:
                     "Lower min_eigenvalue to 1 or less, or free the trace."
                 )
 
-    def curvature(self, profile: Profile) -> FloatArray:
-        """The diagonal of the penalty's Hessian, against the summed loss."""
+    def penalty(self, profile: Profile) -> FloatArray:
+        """The penalty's Hessian, against the summed loss.
+
+        With covariates each row has its own A and b, and the penalty is its mean over the rows. So it depends
+        neither on a number's units and origin, nor on which level is the reference.
+        """
+        layout = profile.layout
+        base, term = layout.features
+        offsets = np.flatnonzero(base == layout.n_ratios)
+        term_moments = profile.gram[np.ix_(offsets, offsets)] / profile.gram[offsets[0], offsets[0]]
+        strength = np.where(base == layout.n_ratios, self.lambda2, self.lambda1)
+        square = np.where(base[:, None] == base, strength * term_moments[np.ix_(term, term)], 0.0)
         factor = 2 * profile.nobs if self.penalty_scale == "mean" else 2.0
-        return factor * np.where(profile.in_b, self.lambda2, self.lambda1)
+        return layout.for_each_row(factor * square)
 
 
 @dataclass(frozen=True)
@@ -78,12 +98,9 @@ class Estimate:
     is_collinear: bool
     is_separated: bool
 
-    def in_full(self, values: FloatArray, fill: float = 0.0) -> FloatArray:
-        """A value for each of those parameters, as one for each entry of ``[A | b]``."""
-        c = len(self.profile.gram)
-        full = np.full(c * (c - 1), fill)
-        full[self.profile.places.ravel()] = values
-        return full
+    @property
+    def layout(self) -> Layout:
+        return self.profile.layout
 
     @property
     def model_covariance(self) -> FloatArray:
@@ -98,7 +115,7 @@ class Estimate:
         Rows that the map is sure of carry almost no information, so this counts the uncertain ones.
         """
         assert self.sums.hessian is not None
-        d, in_b = len(self.profile.places), self.profile.in_b
+        d, in_b = self.layout.n_ratios, self.layout.in_b
         information = self.sums.hessian[np.ix_(in_b, in_b)]
         events = np.append(information.diagonal(), information.sum())
         if self.free.count < d:
@@ -116,18 +133,18 @@ def check_dense_limit(c: int) -> None:
 
 def estimate(rows: Rows, profile: Profile, spec: Specification, n_groups: int | None) -> Estimate:
     """``n_groups`` is None to treat the rows as independent."""
-    free = free_directions(profile.identity, profile.in_b, spec.structure, spec.fix_trace)
-    curvature = spec.curvature(profile)
-    is_collinear = _is_collinear(profile, free, np.zeros_like(curvature))
-    if is_collinear and _is_collinear(profile, free, curvature):
+    free = free_directions(profile.layout, spec.structure, spec.fix_trace)
+    penalty = spec.penalty(profile)
+    is_collinear = _is_collinear(profile, free, np.zeros(profile.layout.size))
+    if is_collinear and _is_collinear(profile, free, penalty.diagonal()):
         raise _unidentified(profile, free)
-    solution, bound_is_active = _solve(rows, profile, free, curvature, spec.min_eigenvalue)
+    solution, bound_is_active = _solve(rows, profile, free, penalty, spec.min_eigenvalue)
     theta, sums = solution.theta, solution.sums.unpenalised
     assert sums is not None
     assert sums.hessian is not None
     meat = covariance.meat(rows, theta, sums, profile.nobs, n_groups, free.count)
-    bread = covariance.bread(sums.hessian, curvature, free)
-    rests_on_penalty = curvature.any() and not is_collinear and not bound_is_active
+    bread = covariance.bread(sums.hessian, penalty, free)
+    rests_on_penalty = penalty.any() and not is_collinear and not bound_is_active
     return Estimate(
         theta=theta,
         profile=profile,
@@ -144,29 +161,29 @@ def estimate(rows: Rows, profile: Profile, spec: Specification, n_groups: int | 
     )
 
 
-def _penalised(rows: Rows, curvature: FloatArray, centre: FloatArray, theta: FloatArray, need: Need) -> Sums:
+def _penalised(rows: Rows, penalty: FloatArray, centre: FloatArray, theta: FloatArray, need: Need) -> Sums:
     sums = rows.sums(theta, need)
-    pull = curvature * (theta - centre)
-    hessian = None if sums.hessian is None else sums.hessian + np.diag(curvature)
+    pull = penalty @ (theta - centre)
+    hessian = None if sums.hessian is None else sums.hessian + penalty
     loss = sums.loss + float(pull @ (theta - centre)) / 2
     return Sums(loss, sums.gradient + pull, hessian, sums.score_products, unpenalised=sums)
 
 
-def penalised_loss(rows: Rows, curvature: FloatArray, profile: Profile) -> Objective:
-    return partial(_penalised, rows, curvature, profile.identity)
+def penalised_loss(rows: Rows, penalty: FloatArray, profile: Profile) -> Objective:
+    return partial(_penalised, rows, penalty, profile.layout.null)
 
 
 def _solve(
-    rows: Rows, profile: Profile, free: FreeDirections, curvature: FloatArray, delta: float | None
+    rows: Rows, profile: Profile, free: FreeDirections, penalty: FloatArray, delta: float | None
 ) -> tuple[Solution, bool]:
     """The minimum, and whether the eigenvalue bound holds it there."""
-    objective = penalised_loss(rows, curvature, profile)
-    start = _start(rows, profile, free, curvature)
+    objective = penalised_loss(rows, penalty, profile)
+    start = _start(rows, profile, free, penalty)
     solution = minimize(objective, start, free, profile, finish=Need.SCORE_PRODUCTS)
     converged = solution.status == Status.CONVERGED
     bound_is_active = False
     if delta is not None and (
-        not converged or smallest_eigenvalue(split_parameters(solution.theta)[0]) < delta
+        not converged or smallest_eigenvalue(profile.layout.split(solution.theta)[0]) < delta
     ):
         solution = minimize_with_bound(
             objective, solution.theta if converged else start, free, profile, delta
@@ -186,53 +203,56 @@ def _solve(
     return solution, bound_is_active
 
 
-def _start(rows: Rows, profile: Profile, free: FreeDirections, curvature: FloatArray) -> FloatArray:
+def _start(rows: Rows, profile: Profile, free: FreeDirections, penalty: FloatArray) -> FloatArray:
     """A rough fit to a subsample, or else the identity, cooled if its logits are extreme."""
-    start = profile.identity.copy()
+    start = profile.layout.null.copy()
     sample = rows.subsample()
     if sample is not None:
         small = sample.profile()
-        share = curvature * small.nobs / profile.nobs
+        share = penalty * small.nobs / profile.nobs
         start = _start(sample, small, free, share)
         # A slight ridge keeps the start finite when only the subsample is separated.
-        rough = minimize(penalised_loss(sample, share + 1e-2, small), start, free, small, rough=True)
+        ridged = share + 1e-2 * np.eye(len(share))
+        rough = minimize(penalised_loss(sample, ridged, small), start, free, small, rough=True)
         hessian = np.asarray(rough.sums.hessian) * profile.nobs / small.nobs
         return _polish(
-            penalised_loss(rows, curvature, profile),
+            penalised_loss(rows, penalty, profile),
             rough.theta,
             Factor(free.restrict(hessian)),
             free,
             profile,
         )
-    typical = np.sqrt(profile.gram.diagonal()[:-1].mean() / profile.nobs)
+    typical = np.sqrt(profile.gram.diagonal()[: profile.layout.n_ratios].mean() / profile.nobs)
     scale_is_free = free.restrict(start).any()
-    return start * 5 / typical if typical > 5 and scale_is_free else start
+    if typical > 5 and scale_is_free:
+        return start * 5 / typical
+    return start
 
 
 def _polish(
     objective: Objective, theta: FloatArray, factor: Factor, free: FreeDirections, profile: Profile
 ) -> FloatArray:
     """Short steps on all the rows with a subsample's Hessian. With many classes, these are far cheaper."""
-    c, best, lowest = len(profile.gram), theta, np.inf
-    for _ in range(1 if c < 6 else 2):
+    layout, best, lowest = profile.layout, theta, np.inf
+    for _ in range(1 if layout.n_classes < 6 else 2):
         sums = objective(theta, Need.GRADIENT)
         if not sums.loss < lowest:
             return best
         step = free.expand(factor.solve(free.restrict(sums.gradient)))
-        change = step.reshape(c - 1, c)
-        if not np.vdot(change @ profile.gram, change) < (c - 1) * profile.nobs:
+        change = step.reshape(layout.shape)
+        if not np.vdot(change @ profile.gram, change) < layout.n_ratios * profile.nobs:
             return theta
         best, lowest, theta = theta, sums.loss, theta - step
     return theta
 
 
-def _is_collinear(profile: Profile, free: FreeDirections, curvature: FloatArray) -> bool:
+def _is_collinear(profile: Profile, free: FreeDirections, strengths: FloatArray) -> bool:
     """Whether some free direction changes neither a row's logits nor the penalty."""
     if not _is_singular(profile.gram):
         return False
     information = profile.information_bound
     scale = np.maximum(information.diagonal(), 1.0)
-    return _is_singular(free.restrict(information + np.diag(scale * (curvature > 0))))
+    return _is_singular(free.restrict(information + np.diag(scale * (strengths > 0))))
 
 
 def _is_singular(matrix: FloatArray) -> bool:
@@ -241,7 +261,7 @@ def _is_singular(matrix: FloatArray) -> bool:
 
 
 def _unidentified(profile: Profile, free: FreeDirections) -> EstimationError:
-    if profile.nobs < len(profile.gram):
+    if profile.nobs < profile.layout.shape[1]:
         return SeparationError(
             f"No finite estimate exists: {profile.nobs:g} rows are separated by {free.count} parameters. "
             "Use positive lambda1 and lambda2, or fit_regularized()."

@@ -1,10 +1,11 @@
-"""How the estimate moves without each row, to first order (HC3), or refitted without each group."""
+"""Covariances for small samples: HC3, the jackknife over groups, and CR2."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from geostat._types import FloatArray, IntArray
+from geostat.estimation.covariance import mean_scores, whitener
 from geostat.estimation.estimator import Estimate, Specification
 from geostat.estimation.rows import MemoryRows
 from geostat.inference.design import sum_by
@@ -20,7 +21,7 @@ def row_moments(rows: MemoryRows, fit: Estimate, *, is_centred: bool) -> tuple[F
     """
     design, size = rows.design, fit.theta.size
     assert design is not None
-    strata = design.labels * (design.prevalence is not None)
+    strata = np.zeros_like(design.labels) if design.prevalence is None else design.labels
     means = np.zeros((size, strata.max() + 1))
     if is_centred or design.prevalence is not None:
         shares = design.weights / sum_by(strata, design.weights)[strata]
@@ -40,16 +41,16 @@ def _row_deviations(rows: MemoryRows, fit: Estimate) -> Iterator[tuple[slice, Fl
     By Woodbury's identity the residual is divided by one less its leverage, here a matrix over the classes.
     """
     assert rows.design is not None
-    c = len(rows.x)
-    bread = fit.bread.reshape(c - 1, c, c - 1, c).transpose(1, 3, 0, 2).reshape(c * c, -1)
-    for block in rows.blocks(c * c):
-        x, weights = rows.x[:, block].T, rows.design.case_weights[block]
+    d, n_features = rows.layout.shape
+    bread = fit.bread.reshape(d, n_features, d, n_features).transpose(1, 3, 0, 2).reshape(-1, d * d)
+    for block in rows.blocks(n_features**2):
+        x, weights = rows.features(block).T, rows.design.case_weights[block]
         _, q, residual = rows.fitted(fit.theta, block)
-        spread = ((x[:, :, None] * x[:, None]).reshape(-1, c * c) @ bread).reshape(-1, c - 1, c - 1)
+        spread = ((x[:, :, None] * x[:, None]).reshape(len(x), -1) @ bread).reshape(-1, d, d)
         p = q[:-1].T[:, :, None]
         leverage = weights[:, None, None] * p * (spread - p.transpose(0, 2, 1) @ spread)
         # A row that alone decides a direction has leverage 1, and would make the matrix singular.
-        inflated = np.linalg.solve((1 + 1e-9) * np.eye(c - 1) - leverage, residual[:-1].T[:, :, None])
+        inflated = np.linalg.solve((1 + 1e-9) * np.eye(d) - leverage, residual[:-1].T[:, :, None])
         residual[:-1] = inflated[:, :, 0].T
         yield block, fit.bread @ rows.times_features(residual, block)
 
@@ -62,15 +63,46 @@ def group_deviations(rows: MemoryRows, fit: Estimate, spec: Specification) -> tu
     assert rows.design is not None
     groups, free = np.arange(rows.design.n_groups or 0), fit.free
     basis = np.eye(fit.theta.size) if free.basis is None else free.basis
-    whole, deviations, variances = np.asarray(fit.sums.hessian) + np.diag(spec.curvature(fit.profile)), [], []
     size = max(1, _CACHE // max(len(rows.labels), fit.theta.size**2))
-    for batch in (groups[start : start + size] for start in range(0, len(groups), size)):
-        deviations.append(_refit(rows, fit, spec, basis, batch) - fit.theta)
-        own_weights = rows.design.weights * (rows.design.groups == batch[:, None])
-        own = _batched_sums(rows, np.tile(fit.theta, (len(batch), 1)), own_weights)[2]
+    batches = (groups[start : start + size] for start in range(0, len(groups), size))
+    deviations = [_refit(rows, fit, spec, basis, batch) - fit.theta for batch in batches]
+    whole, variances = np.asarray(fit.sums.hessian) + spec.penalty(fit.profile), []
+    for own in rows.group_hessians(fit.theta):
         inverse = basis @ np.linalg.inv(_ridged(basis.T @ (whole - own) @ basis)) @ basis.T
         variances.append(np.vecdot(inverse @ own, inverse))
     return np.vstack(deviations), np.vstack(variances)
+
+
+def bias_reduced(rows: MemoryRows, fit: Estimate) -> tuple[FloatArray, FloatArray]:
+    """The CR2 covariance, and each parameter's degrees of freedom by Satterthwaite's approximation.
+
+    With the bread as ``R R'``, a group's leverage is ``L = R' H_g R``, and its summed score s counts as
+    ``R (I - L)^-1/2 R' s``. That is CR2 on the Pearson residuals of the last weighted least-squares step
+    (Bell and McCaffrey, 2002), in matrices over the parameters, so that large groups cost no more.
+    """
+    root = fit.bread @ whitener(fit.bread).T
+    scores = np.vstack([part for _, part in rows.group_scores(fit.theta, mean_scores(rows, fit.theta))])
+    size, rank = root.shape
+    covariance, done = np.zeros((size, size)), 0
+    # Each variance is a quadratic form in the groups' errors, with the matrix diag(own) - P P'.
+    trace, squares, crossed = np.zeros(size), np.zeros(size), np.zeros((size, rank, rank))
+    for hessians in rows.group_hessians(fit.theta):
+        leverages, directions = np.linalg.eigh(root.T @ hessians @ root)
+        # A direction that one group decides alone has no residual, and gets none.
+        inflation = np.where(leverages < 1 - 1e-10, np.maximum(1 - leverages, 1e-10) ** -0.5, 0.0)
+        adjusted = root @ directions * inflation[:, None]
+        rotated = np.einsum("gf,gfk->gk", scores[done : done + len(hessians)] @ root, directions)
+        deviations = np.einsum("gpk,gk->gp", adjusted, rotated)
+        covariance += deviations.T @ deviations
+        done += len(hessians)
+        own = np.einsum("gpk,gk->gp", np.square(adjusted), leverages)
+        shared = (adjusted * leverages[:, None]) @ directions.transpose(0, 2, 1)
+        lengths = np.square(shared).sum(axis=2)
+        trace += (own - lengths).sum(axis=0)
+        squares += (own * (own - 2 * lengths)).sum(axis=0)
+        crossed += shared.transpose(1, 2, 0) @ shared.transpose(1, 0, 2)
+    squares += np.square(crossed).sum(axis=(1, 2))
+    return covariance, np.maximum(trace**2 / np.maximum(squares, 1e-300), 1.0)
 
 
 def _ridged(hessians: FloatArray) -> FloatArray:
@@ -95,18 +127,20 @@ def _refit(
 ) -> FloatArray:
     """Newton's method with step halving, for several groups at once, since each fit alone is mostly overhead.
 
-    Where the other groups are separated and no penalty holds them, the answer is merely far away.
+    validation/solvers.py measures what that saves. Where the other groups are separated and no penalty holds
+    them, the answer is merely far away.
     """
-    curvature, identity = spec.curvature(fit.profile), fit.profile.identity
+    penalty, null = spec.penalty(fit.profile), fit.layout.null
     weights = _replicate_weights(rows, groups, spec.penalty_scale == "mean")
     theta = np.tile(fit.theta, (len(groups), 1))
     step, lowest, active = np.zeros_like(theta), np.full(len(groups), np.inf), np.arange(len(groups))
     for _ in range(_MOST_STEPS):
         trial = theta[active] + step[active]
         loss, gradient, hessian = _batched_sums(rows, trial, weights[active])
-        loss += np.square(trial - identity) @ curvature / 2
-        gradient = (gradient + curvature * (trial - identity)) @ basis
-        hessian = _ridged(basis.T @ (hessian + np.diag(curvature)) @ basis)
+        pull = (trial - null) @ penalty
+        loss += np.vecdot(pull, trial - null) / 2
+        gradient = (gradient + pull) @ basis
+        hessian = _ridged(basis.T @ (hessian + penalty) @ basis)
         newton = -np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
         fell = loss <= lowest[active] * (1 + 1e-12)
         theta[active[fell]], lowest[active[fell]] = trial[fell], loss[fell]
@@ -114,7 +148,8 @@ def _refit(
         # The step that is still to be taken leaves about the square of this.
         arrived = fell & (-np.vecdot(gradient, newton) < 1e-7)
         theta[active[arrived]] += step[active[arrived]]
-        if not len(active := active[~arrived]):
+        active = active[~arrived]
+        if not len(active):
             break
     return theta
 
@@ -123,19 +158,19 @@ def _batched_sums(
     rows: MemoryRows, theta: FloatArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The loss, gradient and Hessian for each line of ``theta`` and of ``weights``."""
-    c, size = len(rows.x), len(theta)
-    loss, gradient = np.zeros(size), np.zeros((size, c - 1, c))
-    hessian = np.zeros((size, (c - 1) ** 2, c * c))
-    for block in rows.blocks(size * c * c):
-        x, w = rows.x[:, block], weights[:, None, block]
-        logits, is_true = theta.reshape(size, c - 1, c) @ x, rows.labels[block] == np.arange(c - 1)[:, None]
+    (d, n_features), size = rows.layout.shape, len(theta)
+    loss, gradient = np.zeros(size), np.zeros((size, d, n_features))
+    hessian = np.zeros((size, d * d, n_features**2))
+    for block in rows.blocks(size * n_features**2):
+        x, w = rows.features(block), weights[:, None, block]
+        logits, is_true = theta.reshape(gradient.shape) @ x, rows.labels[block] == np.arange(d)[:, None]
         top = np.maximum(logits.max(axis=1, keepdims=True), 0.0)
         q = np.exp(np.maximum(logits - top, -300.0))
         total = q.sum(axis=1, keepdims=True) + np.exp(-np.minimum(top, 300.0))
         q /= total
         loss += np.vecdot(w, np.log(total) + top - (logits * is_true).sum(axis=1, keepdims=True))[:, 0]
         gradient += ((q - is_true) * w) @ x.T
-        information = (q * w)[:, :, None] * (np.eye(c - 1)[:, :, None] - q[:, None])
-        hessian += information.reshape(size, -1, x.shape[1]) @ (x[:, None] * x).reshape(c * c, -1).T
-    square = hessian.reshape(size, c - 1, c - 1, c, c).transpose(0, 1, 3, 2, 4)
+        information = (q * w)[:, :, None] * (np.eye(d)[:, :, None] - q[:, None])
+        hessian += information.reshape(size, -1, x.shape[1]) @ (x[:, None] * x).reshape(-1, x.shape[1]).T
+    square = hessian.reshape(size, d, d, n_features, n_features).transpose(0, 1, 3, 2, 4)
     return loss, gradient.reshape(size, -1), square.reshape(size, theta.shape[1], -1)

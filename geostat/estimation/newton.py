@@ -1,15 +1,19 @@
-"""Damped Newton minimisation of a convex sum, which tells a minimum from a slope that never ends."""
+"""Damped Newton minimisation of a convex sum, which tells a minimum from a slope that never ends.
+
+The bound ``(A + A') / 2 >= delta I`` is met exactly by the method of multipliers around it.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from geostat._types import FloatArray
-from geostat.estimation.objective import Need, Profile, Sums
-from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.parameters import FreeDirections, Layout
+from geostat.estimation.rows import Need, Profile, Sums
 
 Objective = Callable[[FloatArray, Need], Sums]
 
@@ -64,7 +68,7 @@ def reach(step: FloatArray, profile: Profile) -> float:
     probabilities that it predicts, ``q_j (1 + change_j - mean change)``, are positive and solve the
     score equations, which is impossible under separation.
     """
-    extent = profile.extent[profile.places % len(profile.extent)]
+    extent = profile.extent[profile.layout.columns]
     return 2 * float(np.vecdot(np.abs(step).reshape(extent.shape), extent).max())
 
 
@@ -93,7 +97,8 @@ def minimize(
             step = -free.expand(factor.solve(gradient))
             decrement, moved = -float(sums.gradient @ step), reach(step, profile)
         # Under separation the gain dwindles while the steps stay long.
-        stalls = stalls + 1 if decrement < flat and (moved > 0.5 or factor.is_singular) else 0
+        is_stalled = decrement < flat and (moved > 0.5 or factor.is_singular)
+        stalls = stalls + 1 if is_stalled else 0
         if stalls == 3:
             return Solution(theta, sums, Status.DIVERGED, passes)
         if decrement < tolerance and (rough or not stalls):
@@ -104,7 +109,9 @@ def minimize(
         need = Need.HESSIAN
         if moved < 2 and not rough and not factor.is_singular:
             step, extra, arrived = _refine(objective, theta, step, free, factor, decrement, tolerance)
-            passes, need, damping = passes + extra, finish if arrived else need, 0.0
+            passes, damping = passes + extra, 0.0
+            if arrived:
+                need = finish
         elif not moved < 1e4:
             damping = max(damping, least_damping)
         while passes < _MAX_PASSES:
@@ -116,7 +123,8 @@ def minimize(
             if _is_descent(sums, trial, step, profile.nobs):
                 theta, sums = theta + step, trial
                 # A few extreme rows can swell the bound so much that any fixed damping would crawl.
-                least_damping = min(least_damping, max(damping / 10, 1e-24)) if damping else least_damping
+                if damping:
+                    least_damping = min(least_damping, max(damping / 10, 1e-24))
                 damping = damping / 10 if damping > 1e-7 else 0.0
                 break
             damping = 10 * max(damping, least_damping)
@@ -151,3 +159,71 @@ def _refine(
         if remaining * (remaining / decrement) < tolerance / 30:
             return step, passes, True
         decrement = remaining
+
+
+def minimize_with_bound(
+    objective: Objective, start: FloatArray, free: FreeDirections, profile: Profile, delta: float
+) -> Solution:
+    """Minimise the augmented Lagrangian, and update the multiplier until it stops moving.
+
+    A still multiplier is the Karush-Kuhn-Tucker condition: the bound holds, and only its active
+    directions push back.
+    """
+    layout = profile.layout
+    multiplier = np.zeros((layout.n_ratios, layout.n_ratios))
+    weight = profile.gram.diagonal()[: layout.n_classes].mean()
+    theta, passes, previous = start, 0, np.inf
+    for _ in range(60):
+        augmented = partial(_augmented, objective, layout, multiplier, weight, delta)
+        solution = minimize(augmented, theta, free, profile)
+        theta, passes = solution.theta, passes + solution.passes
+        if solution.status != Status.CONVERGED:
+            return replace(solution, passes=passes)
+        values, vectors = _shortfall(layout.split(theta)[0], multiplier / weight, delta)
+        updated = weight * (vectors * np.maximum(values, 0)) @ vectors.T
+        change = np.abs(updated - multiplier).max() / weight
+        if change < 1e-10 * max(1.0, delta):
+            return Solution(theta, objective(theta, Need.SCORE_PRODUCTS), Status.CONVERGED, passes + 1)
+        if change > previous / 10:
+            weight *= 10
+        multiplier, previous = updated, change
+    return Solution(theta, solution.sums, Status.FAILED, passes)
+
+
+def _shortfall(matrix: FloatArray, shift: FloatArray, delta: float) -> tuple[FloatArray, FloatArray]:
+    """The eigenvalues and vectors of ``shift + delta I - (A + A') / 2``."""
+    values, vectors = np.linalg.eigh(shift + delta * np.eye(len(matrix)) - (matrix + matrix.T) / 2)
+    return values, vectors
+
+
+def _augmented(
+    objective: Objective,
+    layout: Layout,
+    multiplier: FloatArray,
+    weight: float,
+    delta: float,
+    theta: FloatArray,
+    need: Need,
+) -> Sums:
+    """The objective plus ``weight / 2`` times the squared norm of the shortfall's positive part."""
+    sums = objective(theta, need)
+    values, vectors = _shortfall(layout.split(theta)[0], multiplier / weight, delta)
+    positive = np.maximum(values, 0)
+    in_a = layout.in_a
+    gradient = sums.gradient.copy()
+    gradient[in_a] -= weight * ((vectors * positive) @ vectors.T).ravel()
+    hessian = None
+    if sums.hessian is not None:
+        hessian = sums.hessian.copy()
+        hessian[np.ix_(in_a, in_a)] += weight * _projection_derivative(values, vectors)
+    return Sums(sums.loss + weight / 2 * float(positive @ positive), gradient, hessian)
+
+
+def _projection_derivative(values: FloatArray, vectors: FloatArray) -> FloatArray:
+    """The derivative of a symmetrised matrix's positive part: divided differences in its eigenbasis."""
+    d = len(values)
+    positive, size = np.maximum(values, 0), np.abs(values)
+    slopes = (positive[:, None] + positive) / np.maximum(size[:, None] + size, 1e-300)
+    rotation = np.kron(vectors, vectors).reshape(d, d, d * d)
+    symmetrised = ((rotation + rotation.transpose(1, 0, 2)) / 2).reshape(d * d, d * d)
+    return np.asarray((symmetrised * slopes.ravel()) @ symmetrised.T)

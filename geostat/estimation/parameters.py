@@ -1,28 +1,126 @@
 """The layout of the parameters, and the directions that a restricted map may move in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from geostat._types import BoolArray, FloatArray
+from geostat._types import BoolArray, FloatArray, IntArray, Label
 
 STRUCTURES = ("full", "diagonal", "scalar", "temperature", "intercept")
 # Only the closed test fits this one.
 IDENTITY = "identity"
 
 
-def identity_parameters(c: int) -> FloatArray:
-    return np.eye(c - 1, c).ravel()
+@dataclass(frozen=True)
+class Layout:
+    """The one place that knows the shape of the parameters.
+
+    They are a matrix, flattened row by row, with a row for each class but the reference, which comes last,
+    and a column for each feature. The features are the log-ratios z and a constant, which give ``[A | b]``;
+    then each of the covariates' ``terms``, for its offset; then, with ``has_slopes``, each term times z.
+
+    With ``is_diagonal`` only each row's entry of the diagonal of A, and of b, is kept.
+    """
+
+    n_classes: int
+    terms: tuple[str, ...] = ()
+    has_slopes: bool = False
+    is_diagonal: bool = False
+
+    @property
+    def n_ratios(self) -> int:
+        return self.n_classes - 1
+
+    @cached_property
+    def features(self) -> tuple[IntArray, IntArray]:
+        """Each feature as a product: its place in ``(z, 1)``, and its term, counted from 1, or 0 for none."""
+        ratios = range(self.n_ratios)
+        terms = range(1, len(self.terms) + 1)
+        pairs = [(k, 0) for k in range(self.n_classes)] + [(self.n_ratios, term) for term in terms]
+        if self.has_slopes:
+            pairs += [(k, term) for term in terms for k in ratios]
+        base, term = np.array(pairs).T
+        return base, term
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_ratios, len(self.features[0])
+
+    @cached_property
+    def columns(self) -> IntArray:
+        """The feature of each parameter, with a line for each row of the matrix."""
+        if self.is_diagonal:
+            return np.column_stack([np.arange(self.n_ratios), np.full(self.n_ratios, self.n_ratios)])
+        return np.tile(np.arange(self.shape[1]), (self.n_ratios, 1))
+
+    @property
+    def size(self) -> int:
+        return self.columns.size
+
+    @cached_property
+    def term(self) -> IntArray:
+        """The term of each parameter. Those of A and b have 0."""
+        return self.features[1][self.columns.ravel()]
+
+    @cached_property
+    def is_offset(self) -> BoolArray:
+        """Whether a parameter is in b, or is a term's offset. The others are slopes."""
+        return np.asarray(self.features[0][self.columns.ravel()] == self.n_ratios)
+
+    @cached_property
+    def on_diagonal(self) -> BoolArray:
+        """Whether a parameter is the slope of a class on its own log-ratio."""
+        return np.asarray(self.features[0][self.columns] == np.arange(self.n_ratios)[:, None]).ravel()
+
+    @property
+    def in_a(self) -> BoolArray:
+        return np.asarray(~self.is_offset & (self.term == 0))
+
+    @property
+    def in_b(self) -> BoolArray:
+        return np.asarray(self.is_offset & (self.term == 0))
+
+    @cached_property
+    def null(self) -> FloatArray:
+        """The identity map, which penalties pull towards and tests are against."""
+        return np.asarray(self.on_diagonal & (self.term == 0), dtype=np.float64)
+
+    def names(self, classes: Sequence[Label]) -> list[str]:
+        """For the whole matrix, given the classes but the reference."""
+        names = []
+        for row in classes:
+            for base, term in zip(*(part.tolist() for part in self.features), strict=True):
+                name = f"b[{row}]" if base == self.n_ratios else f"A[{row},{classes[base]}]"
+                names.append(f"{name}:{self.terms[term - 1]}" if term else name)
+        return names
+
+    def in_full(self, values: FloatArray | BoolArray, fill: float = 0.0) -> FloatArray:
+        """A value for each parameter that is kept, as one for each entry of the matrix."""
+        matrix = np.full(self.shape, fill)
+        np.put_along_axis(matrix, self.columns, values.reshape(self.columns.shape), axis=1)
+        return matrix.ravel()
+
+    def split(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """A and b, from the whole matrix."""
+        matrix = theta.reshape(self.shape)
+        return matrix[:, : self.n_ratios], matrix[:, self.n_ratios]
+
+    def for_each_row(self, square: FloatArray) -> FloatArray:
+        """``I kron square``: a matrix over the features, as one over the parameters."""
+        rows = np.arange(self.n_ratios)
+        blocks = np.zeros(self.columns.shape * 2)
+        blocks[rows, :, rows] = square[self.columns[:, :, None], self.columns[:, None]]
+        return blocks.reshape(self.size, self.size)
 
 
-def intercept_mask(c: int) -> BoolArray:
-    return np.asarray(np.arange(c * (c - 1)) % c == c - 1)
+def identity_parameters(c: int) -> FloatArray:  # FORWARDING
+    return Layout(c).null
 
 
-def split_parameters(theta: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """A and b."""
-    matrix = theta.reshape(int(np.sqrt(theta.size)), -1)
-    return matrix[:, :-1], matrix[:, -1]
+def intercept_mask(c: int) -> BoolArray:  # FORWARDING
+    return Layout(c).in_b
 
 
 def smallest_eigenvalue(matrix: FloatArray) -> float:
@@ -54,20 +152,21 @@ class FreeDirections:
         return self.basis @ array if array.ndim == 1 else self.basis @ array @ self.basis.T
 
 
-def free_directions(identity: FloatArray, in_b: BoolArray, structure: str, fix_trace: bool) -> FreeDirections:
-    size = len(identity)
+def free_directions(layout: Layout, structure: str, fix_trace: bool) -> FreeDirections:
+    """A term's slopes have the structure of A. Its offsets are always free."""
     if structure == "full" and not fix_trace:
-        return FreeDirections(size)
-    unit = np.eye(size)
-    on_diagonal = identity == 1
-    diagonal = unit[on_diagonal]
+        return FreeDirections(layout.size)
+    unit = np.eye(layout.size)
     directions = [unit[:0]]
-    if structure in ("full", "diagonal"):
-        directions.append(diagonal[:-1] - diagonal[-1] if fix_trace else diagonal)
-    elif structure in ("scalar", "temperature") and not fix_trace:
-        directions.append(diagonal.sum(axis=0, keepdims=True))
+    for term in np.unique(layout.term[layout.on_diagonal]):
+        diagonal = unit[layout.on_diagonal & (layout.term == term)]
+        if structure in ("full", "diagonal"):
+            directions.append(diagonal[:-1] - diagonal[-1] if fix_trace else diagonal)
+        elif structure in ("scalar", "temperature") and not fix_trace:
+            directions.append(diagonal.sum(axis=0, keepdims=True))
     if structure == "full":
-        directions.append(unit[~on_diagonal & ~in_b])
+        directions.append(unit[~layout.on_diagonal & ~layout.is_offset])
     if structure not in ("temperature", IDENTITY):
-        directions.append(unit[in_b])
-    return FreeDirections(size, np.concatenate(directions).T)
+        directions.append(unit[layout.in_b])
+    directions.append(unit[layout.is_offset & ~layout.in_b])
+    return FreeDirections(layout.size, np.concatenate(directions).T)

@@ -6,20 +6,31 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from geostat._process_state import blas_threads
 from geostat._types import FloatArray
 from geostat.estimation.covariance import at_least, expected_meat, sandwich
-from geostat.estimation.estimator import Estimate, Specification
-from geostat.estimation.jackknife import group_deviations, row_moments
-from geostat.estimation.objective import Rows, blas_threads
-from geostat.estimation.profile_likelihood import ProfileLikelihood
-from geostat.estimation.rows import MemoryRows
+from geostat.estimation.estimator import Estimate, Specification, penalised_loss
+from geostat.estimation.jackknife import bias_reduced, group_deviations, row_moments
+from geostat.estimation.newton import minimize
+from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.rows import MemoryRows, Need, Rows
 from geostat.exceptions import InputError
-from geostat.inference.design import FEW_UNITS, SamplingDesign
-from geostat.inference.effects import design_effect, error_correlation, korn_graubard_factor, satterthwaite_df
+from geostat.inference.design import (
+    FEW_UNITS,
+    SamplingDesign,
+    design_effect,
+    error_correlation,
+    korn_graubard_factor,
+    satterthwaite_df,
+)
 
 # Groups times rows times squared parameters. At the first, the refits take some seconds.
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
 _MOST_GROUPS_BY_DEFAULT = 1000
+# Satterthwaite's degrees of freedom take memory in the cube of the number of parameters.
+_MOST_CR2_PARAMETERS = 250
+# The covariances that allow for leverage.
+SMALL_SAMPLE = ("HC3", "jackknife", "CR2")
 # A 95% interval still covers 93% if the true variance is this many times the one that it assumes.
 _TOLERATED_EXCESS = 1.15
 
@@ -35,7 +46,7 @@ class Uncertainty:
     kish_effective_size: float
 
     def __post_init__(self) -> None:
-        if self.spec.cov_type in ("HC3", "jackknife") and self._design is None:
+        if self.spec.cov_type in SMALL_SAMPLE and self._design is None:
             raise InputError(
                 f'cov_type="{self.spec.cov_type}" needs the rows in memory, and at most 50 classes. Leave it '
                 "out."
@@ -43,15 +54,21 @@ class Uncertainty:
         if self.spec.cov_type == "jackknife" and self._work > _MOST_WORK:
             raise InputError(
                 f"Refitting without each of {self.n_groups:,} groups would take too long, and with so much "
-                "data "
-                'changes little. Use cov_type="cluster".'
+                'data changes little. Use cov_type="cluster".'
+            )
+        if self.spec.cov_type == "CR2" and self.fit.layout.size > _MOST_CR2_PARAMETERS:
+            raise InputError(
+                f'cov_type="CR2" takes maps of at most {_MOST_CR2_PARAMETERS} entries; this has '
+                f'{self.fit.layout.size:,}. Use cov_type="jackknife" or "cluster".'
             )
 
     @property
     def informative_rows(self) -> float:
         """For each parameter of the worst-informed class. A row with a probability of 1/2 counts as one."""
-        design = self.rows.design if isinstance(self.rows, MemoryRows) else None
-        return 4 * self.fit.events_per_parameter * (design.effective_size / design.nobs if design else 1.0)
+        rows = 4 * self.fit.events_per_parameter
+        if isinstance(self.rows, MemoryRows) and self.rows.design is not None:
+            rows *= self.rows.design.effective_size / self.rows.design.nobs
+        return rows
 
     @property
     def has_few_groups(self) -> bool:
@@ -108,19 +125,19 @@ class Uncertainty:
     def limits_of(self, place: int, alpha: float) -> tuple[float, float]:
         quantile, value = float(special.stdtrit(self.df[place], 1 - alpha / 2)), float(self.fit.theta[place])
         if self.uses_profile and self.covariance[place, place] > 0:
-            critical, profile = quantile**2 * self._profile_scales[0][place], self._profile
-            return profile.limit(place, critical, -1), profile.limit(place, critical, 1)
+            critical = quantile**2 * self._profile_scales[0][place]
+            return self._profile_limit(place, critical, -1), self._profile_limit(place, critical, 1)
         margin = quantile * float(self.covariance[place, place]) ** 0.5
         return value - margin, value + margin
 
     def statistic_of(self, place: int) -> float:
         """Against the identity map, as the limits are: Wald's, or the signed root of the deviance."""
-        null, variance = self.fit.profile.identity[place], self.covariance[place, place]
+        null, variance = self.fit.layout.null[place], self.covariance[place, place]
         if not variance > 0:
             return np.nan
         if not self.uses_profile:
             return float((self.fit.theta[place] - null) / variance**0.5)
-        deviance = max(self._profile.deviance(place, null, self.fit.theta)[0], 0.0)
+        deviance = max(self._deviance(place, null, self.fit.theta)[0], 0.0)
         return float(
             np.sign(self.fit.theta[place] - null) * np.sqrt(deviance / self._profile_scales[0][place])
         )
@@ -140,26 +157,22 @@ class Uncertainty:
     @property
     def _design(self) -> SamplingDesign | None:
         """None where there is no jackknife."""
-        return self.rows.design if type(self.rows) is MemoryRows else None
-
-    @property
-    def _profile(self) -> ProfileLikelihood:
-        return ProfileLikelihood(self.rows, self.fit, self.spec)
+        if isinstance(self.rows, MemoryRows) and not self.fit.layout.is_diagonal:
+            return self.rows.design
+        return None
 
     @property
     def _work(self) -> float:
-        return (
-            (self.n_groups or 0)
-            * len(self._design.labels if self._design else ())
-            * max(self.fit.theta.size**2, 100.0)
-        )
+        if self.n_groups is None or self._design is None:
+            return 0.0
+        return self.n_groups * len(self._design.labels) * max(self.fit.theta.size**2, 100.0)
 
     @cached_property
     def _covariance_and_df(self) -> tuple[FloatArray, FloatArray]:
         fit = self.fit
-        if self.cov_type in ("HC3", "jackknife") and fit.free.count:
-            with blas_threads(len(fit.profile.gram)):
-                return self._hc3() if self.cov_type == "HC3" else self._jackknife()
+        if self.cov_type in SMALL_SAMPLE and fit.free.count:
+            with blas_threads(fit.layout.n_classes):
+                return {"HC3": self._hc3, "jackknife": self._jackknife, "CR2": self._cr2}[self.cov_type]()
         df = np.full(fit.theta.size, np.inf if self.n_groups is None else self.n_groups - 1.0)
         return fit.model_covariance if self.cov_type == "nonrobust" else fit.sandwich, df
 
@@ -169,6 +182,14 @@ class Uncertainty:
         units = variances.sum(axis=0) ** 2 / np.maximum(np.square(variances).sum(axis=0), 1e-300)
         covariance = (1 - 1 / len(deviations)) * deviations.T @ deviations
         return covariance, np.clip(units, 1.0, max(self.kish_effective_size - 1, 1.0))
+
+    def _cr2(self) -> tuple[FloatArray, FloatArray]:
+        assert isinstance(self.rows, MemoryRows)
+        covariance, df = bias_reduced(self.rows, self.fit)
+        if self._design is not None and self._design.is_weighted:
+            # The formula takes a weight for a precision, where a sampling weight adds variance.
+            df = np.minimum(df, max(self.kish_effective_size - 1, 1.0))
+        return covariance, df
 
     def _hc3(self) -> tuple[FloatArray, FloatArray]:
         design, (covariance, fourth) = self._design, self._leave_one_out
@@ -197,14 +218,40 @@ class Uncertainty:
         assert isinstance(self.rows, MemoryRows)
         margins = self.rows.x[0] * (1 - 2 * self.rows.labels)
         correlation = error_correlation(margins, self.rows.labels, design)
-        size, step = (
-            design.effective_size / design.kish_effective_size,
-            np.sqrt(fourth / np.maximum(seen, 1e-300)),
-        )
+        size = design.effective_size / design.kish_effective_size
+        step = np.sqrt(fourth / np.maximum(seen, 1e-300))
         jackknife, df = self._covariance_and_df
         effect = design_effect(jackknife.diagonal(), variance, size, step, correlation)
         # Groups are never worth less than one row each, however wild a refit without one of them is.
         is_capped = effect * korn_graubard_factor(df + 1, 0.05) > size
-        return np.where(is_capped, size, effect) * variance / model, np.where(
-            is_capped, satterthwaite_df(variance, fourth, replace(design, groups=None)), df
-        )
+        rows_df = satterthwaite_df(variance, fourth, replace(design, groups=None))
+        return np.where(is_capped, size, effect) * variance / model, np.where(is_capped, rows_df, df)
+
+    def _deviance(self, place: int, value: float, start: FloatArray) -> tuple[float, float, FloatArray]:
+        """Twice the rise of the least loss when one of the two parameters is held, its slope, and the map."""
+        fit, theta = self.fit, start.copy()
+        penalty = self.spec.penalty(fit.profile)
+        objective = penalised_loss(self.rows, penalty, fit.profile)
+        theta[place] = value
+        if fit.free.count == 1:
+            sums = objective(theta, Need.GRADIENT)
+        else:
+            theta[1 - place] += (value - start[place]) * fit.bread[0, 1] / fit.bread[place, place]
+            solution = minimize(objective, theta, FreeDirections(2, np.eye(2)[:, [1 - place]]), fit.profile)
+            theta, sums = solution.theta, solution.sums
+        departure = fit.theta - fit.layout.null
+        least = fit.sums.loss + departure @ penalty @ departure / 2
+        return 2 * float(sums.loss - least), 2 * float(sums.gradient[place]), theta
+
+    def _profile_limit(self, place: int, critical: float, side: int) -> float:
+        """Where the deviance is ``critical``. It is convex, so Newton's method cannot fail."""
+        theta = self.fit.theta
+        value = float(theta[place] + side * np.sqrt(critical * self.fit.bread[place, place]))
+        for _ in range(50):
+            deviance, slope, theta = self._deviance(place, value, theta)
+            if not side * slope > 0:
+                return side * np.inf
+            value -= (deviance - critical) / slope
+            if abs(deviance - critical) < 1e-4 * critical:
+                return value
+        return side * np.inf

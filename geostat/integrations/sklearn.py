@@ -10,7 +10,7 @@ from geostat._extras import require
 from geostat._types import Data, FloatArray, IntArray, Scale
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
-from geostat.inputs.weights import are_whole
+from geostat.inputs.vectors import are_whole
 from geostat.model import GeometricCalibrationModel
 from geostat.model.detaching import without_rows
 

@@ -8,8 +8,8 @@ from geostat._process_state import ignoring
 from geostat.calibrators.base import Calibrator
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import CalibrationWarning, InferenceError
-from geostat.metrics.totals import ScoreTotals
-from geostat.model.model import SourceModel, source_of
+from geostat.metrics.scores import ScoreTotals
+from geostat.model.model import SourceModel
 from geostat.model.results import GeometricCalibrationResults
 from geostat.model.source import MemorySource, Source
 
@@ -26,7 +26,7 @@ class _DetachedSource(Source):
 
     def __init__(self, source: Source) -> None:
         self.schema, self.transform, self.reference = source.schema, source.transform, source.reference
-        self.census, self.nobs, self.totals_before = source.census, source.nobs, source.totals_before
+        self.size, self.nobs, self.totals_before = source.size, source.nobs, source.totals_before
 
     @property
     def rows(self) -> Any:
@@ -68,7 +68,7 @@ class _DetachedUncertainty(Uncertainty):
 
 def without_rows(results: GeometricCalibrationResults) -> GeometricCalibrationResults:
     """A copy whose predictions, intervals, tests and summary are those of the original."""
-    source = source_of(results.model)
+    source = results._source
     if not isinstance(source, MemorySource):
         return results
     # A summary works out, and keeps, all that is computed from the rows on first use.

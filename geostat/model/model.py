@@ -1,5 +1,6 @@
 """The model: labelled classifier outputs, ready to be fitted."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,23 +10,21 @@ import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 
 from geostat._docstrings import shared
-from geostat._process_state import blas_threads
 from geostat._types import CovType, Data, FloatArray, Label, Missing, Prevalence, Scale, Structure
-from geostat.estimation.estimator import Specification, check_dense_limit, estimate
-from geostat.estimation.objective import Need, Sums
-from geostat.estimation.uncertainty import Uncertainty
+from geostat.estimation.estimator import Specification, check_dense_limit
+from geostat.estimation.rows import Need, Sums
 from geostat.exceptions import InputError, warn
+from geostat.inputs.columns import list_names
 from geostat.inputs.containers import as_pandas_table, column_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import read_sample
-from geostat.model.findings import check_fit_is_possible
-from geostat.model.formula import find_column, parse_formula
-from geostat.model.penalized import PenalizedResults
-from geostat.model.regularized import RegularizedResults, fit_regularized
-from geostat.model.results import GeometricCalibrationResults
+from geostat.model.fitted import FittedMap
+from geostat.model.fitting import fit_penalized, fit_update
+from geostat.model.regularized import RegularizedFit, fit_regularized
+from geostat.model.results import GeometricCalibrationResults, PenalizedResults, RegularizedResults
 from geostat.model.source import MemorySource, Source
-from geostat.model.updating import closed_test
 
+_NAME = r"""\s*(?:`([^`]+)`|Q\(\s*"([^"]+)"\s*\)|Q\(\s*'([^']+)'\s*\)|([^+~`]+?))\s*"""
 LOOKS_LIKE_PROBABILITIES = (
     'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
 )
@@ -188,12 +187,7 @@ class GeometricCalibrationModel(LikelihoodModel):
     @cached_property
     def exog_names(self) -> list[str]:
         """The names of the parameters: each row of A, followed by its entry of b."""
-        others = self._source.ordered_classes[:-1]
-        names = [name for j in others for name in (*(f"A[{j},{k}]" for k in others), f"b[{j}]")]
-        if len(set(names)) < len(names):
-            raise InputError("Commas in the class names make two parameters share a name. Rename a class.")
-        self.data.xnames = names
-        return names
+        return self._source.parameter_names
 
     def fit(
         self,
@@ -225,7 +219,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         fix_trace
             Hold the trace of A at c - 1.
         cov_type
-            ``"HC0"``, ``"HC3"`` or ``"nonrobust"`` for independent rows, and ``"cluster"`` or
+            ``"HC0"``, ``"HC3"`` or ``"nonrobust"`` for independent rows, and ``"cluster"``, ``"CR2"`` or
             ``"jackknife"`` for groups. By default ``"HC0"`` or ``"cluster"``, unless groups or informative
             rows are too few for those to hold their level. ``results.cov_type`` says which was used.
 
@@ -240,7 +234,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         classification, arXiv:2511.20960.
         """
         spec = Specification(lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type)
-        return PenalizedResults(self, self._source, self._estimate(spec))
+        return PenalizedResults(self, fit_penalized(self._source, spec))
 
     def fit_update(self, alpha: float = 0.05) -> GeometricCalibrationResults:
         """Update no more than the rows call for: not at all, or b, or a common slope and b, or the full map.
@@ -272,10 +266,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         'intercept'
         """
         check_fraction("alpha", alpha)
-        chosen, tests = closed_test(
-            self._source, lambda name: self._estimate(Specification(0.01, 0.01, structure=name)), alpha
-        )
-        return PenalizedResults(self, self._source, chosen, tests)
+        return PenalizedResults(self, fit_update(self._source, alpha))
 
     def fit_regularized(self, *, progress: bool = True) -> RegularizedResults:
         """Fit the full map, shrunk towards temperature scaling as far as the data call for.
@@ -301,8 +292,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         >>> len(results.params), results.effective_parameters < 15
         (90, True)
         """
-        with blas_threads(len(self.classes)):
-            return fit_regularized(self, self._source, progress=progress)
+        return RegularizedResults(self, fit_regularized(self._source, progress=progress))
 
     @shared
     def loglike(self, params: Data) -> float:
@@ -366,21 +356,13 @@ class GeometricCalibrationModel(LikelihoodModel):
         calibrator = self._source.calibrator_at(self._flat(params))
         return self._source.predict(calibrator, exog)
 
-    def _estimate(self, spec: Specification) -> Uncertainty:
-        source = self._source
-        with blas_threads(len(self.classes)):
-            check_fit_is_possible(source, spec)
-            n_groups = source.census.n_groups if spec.cov_type in (None, "cluster", "jackknife") else None
-            fitted = estimate(source.rows, source.profile, spec, n_groups)
-        return Uncertainty(source.rows, fitted, spec, n_groups, source.census.kish_effective_size)
-
     def _sums(self, params: Data, need: Need) -> Sums:
         return self._source.sums(self._flat(params), need)
 
     def _flat(self, params: Data) -> FloatArray:
-        theta, c = np.asarray(params, dtype=np.float64), len(self.classes)
-        if theta.shape != (c * (c - 1),):
-            raise InputError(f"params must hold {c * (c - 1)} numbers, in the order of exog_names.")
+        theta, size = np.asarray(params, dtype=np.float64), self._source.layout.size
+        if theta.shape != (size,):
+            raise InputError(f"params must hold {size} numbers, in the order of exog_names.")
         return theta
 
 
@@ -391,5 +373,30 @@ class SourceModel(GeometricCalibrationModel):
         self._attach(source, label_name)
 
 
-def source_of(model: GeometricCalibrationModel) -> Source:
-    return model._source
+def results_of(fitted: FittedMap) -> GeometricCalibrationResults:
+    kind = RegularizedResults if isinstance(fitted, RegularizedFit) else PenalizedResults
+    return kind(SourceModel(fitted._source), fitted)
+
+
+def parse_formula(formula: str, data: Data) -> tuple[Data, list[Data]]:
+    """The label column and the probability columns. A formula is never evaluated as code."""
+    if not isinstance(formula, str) or not re.fullmatch(rf"{_NAME}~{_NAME}(?:\+{_NAME})*", formula):
+        raise InputError(
+            f'Cannot read the formula {formula!r}. Write "label ~ first + second + third", with backticks '
+            "around a name that holds + or ~."
+        )
+    names = ["".join(groups) for groups in re.findall(rf"{_NAME}(?:[~+]|$)", formula)]
+    label, *columns = (find_column(name, data) for name in names)
+    return label, columns
+
+
+def find_column(name: str, data: Data) -> Data:
+    if not hasattr(data, "columns"):
+        raise InputError("data must be a pandas or polars data frame.")
+    for column in data.columns:
+        if str(column) == name:
+            return column
+    raise InputError(
+        f"The data has no column {name!r}; its columns are {list_names(list(data.columns))}. "
+        "A formula takes column names only, with no intercept or transformation."
+    )

@@ -1,22 +1,20 @@
-"""The results of ``fit_regularized``: strengths chosen from the data, and no Wald inference."""
+"""What ``fit_regularized`` finds: strengths chosen from the data, and no Wald inference."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from geostat.estimation.objective import blas_threads
-from geostat.estimation.shrinkage.curvature import is_exact
-from geostat.estimation.shrinkage.estimator import ShrunkFit, shrink
-from geostat.estimation.shrinkage.prior import part_sizes
+from geostat._moved import moved_from
+from geostat._process_state import blas_threads
+from geostat.estimation.posterior import is_exact, part_sizes
+from geostat.estimation.shrinkage import ShrunkFit, shrink
 from geostat.exceptions import CalibrationWarning, InferenceError, InputError
 from geostat.inference.design import FEW_UNITS
 from geostat.inputs.options import check_fraction
-from geostat.inputs.zeros import floor_of_true_zeros
-from geostat.model import summary
-from geostat.model.findings import REVERSAL, about_classes
-from geostat.model.results import GeometricCalibrationResults
+from geostat.inputs.transform import floor_of_true_zeros
+from geostat.model.fitted import REVERSAL, FittedMap
 from geostat.model.source import MemorySource, Source
 from geostat.tables import Summary, Table, number
 
@@ -32,33 +30,13 @@ _NO_INFERENCE = (
     "would not hold their level, and none are given. Use evaluate() on held-out rows for intervals on the "
     "gain, fit() for intervals and tests on A and b, or gs.diagnostics to test calibration."
 )
+_NO_CRITERION = "AIC and BIC need a maximum-likelihood fit. Use fit(), or evaluate() on held-out rows."
 
 
-class RegularizedResults(GeometricCalibrationResults):
-    """What ``fit_regularized`` returns: ``GeometricCalibrationResults`` with no Wald inference.
-
-    Attributes
-    ----------
-    shrinkage
-        For each of the parts a, v, M and b: its number of entries, the prior standard deviation that was
-        chosen, and its effective number of parameters.
-    design_effect
-        How many rows counted as one independent row. It is 1 without groups or sampling weights.
-
-    Examples
-    --------
-    >>> import geostat as gs
-    >>> data = gs.datasets.simulate(300)
-    >>> results = gs.GeometricCalibrationModel(data.labels, data.probs).fit_regularized()
-    >>> list(results.shrinkage.index), results.summary().tables[1].title
-    (['a', 'v', 'M', 'b'], 'Shrinkage')
-    """
-
-    def __init__(self, model: Any, source: Source, fit: ShrunkFit) -> None:
+class RegularizedFit(FittedMap):
+    def __init__(self, source: Source, fit: ShrunkFit) -> None:
         theta = fit.log_ratio_parameters(source.reference)
-        super().__init__(
-            model, source, theta, source.calibrator_at(theta, fit.transform), _findings(source, fit)
-        )
+        super().__init__(source, theta, source.calibrator_at(theta, fit.transform), _findings(source, fit))
         self._fit = fit
         self.effective_parameters = float(fit.effective.sum())
         self.design_effect = fit.design_effect
@@ -73,6 +51,16 @@ class RegularizedResults(GeometricCalibrationResults):
             "effective_parameters": self._fit.effective,
         }
         return pd.DataFrame(columns, index=list(_PARTS), copy=True)
+
+    @property
+    def aic(self) -> NoReturn:
+        """Refused, because the map does not maximise the likelihood."""
+        raise InferenceError(_NO_CRITERION)
+
+    @property
+    def bic(self) -> NoReturn:
+        """Refused, because the map does not maximise the likelihood."""
+        raise InferenceError(_NO_CRITERION)
 
     def test_identity(self) -> NoReturn:
         """Refused, because the shrinkage was chosen from the same rows."""
@@ -99,14 +87,11 @@ class RegularizedResults(GeometricCalibrationResults):
         if alpha != 0.05:
             raise InferenceError(f"alpha sets the level of intervals. {_NO_INFERENCE}")
         tables = [
-            Table(
-                "", (), [*self._method_rows(), *summary.data_rows(self, self._source.census)], text_columns=2
-            ),
             self._shrinkage_table(),
-            summary.estimates_table(self, np.ones(len(self._theta), dtype=bool)),
-            summary.in_sample_table(self._source, self._after, None),
+            self._estimates_table(np.ones(len(self._theta), dtype=bool)),
+            self._in_sample_table(None),
         ]
-        return Summary(summary.TITLE, tables, [*summary.warning_notes(self), _NO_INFERENCE])
+        return self._page(self._method_rows(), tables, [_NO_INFERENCE])
 
     def _uncertainty(self) -> NoReturn:
         raise InferenceError(_NO_INFERENCE)
@@ -117,14 +102,11 @@ class RegularizedResults(GeometricCalibrationResults):
         effective = f"{about}{self.effective_parameters:,.1f} of {len(self._theta):,}"
         rows = [
             ("Estimator", "shrunk towards temperature scaling, with strengths chosen by the evidence"),
-            (
-                "Structure",
-                f"full A and b; effective parameters: {effective}",
-            ),
+            ("Structure", f"full A and b; effective parameters: {effective}"),
             ("Smoothing", f"A and b act on the log-ratios of p + {smoothing:.3g}" if smoothing else "none"),
             ("Covariance", "none"),
         ]
-        if self._source.census.n_groups or self._source.census.effective_size:
+        if self._source.size.n_groups or self._source.size.is_weighted:
             worth = f"{self.design_effect:.2f}, so the rows count as {self.nobs / self.design_effect:,.0f}"
             rows.append(("Design effect", f"{worth} independent ones"))
         return rows
@@ -141,13 +123,13 @@ class RegularizedResults(GeometricCalibrationResults):
         return Table("Shrinkage", ["", "entries", "prior sd", "effective parameters"], rows, note)
 
 
-def fit_regularized(model: Any, source: Source, *, progress: bool) -> RegularizedResults:
+def fit_regularized(source: Source, *, progress: bool) -> RegularizedFit:
     if not isinstance(source, MemorySource):
         raise InputError(
             "fit_regularized() needs its rows in memory. With more rows than memory holds there is little to "
             "shrink, so use fit(); or build a GeometricCalibrationModel on a random sample of the rows."
         )
-    if source.census.n_groups == 1:
+    if source.size.n_groups == 1:
         raise InputError(
             "All rows are in one group, so their correlation cannot be estimated. Pass at least two groups, "
             "or leave groups= out to treat the rows as independent."
@@ -156,17 +138,20 @@ def fit_regularized(model: Any, source: Source, *, progress: bool) -> Regularize
     with bar, blas_threads(len(source.schema.classes)):
         lower = floor_of_true_zeros(source.sample, source.transform) if source.has_default_floor else None
         fit = shrink(source.sample, source.transform, bar.update, lower)
-    return RegularizedResults(model, source, fit)
+    return RegularizedFit(source, fit)
 
 
 def _findings(source: Source, fit: ShrunkFit) -> list[CalibrationWarning]:
-    messages, census, slopes = about_classes(source), source.census, fit.matrix[:, :-1]
+    messages, size, slopes = [], source.size, fit.matrix[:, :-1]
     # This is the trace of A, whichever class is the reference.
     if np.trace(slopes) - slopes.sum() / len(slopes) < 0:
         messages.append(REVERSAL)
-    if census.n_groups is not None and census.kish_effective_size < FEW_UNITS:
+    if size.n_groups is not None and size.kish_effective_size < FEW_UNITS:
         messages.append(
-            f"The {census.n_groups:,} groups count as {census.kish_effective_size:.0f} of equal size. With "
+            f"The {size.n_groups:,} groups count as {size.kish_effective_size:.0f} of equal size. With "
             "so few, the allowance for correlated rows is rough, and the map may be shrunk too little."
         )
     return [CalibrationWarning(message) for message in messages]
+
+
+__getattr__ = moved_from(__name__)

@@ -1,8 +1,7 @@
-"""What every fit returns."""
+"""What every fit returns: the fitted map, as results of statsmodels."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property, partial
+import warnings
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,26 +9,23 @@ import pandas as pd
 from scipy import special, stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults
+from statsmodels.tools.sm_exceptions import ValueWarning
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
-from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.estimation.estimator import MAX_DENSE_CLASSES
-from geostat.estimation.parameters import smallest_eigenvalue
-from geostat.estimation.uncertainty import Uncertainty
-from geostat.exceptions import CalibrationWarning, InferenceError, InputError, warn
-from geostat.inputs.options import check_fraction
+from geostat.exceptions import InferenceError, InputError
+from geostat.inputs.columns import list_names
 from geostat.metrics.evaluation import Evaluation, evaluate_change
-from geostat.metrics.totals import ScoreTotals
-from geostat.model.contrasts import by_name, separate_tests, simultaneous_test
+from geostat.model.fitted import FittedMap
+from geostat.model.hypotheses import check_enough_groups, chi2_test
+from geostat.model.penalized import PenalizedFit
 from geostat.model.prediction import Prediction, prediction_of
-from geostat.model.source import Source
-from geostat.model.wald import WaldTest
-from geostat.tables import Summary
+from geostat.model.regularized import RegularizedFit
 
 
-class GeometricCalibrationResults(LikelihoodModelResults, ABC):
+class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
     """A fitted map with its uncertainty, as ``fit`` and ``fit_regularized`` return it.
 
     Where Wald inference would mislead (after ``fit_regularized``, or at an active eigenvalue bound),
@@ -76,50 +72,11 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     'Tests'
     """
 
-    converged = True
-    structure = "full"
-    cov_type: str | None = None
-    effective_parameters: float
-
-    def __init__(
-        self,
-        model: Any,
-        source: Source,
-        theta: FloatArray,
-        calibrator: GeometricCalibrator,
-        findings: Sequence[CalibrationWarning],
-    ) -> None:
-        super().__init__(model, pd.Series(theta, index=model.exog_names, copy=True))
-        self._source, self._theta, self._findings = source, theta, tuple(findings)
-        self.calibrator, self.nobs = calibrator, source.nobs
-        for finding in findings:
-            warn(finding)
-
-    @property
-    def A(self) -> pd.DataFrame:
-        """The matrix, with a row and a column for each class but the reference."""
-        others = self._source.ordered_classes[:-1]
-        return pd.DataFrame(self.calibrator.A, index=others, columns=others, copy=True)
-
-    @property
-    def b(self) -> pd.Series:
-        """The intercepts, for each class but the reference."""
-        return pd.Series(self.calibrator.b, index=self._source.ordered_classes[:-1], name="b", copy=True)
-
-    @property
-    def smallest_eigenvalue(self) -> float:
-        """The smallest eigenvalue of ``(A + A') / 2``."""
-        return smallest_eigenvalue(self.calibrator.A)
-
-    @property
-    def warnings(self) -> list[str]:
-        """The warnings that the fit gave. The summary repeats them."""
-        return [str(finding) for finding in (self._source.census.caution, *self._findings) if finding]
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood of the fitted map, without the penalty."""
-        return -self._after.summed_log_loss
+    def __init__(self, model: Any, fitted: FittedMap) -> None:
+        LikelihoodModelResults.__init__(self, model, fitted.params)
+        vars(self).update(vars(fitted), _use_t=fitted._use_t)
+        # statsmodels reads hypotheses such as "b[cat] = 0" with these names.
+        model.data.xnames = list(self.params.index)
 
     @property
     def cov_params_default(self) -> FloatArray:
@@ -153,37 +110,7 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
             raise InputError("Pass either column, or r_matrix and other, but not both.")
         if column is not None and np.asarray(column).dtype.kind in "UO":
             return labelled(self._covariance()).loc[column, column]
-        return self._plain.cov_params(by_name(r_matrix, names), column=column, other=by_name(other, names))
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors. They are 0 for entries that the structure fixes."""
-        return pd.Series(np.sqrt(self._variances()), index=self.params.index)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Each parameter's distance from the identity map, in standard errors. NaN for fixed entries.
-
-        Where intervals are by profile likelihood, it is the signed root of the scaled deviance.
-        """
-        return pd.Series(self._statistics(), index=self.params.index)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values against the identity map: 1 on the diagonal of A, and 0 elsewhere."""
-        return pd.Series(2 * special.stdtr(self._df(), -np.abs(self._statistics())), index=self.params.index)
-
-    @shared
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """An interval for each parameter, by the method that the summary names.
-
-        Returns
-        -------
-        DataFrame
-            The limits are in columns 0 and 1, as in statsmodels.
-        """
-        check_fraction("alpha", alpha)
-        return pd.DataFrame(self._limits(alpha), index=self.params.index)
+        return self._plain.cov_params(_by_name(r_matrix, names), column=column, other=_by_name(other, names))
 
     def t_test(self, r_matrix: Data, *, use_t: bool | None = None) -> ContrastResults:
         """Test linear hypotheses one at a time.
@@ -202,10 +129,10 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         ContrastResults
             The record that statsmodels gives. What the structure fixes has a NaN statistic.
         """
-        plain, hypotheses = self._plain, by_name(r_matrix, self.params.index)
+        plain, hypotheses = self._plain, _by_name(r_matrix, self.params.index)
         has_own_df = self.use_t and self.cov_type != "cluster" and use_t is not False
         df = self._uncertainty().wald_df if has_own_df else None
-        return separate_tests(plain, hypotheses, self._variances(), df, use_t)
+        return _separate_tests(plain, hypotheses, self._variances(), df, use_t)
 
     def wald_test(self, r_matrix: Data, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses jointly.
@@ -227,9 +154,9 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         ContrastResults
             The record that statsmodels gives.
         """
-        plain, hypotheses = self._plain, by_name(r_matrix, self.params.index)
-        n_groups = self._source.census.n_groups if self.cov_type in ("cluster", "jackknife") else None
-        return simultaneous_test(plain, hypotheses, self.t_test(hypotheses), n_groups, use_f, scalar)
+        plain, hypotheses = self._plain, _by_name(r_matrix, self.params.index)
+        n_groups = self._uncertainty().n_groups
+        return _simultaneous_test(plain, hypotheses, self.t_test(hypotheses), n_groups, use_f, scalar)
 
     def f_test(self, r_matrix: Data) -> ContrastResults:
         """Test linear hypotheses jointly, as ``wald_test`` does with ``use_f=True``.
@@ -245,41 +172,6 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
             The record that statsmodels gives.
         """
         return self.wald_test(r_matrix, use_f=True)
-
-    @abstractmethod
-    def test_identity(self) -> WaldTest:
-        """Test whether the classifier needs recalibrating.
-
-        Returns
-        -------
-        WaldTest
-            Of the hypothesis that the best map of the fitted structure is A = I, b = 0.
-        """
-
-    @abstractmethod
-    def test_temperature(self) -> WaldTest:
-        """Test whether a temperature is enough.
-
-        Returns
-        -------
-        WaldTest
-            Of the hypothesis that the best map of the fitted structure is A = aI, b = 0.
-        """
-
-    def predict(self, probs: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
-        """Calibrated probabilities.
-
-        Parameters
-        ----------
-        probs
-            The classifier's outputs, on the model's scale. By default, the model's own rows.
-
-        Returns
-        -------
-        ndarray, DataFrame or Series
-            In the shape of ``probs``, and pandas if that is.
-        """
-        return self._source.predict(self.calibrator, probs)
 
     def get_prediction(self, probs: Data = None) -> Prediction:
         """Calibrated probabilities with standard errors and intervals.
@@ -328,17 +220,6 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         scale = self.calibrator.scale
         return evaluate_change(as_forecast(sample, scale), as_forecast(sample, scale, self.calibrator), alpha)
 
-    @abstractmethod
-    @shared
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit on one page.
-
-        Returns
-        -------
-        Summary
-            The method, the rows, the coefficients, any tests, and the warnings.
-        """
-
     def save(self, *args: object, **kwargs: object) -> NoReturn:
         """Refused, because statsmodels would pickle the training rows."""
         raise InputError("Use gs.save(results, path) and gs.load(path), which keep the map as JSON.")
@@ -361,36 +242,14 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
     def __repr__(self) -> str:
         return f"<GeometricCalibrationResults: {len(self.calibrator.classes)} classes; see .summary()>"
 
-    @abstractmethod
-    def _uncertainty(self) -> Uncertainty:
-        """What every interval rests on, or an ``InferenceError`` that says why there is none."""
-
     def _covariance(self) -> FloatArray:
         uncertainty = self._uncertainty()
-        if uncertainty.fit.profile.is_diagonal:
+        if uncertainty.fit.layout.is_diagonal:
             raise InferenceError(
                 f"With over {MAX_DENSE_CLASSES} classes the covariance of all of A and b is too large to "
                 "form. Use bse, conf_int(), test_identity() and test_temperature()."
             )
         return uncertainty.covariance
-
-    def _variances(self) -> FloatArray:
-        return self._uncertainty().fit.in_full(self._uncertainty().covariance.diagonal())
-
-    def _df(self) -> FloatArray:
-        return self._uncertainty().fit.in_full(self._uncertainty().df, np.inf)
-
-    def _statistics(self) -> FloatArray:
-        uncertainty = self._uncertainty()
-        statistics = [uncertainty.statistic_of(place) for place in range(uncertainty.fit.theta.size)]
-        return uncertainty.fit.in_full(np.array(statistics), np.nan)
-
-    def _limits(self, alpha: float) -> FloatArray:
-        uncertainty = self._uncertainty()
-        limits = np.array(
-            [uncertainty.limits_of(place, alpha) for place in range(uncertainty.fit.theta.size)]
-        )
-        return np.column_stack([uncertainty.fit.in_full(side) for side in limits.T])
 
     @property
     def _plain(self) -> Any:
@@ -400,6 +259,93 @@ class GeometricCalibrationResults(LikelihoodModelResults, ABC):
         plain.df_resid = self.df_resid_inference
         return plain
 
-    @cached_property
-    def _after(self) -> ScoreTotals:
-        return self._source.totals(self.calibrator)
+
+class PenalizedResults(GeometricCalibrationResults, PenalizedFit):
+    """What ``fit`` and ``fit_update`` return."""
+
+
+class RegularizedResults(GeometricCalibrationResults, RegularizedFit):
+    """What ``fit_regularized`` returns: ``GeometricCalibrationResults`` with no Wald inference.
+
+    Attributes
+    ----------
+    shrinkage
+        For each of the parts a, v, M and b: its number of entries, the prior standard deviation that was
+        chosen, and its effective number of parameters.
+    design_effect
+        How many rows counted as one independent row. It is 1 without groups or sampling weights.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(300)
+    >>> results = gs.GeometricCalibrationModel(data.labels, data.probs).fit_regularized()
+    >>> list(results.shrinkage.index), results.summary().tables[1].title
+    (['a', 'v', 'M', 'b'], 'Shrinkage')
+    """
+
+
+def _by_name(r_matrix: Data, names: pd.Index) -> Data:
+    """Contrasts labelled with the parameters' names, put in the parameters' order."""
+    if isinstance(r_matrix, tuple) and len(r_matrix) == 2:
+        return _by_name(r_matrix[0], names), r_matrix[1]
+    if isinstance(r_matrix, pd.DataFrame | pd.Series):
+        labelled = r_matrix.to_frame().T if isinstance(r_matrix, pd.Series) else r_matrix
+        if any(isinstance(name, str) for name in labelled.columns):
+            unknown = [name for name in labelled.columns if name not in names]
+            if unknown:
+                raise InputError(f"No parameter is named {list_names(unknown)}. See params.index.")
+            labelled = labelled.reindex(columns=names, fill_value=0.0)
+        return labelled.to_numpy()
+    return r_matrix
+
+
+def _separate_tests(
+    plain: LikelihoodModelResults,
+    hypotheses: Data,
+    variances: FloatArray,
+    parameter_df: FloatArray | None,
+    use_t: bool | None,
+) -> ContrastResults:
+    """A t test of each hypothesis. ``parameter_df`` is for parameters whose degrees of freedom differ."""
+    with np.errstate(invalid="ignore"):
+        result = plain.t_test(hypotheses, use_t=use_t)
+    # What the structure fixes has no variance, though rounding can leave a trace of either sign.
+    uncorrelated = plain.t_test(hypotheses, cov_p=np.diag(variances))
+    is_fixed = np.reshape(~(result.sd > 1e-7 * uncorrelated.sd), np.shape(result.pvalue))
+    if parameter_df is not None:
+        # Each hypothesis has the harmonic mean of its parameters' degrees of freedom, by their variances.
+        scaled = plain.t_test(hypotheses, cov_p=np.diag(variances / parameter_df))
+        df = np.reshape((uncorrelated.sd / np.maximum(scaled.sd, 1e-300)) ** 2, np.shape(result.pvalue))
+        result.dist_args, result.df_denom = (df,), df
+        result.pvalue = 2 * special.stdtr(df, -np.abs(np.reshape(result.tvalue, df.shape)))
+    if is_fixed.any():
+        result.sd = np.where(is_fixed.reshape(np.shape(result.sd)), 0.0, result.sd)
+        result.statistic = result.tvalue = np.where(is_fixed, np.nan, result.statistic)
+        result.pvalue = np.where(is_fixed, np.nan, result.pvalue)
+    return result
+
+
+def _simultaneous_test(
+    plain: LikelihoodModelResults,
+    hypotheses: Data,
+    separate: ContrastResults,
+    n_groups: int | None,
+    use_f: bool | None,
+    scalar: bool,
+) -> ContrastResults:
+    """One test of all the hypotheses, refused if their ``separate`` tests show one that cannot be tested."""
+    each = np.atleast_1d(separate.pvalue)
+    check_enough_groups(each.size, n_groups)
+    with warnings.catch_warnings(action="ignore", category=ValueWarning):
+        chi2 = plain.wald_test(hypotheses, use_f=False, scalar=True)
+    # statsmodels would drop such hypotheses, even false ones, and test the rest.
+    if np.isnan(each).any() or chi2.df_denom < each.size:
+        raise InferenceError(
+            "Some of these hypotheses repeat others, or concern what the fit holds fixed or cannot "
+            "estimate. Leave those out."
+        )
+    if n_groups is None or use_f is False:
+        return plain.wald_test(hypotheses, use_f=use_f, scalar=scalar)
+    hotelling = chi2_test(chi2.statistic, each.size, n_groups)
+    return ContrastResults(F=hotelling.statistic, df_denom=hotelling.df_denom, df_num=hotelling.df)

@@ -1,31 +1,30 @@
 """What a model needs to know of its rows, whether they are in memory or not."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
+from typing import Any
 
+from geostat._moved import moved_from
 from geostat._types import Data, FloatArray, Label
 from geostat.calibrators.base import Calibrator, as_forecast, calibrate, input_fields
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.estimation.estimator import MAX_DENSE_CLASSES
-from geostat.estimation.objective import Need, Profile, Rows, Sums
-from geostat.estimation.parameters import split_parameters
-from geostat.estimation.rows import DiagonalRows, MemoryRows
+from geostat.estimation.parameters import Layout
+from geostat.estimation.rows import DiagonalRows, MemoryRows, Need, Profile, Rows, Sums
 from geostat.exceptions import InputError
-from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample
 from geostat.inputs.scores import Scores, read_scores
 from geostat.inputs.transform import LogTransform, lower_limits
-from geostat.metrics.totals import ScoreTotals, score_totals
+from geostat.metrics.scores import ScoreTotals, score_totals
 
 _BLOCK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
-class Census:
+class SampleSize:
     """Every input row accounted for."""
 
     n_rows: int
@@ -37,13 +36,21 @@ class Census:
     effective_size: float | None = None  # Of the cases, if they have sampling weights.
     caution: str | None = None
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.effective_size is not None
+
 
 class Source(ABC):
     schema: Schema
     transform: LogTransform
     reference: int
-    census: Census
+    size: SampleSize
     nobs: float
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Earlier releases pickled the size under another name.
+        vars(self).update({"size": state.pop("census", None)} | state)
 
     @property
     @abstractmethod
@@ -72,8 +79,25 @@ class Source(ABC):
         classes.append(classes.pop(self.reference))
         return classes
 
+    @property
+    def layout(self) -> Layout:
+        """Of all the parameters."""
+        return Layout(len(self.schema.classes))
+
+    @property
+    def parameter_names(self) -> list[str]:
+        names = self.layout.names(self.ordered_classes[:-1])
+        if len(set(names)) < len(names):
+            raise InputError("Commas in the class names make two parameters share a name. Rename a class.")
+        return names
+
+    @property
+    def absent_classes(self) -> list[Label]:
+        totals = self.profile.class_totals
+        return [name for name, total in zip(self.ordered_classes, totals, strict=True) if total == 0]
+
     def calibrator_at(self, theta: FloatArray, transform: LogTransform | None = None) -> GeometricCalibrator:
-        matrix, shift = split_parameters(theta)
+        matrix, shift = self.layout.split(theta)
         fields = input_fields(self.schema, transform or self.transform)
         return GeometricCalibrator(A=matrix, b=shift, reference=self.schema.classes[self.reference], **fields)
 
@@ -98,7 +122,7 @@ class MemorySource(Source):
         self.transform = LogTransform.for_data(scale, floor, c, lower_limits(sample.probs))
         self.has_default_floor = floor is None
         self.reference = c - 1 if reference is None else self.schema.position(reference, "reference")
-        self.census = Census(
+        self.size = SampleSize(
             n_rows=len(sample.labels),
             n_dropped=sample.n_dropped,
             n_floored=self.transform.count_floored(sample.probs),
@@ -115,30 +139,22 @@ class MemorySource(Source):
         return kind.of(self.sample, self.transform, self.reference)
 
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
-        sample, step = self.sample, max(_BLOCK_CELLS // len(self.schema.classes), 1000)
-        parts: Iterable[Sample] = [sample]
-        if sample.groups is None and not sample.design.is_weighted and len(sample.labels) > step:
-            # With no design effect the totals add up, and blocks spare several copies of the whole.
-            parts = (
-                _block(sample, slice(start, start + step)) for start in range(0, len(sample.labels), step)
-            )
-        return reduce(
-            add, (score_totals(as_forecast(part, self.transform.scale, calibrator)) for part in parts)
-        )
+        sample, scale = self.sample, self.transform.scale
+        if not sample.design.is_simple:
+            return score_totals(as_forecast(sample, scale, calibrator))
+        # With no design effect the totals add up, and blocks spare several copies of the whole.
+        step = max(_BLOCK_CELLS // len(self.schema.classes), 1000)
+        blocks = (slice(start, start + step) for start in range(0, len(sample.labels), step))
+        parts = (Sample(sample.scores.take(rows), sample.design.take(rows)) for rows in blocks)
+        return reduce(add, (score_totals(as_forecast(part, scale, calibrator)) for part in parts))
 
     def sums(self, theta: FloatArray, need: Need) -> Sums:
-        rows = (
-            self.rows
-            if type(self.rows) is MemoryRows
-            else MemoryRows.of(self.sample, self.transform, self.reference)
-        )
-        return rows.sums(theta, need)
+        if isinstance(self.rows, DiagonalRows):
+            return MemoryRows.of(self.sample, self.transform, self.reference).sums(theta, need)
+        return self.rows.sums(theta, need)
 
     def scores(self, probs: Data) -> Scores:
         return self.sample.scores if probs is None else super().scores(probs)
 
 
-def _block(sample: Sample, rows: slice) -> Sample:
-    counts = sample.design.counts
-    design = SamplingDesign(sample.labels[rows], None if counts is None else counts[rows])
-    return Sample(Scores(sample.probs[rows], sample.scores.schema, None, False), design)
+__getattr__ = moved_from(__name__)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from geostat.estimation.objective import Need
-from geostat.estimation.rows import MemoryRows
+from geostat.estimation.parameters import Layout
+from geostat.estimation.rows import MemoryRows, Need
 from geostat.inference.design import SamplingDesign
 
 
@@ -17,7 +17,7 @@ def problem(n, c, weighted=True):
     groups = np.unique(np.minimum(rng.integers(0, 60, n), 40), return_inverse=True)[1]
     labels = rng.integers(0, c, n)
     return MemoryRows(
-        x, labels, weights, SamplingDesign(labels, weights, groups=groups)
+        Layout(c), x, labels, weights, SamplingDesign(labels, weights, groups=groups)
     ), rng.standard_normal(c * (c - 1)) / 2
 
 
@@ -61,5 +61,5 @@ def test_a_group_that_spans_several_blocks_is_summed_once():
 
 
 def test_the_loss_of_a_hopeless_row_is_exact():
-    rows = MemoryRows(np.array([[5000.0], [1.0]]), np.array([1]))
+    rows = MemoryRows(Layout(2), np.array([[5000.0], [1.0]]), np.array([1]))
     assert rows.sums(np.array([1.0, 0.0]), Need.HESSIAN).loss == 5000

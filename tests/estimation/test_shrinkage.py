@@ -7,14 +7,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import norm
 
-from geostat.estimation.shrinkage import curvature
-from geostat.estimation.shrinkage.curvature import ExactCurvature, PooledCurvature
-from geostat.estimation.shrinkage.estimator import shrink
-from geostat.estimation.shrinkage.evidence import Evidence, maximize_evidence
-from geostat.estimation.shrinkage.likelihood import Observations
-from geostat.estimation.shrinkage.prior import Prior
-from geostat.estimation.shrinkage.solver import Solver
-from geostat.estimation.shrinkage.temperature import fit_temperature
+from geostat.estimation.posterior import ExactCurvature, Observations, PooledCurvature, Prior
+from geostat.estimation.shrinkage import LaplaceEvidence, Solver, maximize_evidence, shrink
 from geostat.inputs.sample import read_sample
 from geostat.inputs.transform import LogTransform
 
@@ -125,7 +119,7 @@ def test_the_strengths_maximise_the_evidence():
     exact = ExactCurvature(likelihood, point)
 
     def at(levels):
-        return Evidence.of(point, exact, Prior.of(4, likelihood.spread, levels))
+        return LaplaceEvidence.of(point, exact, Prior.of(4, likelihood.spread, levels))
 
     start = np.full(4, 0.3)
     assert at(start).slope == pytest.approx(differences(lambda levels: at(levels).value, start), abs=1e-5)
@@ -137,8 +131,10 @@ def test_the_strengths_maximise_the_evidence():
 @pytest.mark.parametrize("start", [-50.0, 0.0, 1.0, 1e4])
 def test_the_temperature_is_found_from_any_start(start):
     rows = draw(300, 3)
+    loss = likelihood_of(*rows).of_temperature()
     best = minimize_scalar(lambda a: plain_loss(np.append(a - 1, np.zeros(12)), *rows))
-    assert fit_temperature(likelihood_of(*rows), start) == pytest.approx((best.x, best.fun), abs=2e-3)
+    assert loss.minimize(start, rough=True) == pytest.approx((best.x, best.fun), abs=2e-3)
+    assert loss.minimize(start) == pytest.approx((best.x, best.fun), abs=1e-6)
 
 
 @pytest.mark.parametrize("c", [3, 14])
@@ -160,7 +156,7 @@ def test_the_pooled_hessian_leads_to_nearly_the_map_of_the_exact_one(monkeypatch
     labels, logits, _ = draw(1500, 14)
     sample = read_sample(labels, logits, scale="logit")
     pooled = shrink(sample, LOGITS)
-    monkeypatch.setattr(curvature, "MAX_EXACT_CLASSES", 14)
+    monkeypatch.setattr("geostat.estimation.posterior.MAX_EXACT_CLASSES", 14)
     exact = shrink(sample, LOGITS)
     x = np.column_stack([logits - logits.mean(axis=1, keepdims=True), np.ones(1500)])
     gap = softmax(x @ pooled.matrix.T, axis=1) - softmax(x @ exact.matrix.T, axis=1)

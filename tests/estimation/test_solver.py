@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import geostat as gs
 from geostat.estimation import newton
-from geostat.estimation.parameters import STRUCTURES, free_directions, identity_parameters, intercept_mask
+from geostat.estimation.parameters import STRUCTURES, Layout, free_directions
 from geostat.exceptions import CalibrationWarning, EstimationError, SeparationError
 
 
@@ -18,7 +18,7 @@ def is_separated(labels, logits, structure):
     n, c = logits.shape
     x, unit = np.column_stack([logits[:, :-1] - logits[:, -1:], np.ones(n)]), np.eye(c, c - 1)
     margins = np.concatenate([np.einsum("nj,nk->njk", unit[labels] - rival, x) for rival in unit])
-    basis = free_directions(identity_parameters(c), intercept_mask(c), structure, False).basis
+    basis = free_directions(Layout(c), structure, False).basis
     margins = margins.reshape(n * c, -1) if basis is None else margins.reshape(n * c, -1) @ basis
     return -linprog(-margins.sum(axis=0), -margins, np.zeros(n * c), bounds=(-1, 1)).fun > 1e-7
 

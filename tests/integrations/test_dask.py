@@ -63,7 +63,7 @@ def write_files(frame, folder, n_files=4):
 def test_the_fit_equals_the_one_in_memory(options, arguments):
     ours, expected = (model.fit(**arguments) for model in both(rows(), **options))
     assert_same_fit(ours, expected)
-    assert ours.model._source.census == expected.model._source.census
+    assert ours.model._source.size == expected.model._source.size
     assert ours.test_identity().statistic == pytest.approx(expected.test_identity().statistic)
 
 

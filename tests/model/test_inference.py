@@ -1,5 +1,8 @@
 """Estimates, covariances, tests and intervals, against statsmodels and the formulas."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -257,3 +260,49 @@ def test_prediction_intervals_come_back_in_the_kind_that_went_in():
     pd.testing.assert_frame_equal(results.get_prediction(new["yes"]).conf_int(), table["yes"])
     assert results.get_prediction(new).summary_frame().loc[(11, "no"), "ci_upper"] == table["no", "upper"][11]
     assert_allclose(table["no", "lower"], 1 - table["yes", "upper"])
+
+
+@pytest.mark.filterwarnings("ignore:There are only 9 groups")
+def test_cr2_and_its_degrees_of_freedom_are_those_of_clubsandwich():
+    peer = json.loads((Path(__file__).parents[1] / "fixtures/peers/cr2.json").read_text())
+    model = Model(peer["y"], peer["z"], scale="logit", reference=0, groups=peer["group"])
+    results = model.fit(0, 0, cov_type="CR2")
+    se, df = np.flip(peer["step"]["se"]), np.flip(peer["step"]["df"])
+    assert_allclose(results.bse, se, rtol=1e-7)
+    assert_allclose(results.conf_int()[1] - results.params, stats.t.ppf(0.975, df) * se, rtol=1e-7)
+    assert_allclose(results.t_test(np.eye(2)).df_denom, df, rtol=1e-7)
+    # On a glm, clubSandwich adjusts the raw residuals and not Pearson's, which is close but not the same.
+    assert_allclose(results.bse, np.flip(peer["glm"]["se"]), rtol=0.03)
+
+
+def test_cr2_does_not_depend_on_the_reference_class():
+    labels, probs, groups = rows(3, 1500, 10)
+    errors = [
+        Model(labels, probs, groups=groups, reference=k)
+        .fit(0, 0, cov_type="CR2")
+        .get_prediction(probs[:5])
+        .se
+        for k in (0, 2)
+    ]
+    assert_allclose(*errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("c", [2, 3])
+def test_aic_and_bic_are_those_of_statsmodels(c):
+    labels, probs, _ = rows(c)
+    ours, theirs = Model(labels, probs).fit(0, 0), peer(labels, probs).fit(disp=False)
+    assert (ours.aic, ours.bic) == pytest.approx((theirs.aic, theirs.bic), rel=1e-10)
+    assert Model(labels, probs).fit().aic == pytest.approx(theirs.aic, abs=1e-3)
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+def test_aic_and_bic_are_refused_where_the_map_maximises_no_likelihood(criterion):
+    labels, probs, groups = rows()
+    for results in [
+        Model(labels, probs, groups=groups).fit(),
+        Model(labels, probs, sampling_weights=1 + groups % 2).fit(),
+        Model(labels, probs).fit(100, 100),
+        Model(labels, probs).fit_regularized(),
+    ]:
+        with pytest.raises(InferenceError, match="AIC and BIC need"):
+            getattr(results, criterion)

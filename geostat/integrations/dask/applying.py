@@ -13,8 +13,13 @@ from geostat.deferral.base import DecisionRule
 from geostat.exceptions import InputError
 from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_count
-from geostat.integrations.dask import frames
-from geostat.integrations.dask.partitions import Partitions, make_reader
+from geostat.integrations.dask.partitions import (
+    Partitions,
+    find_columns,
+    make_reader,
+    named_in_text,
+    open_frame,
+)
 
 
 def predict(
@@ -46,17 +51,17 @@ def predict(
     >>> predict(halve, frame).compute().round(2).to_dict("list")
     {'no': [0.25], 'yes': [0.75]}
     """
-    rule, frame = getattr(calibrator, "zone", None) or calibrator, frames.open_frame(data)
+    rule, frame = getattr(calibrator, "zone", None) or calibrator, open_frame(data)
     fitted = rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator)
     if fitted is None:
         raise InputError("calibrator must be a calibrator or fitted results, not None.")
     if decisions and not isinstance(fitted, DecisionRule):
         raise InputError("decisions=True needs a rule, such as a neutral zone, in place of the calibrator.")
-    names = list(frame.columns) if columns is None else frames.find_columns(frame, columns, "columns")
+    names = list(frame.columns) if columns is None else find_columns(frame, columns, "columns")
     order = schema_of(fitted).locate([as_label(name) for name in names])
     frame = frame[names if order is None else [names[place] for place in order]]
     apply = partial(_with_decisions, fitted) if decisions else partial(fitted.predict)
-    meta = frames.named_in_text(apply(frame._meta))
+    meta = named_in_text(apply(frame._meta))
     predicted: dd.DataFrame | dd.Series = frame.map_partitions(_predict_partition, apply, meta=meta)
     return predicted
 
@@ -108,7 +113,7 @@ def score(
     0.5
     """
     check_count("bins", bins, most=1_000_000)
-    fitted, frame = as_calibrator(calibrator), frames.open_frame(data, label, freq_weights)
+    fitted, frame = as_calibrator(calibrator), open_frame(data, label, freq_weights)
     if fitted is not None and classes is not None and tuple(map(as_label, classes)) != fitted.classes:
         raise InputError("classes= differs from the calibrator's own classes. Leave it out.")
     schema, scale = (classes, "probability") if fitted is None else (schema_of(fitted), fitted.scale)
@@ -119,7 +124,7 @@ def score(
 
 def _predict_partition(part: pd.DataFrame, predict: Any, partition_info: Any = None) -> Data:
     try:
-        return frames.named_in_text(predict(part))
+        return named_in_text(predict(part))
     except InputError as error:
         # The rows before this partition cannot be counted without reading them.
         raise InputError(f"In partition {partition_info['number']}, counting from 0: {error}") from None

@@ -1,16 +1,44 @@
-"""The model, on a Dask frame or Parquet files."""
+"""The model, on a Dask frame or Parquet files. Each pass reads the data again, and keeps none."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self
 
-from geostat._types import Data, Label, Missing, Scale
+import numpy as np
+import pandas as pd
+
+from geostat._types import Data, FloatArray, Label, Missing, Scale
+from geostat.calibrators.base import Calibrator, calibrate
 from geostat.estimation.estimator import check_dense_limit
+from geostat.estimation.rows import MemoryRows, Need, Profile, Rows, Sums
 from geostat.exceptions import InputError, warn
-from geostat.integrations.dask.frames import open_frame
-from geostat.integrations.dask.partitions import make_reader
-from geostat.integrations.dask.source import DaskSource
-from geostat.model.formula import parse_formula
-from geostat.model.model import LOOKS_LIKE_PROBABILITIES, SourceModel
+from geostat.inputs.sample import Sample
+from geostat.inputs.transform import LogTransform
+from geostat.integrations.dask.applying import predict
+from geostat.integrations.dask.partitions import (
+    Partitions,
+    Reader,
+    add_up,
+    from_tasks,
+    group_products,
+    is_lazy,
+    make_reader,
+    named_in_text,
+    open_frame,
+)
+from geostat.metrics.scores import ScoreTotals
+from geostat.model.model import LOOKS_LIKE_PROBABILITIES, SourceModel, parse_formula
+from geostat.model.source import SampleSize, Source
+
+_FRACTIONAL = (
+    "Some freq_weights are not whole numbers. Dask reads them as counts of rows, so the standard errors are "
+    "wrong if they are sampling weights. For those, use sampling_weights= on rows in memory."
+)
+# The subsample that finds a starting point is held in memory, and has at most this many values.
+_SUBSAMPLE_VALUES = 3_000_000
+
+_RowsOf = Callable[[Sample], MemoryRows]
 
 
 class DaskCalibrationModel(SourceModel):
@@ -76,9 +104,9 @@ class DaskCalibrationModel(SourceModel):
         check_dense_limit(c)
         source = DaskSource(frame, reader, floor, reference)
         super().__init__(source, label)
-        if source.census.caution:
-            warn(source.census.caution)
-        if all(survey.sums_to_one for survey in source.partitions.surveys):
+        if source.size.caution:
+            warn(source.size.caution)
+        if all(held.sums_to_one for held in source.partitions.contents):
             warn(LOOKS_LIKE_PROBABILITIES)
 
     @classmethod
@@ -101,3 +129,107 @@ class DaskCalibrationModel(SourceModel):
         """
         frame = open_frame(data)
         return cls(frame, *parse_formula(formula, frame), **options)
+
+
+class DaskSource(Source):
+    def __init__(self, frame: Data, reader: Reader, floor: float | None, reference: Label | None) -> None:
+        self.schema, c = reader.schema, len(reader.schema.classes)
+        self.reference = c - 1 if reference is None else self.schema.position(reference, "reference")
+        transform_for = partial(LogTransform.for_data, reader.scale, floor, c)
+        transform_for(np.ones((1, 2)))  # Refuses a bad floor before any row is read.
+        self.partitions = Partitions(frame, reader, floor)
+        self._no_rows: pd.DataFrame = frame._meta[reader.columns]
+        contents = self.partitions.contents
+        self.transform = transform_for(np.min([held.limits for held in contents], axis=0))
+        self.nobs = sum(held.nobs for held in contents)
+        n_groups, effective_groups = (None, self.nobs) if reader.groups is None else self._count_groups()
+        self.size = SampleSize(
+            n_rows=self.partitions.n_rows,
+            n_dropped=sum(self.partitions.lengths) - self.partitions.n_rows,
+            n_floored=sum(held.n_small for held in contents),
+            n_groups=n_groups,
+            kish_effective_size=effective_groups,
+            has_counts=reader.freq_weights is not None,
+            caution=None if all(held.has_whole_weights for held in contents) else _FRACTIONAL,
+        )
+
+    @cached_property
+    def rows(self) -> Rows:
+        return PartitionedRows(self.partitions, self.transform, self.reference)
+
+    def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
+        return self.partitions.totals(calibrator)
+
+    def predict(self, calibrator: Calibrator, probs: Data) -> Data:
+        if probs is None:
+            tasks = self.partitions.tasks(partial(_predict_sample, calibrator))
+            return from_tasks(tasks, named_in_text(calibrator.predict(self._no_rows)))
+        return predict(calibrator, probs) if is_lazy(probs) else super().predict(calibrator, probs)
+
+    def _count_groups(self) -> tuple[int, float]:
+        tasks = self.partitions.grouped_tasks(_group_sizes)
+        n_groups, squares = group_products(tasks, 1, self.partitions.has_numbered_groups)
+        return n_groups, self.nobs**2 / float(squares[0, 0])
+
+
+def _group_sizes(sample: Sample) -> FloatArray:
+    return np.bincount(np.asarray(sample.groups), sample.weights).astype(np.float64)[:, None]
+
+
+def _predict_sample(calibrator: Calibrator, sample: Sample) -> Data:
+    return named_in_text(sample.scores.wrap(calibrate(calibrator, sample.scores)))
+
+
+@dataclass(frozen=True)
+class _FirstLook:
+    profile: Profile
+    subsamples: list[MemoryRows]
+
+    def __add__(self, other: "_FirstLook") -> "_FirstLook":
+        return _FirstLook(self.profile + other.profile, self.subsamples + other.subsamples)
+
+
+class PartitionedRows:
+    def __init__(self, partitions: Partitions, transform: LogTransform, reference: int) -> None:
+        self._partitions = partitions
+        self._rows_of = partial(MemoryRows.of, transform=transform, reference=reference)
+
+    def profile(self) -> Profile:
+        return self._first_look.profile
+
+    def sums(self, theta: FloatArray, need: Need) -> Sums:
+        sums: Sums = add_up(self._partitions.tasks(partial(_sums, self._rows_of, theta, need)))
+        return sums
+
+    def cluster_products(self, theta: FloatArray, mean_score: FloatArray) -> FloatArray:
+        tasks = self._partitions.grouped_tasks(partial(_group_scores, self._rows_of, theta, mean_score))
+        return group_products(tasks, theta.size, self._partitions.has_numbered_groups)[1]
+
+    def subsample(self) -> MemoryRows | None:
+        parts = self._first_look.subsamples
+        x, labels = np.hstack([part.x for part in parts]), np.concatenate([part.labels for part in parts])
+        if len(labels) < 30 * len(x) ** 2:
+            return None
+        weights = [part.weights for part in parts if part.weights is not None]
+        return MemoryRows(parts[0].layout, x, labels, np.concatenate(weights) if weights else None)
+
+    @cached_property
+    def _first_look(self) -> _FirstLook:
+        n_values = self._partitions.n_rows * len(self._partitions.reader.schema.classes)
+        share = min(_SUBSAMPLE_VALUES / n_values, 0.25)
+        look: _FirstLook = add_up(self._partitions.tasks(partial(_first_look, self._rows_of, share)))
+        return look
+
+
+def _sums(rows_of: _RowsOf, theta: FloatArray, need: Need, sample: Sample) -> Sums:
+    return rows_of(sample).sums(theta, need)
+
+
+def _group_scores(rows_of: _RowsOf, theta: FloatArray, mean_score: FloatArray, sample: Sample) -> FloatArray:
+    return np.vstack([scores for _, scores in rows_of(sample).group_scores(theta, mean_score)])
+
+
+def _first_look(rows_of: _RowsOf, share: float, sample: Sample) -> _FirstLook:
+    n = len(sample.labels)
+    rows = np.random.default_rng(0).choice(n, round(share * n), replace=False)
+    return _FirstLook(rows_of(sample).profile(), [rows_of(sample.take(rows))])

@@ -1,0 +1,129 @@
+"""The ways to fit a map to a source's rows. None of them imports statsmodels."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+from scipy import special
+from scipy.linalg import null_space
+
+from geostat._process_state import blas_threads
+from geostat._types import Fit, Label
+from geostat.estimation.estimator import (
+    BY_GROUP,
+    MAX_DENSE_CLASSES,
+    Specification,
+    check_dense_limit,
+    estimate,
+)
+from geostat.estimation.parameters import free_directions
+from geostat.estimation.uncertainty import Uncertainty
+from geostat.exceptions import InputError, SeparationError
+from geostat.inputs.columns import list_names
+from geostat.inputs.options import check_choice
+from geostat.inputs.sample import Sample
+from geostat.model.fitted import FittedMap
+from geostat.model.hypotheses import WaldTest, is_thin, joint_test
+from geostat.model.penalized import PenalizedFit
+from geostat.model.regularized import fit_regularized
+from geostat.model.source import MemorySource, Source
+
+_LAMBDA = 0.01
+# The Hessian of a diagonal map has 4 (c - 1)^2 entries.
+_MAX_DIAGONAL_CLASSES = 1000
+_UPDATES = ("identity", "intercept", "scalar", "full")
+
+
+def fit_map(
+    sample: Sample,
+    fit: str,
+    scale: str,
+    floor: float | None,
+    cov_type: str | None = None,
+    reference: Label | None = None,
+    *,
+    progress: bool = True,
+) -> FittedMap:
+    """The model's fit to rows that are already checked. ``results_of`` gives it statsmodels' interface."""
+    check_choice("fit", fit, get_args(Fit))
+    if fit in ("regularized", "update") and cov_type is not None:
+        raise InputError(f"The {fit} fit takes no choice of covariance. Leave cov_type= out.")
+    source = MemorySource(sample, scale, floor, reference)
+    if fit == "update":
+        return fit_update(source, 0.05)
+    if fit == "regularized":
+        return fit_regularized(source, progress=progress)
+    return fit_penalized(source, Specification(_LAMBDA, _LAMBDA, structure=fit, cov_type=cov_type))
+
+
+def fit_penalized(source: Source, spec: Specification) -> PenalizedFit:
+    return PenalizedFit(source, _estimate(source, spec))
+
+
+def fit_update(source: Source, alpha: float) -> PenalizedFit:
+    """The simplest structure that the widest one does not beat, by the closed test of Vergouwe et al. (2017).
+
+    Each is tested only if all simpler ones were rejected, so the chance of updating too much is at most
+    alpha.
+    """
+    c, n_groups = len(source.schema.classes), source.size.n_groups
+    can_test_full = 2 < c <= MAX_DENSE_CLASSES and (n_groups or np.inf) > c * (c - 1)
+    *simpler, widest = _UPDATES if can_test_full else _UPDATES[:-1]
+    wide, tests = _estimate(source, Specification(_LAMBDA, _LAMBDA, structure=widest)), {}
+    for structure in simpler:
+        narrow = _estimate(source, Specification(_LAMBDA, _LAMBDA, structure=structure))
+        tests[structure] = _test_update(source, narrow, wide)
+        if tests[structure].pvalue > alpha:
+            return PenalizedFit(source, narrow, tests)
+    return PenalizedFit(source, wide, tests)
+
+
+def _estimate(source: Source, spec: Specification) -> Uncertainty:
+    n_groups = source.size.n_groups if spec.cov_type in (None, *BY_GROUP) else None
+    with blas_threads(len(source.schema.classes)):
+        _check_fit_is_possible(source, spec)
+        fitted = estimate(source.rows, source.profile, spec, n_groups)
+    return Uncertainty(source.rows, fitted, spec, n_groups, source.size.kish_effective_size)
+
+
+def _check_fit_is_possible(source: Source, spec: Specification) -> None:
+    size, c = source.size, len(source.schema.classes)
+    if spec.structure == "full" or spec.min_eigenvalue is not None:
+        check_dense_limit(c)
+    if c > _MAX_DIAGONAL_CLASSES:
+        raise InputError(
+            f"fit() takes at most {_MAX_DIAGONAL_CLASSES:,} classes; there are {c:,}. Use fit_regularized(), "
+            "or gs.calibrators.fit_temperature."
+        )
+    by_group = spec.cov_type in BY_GROUP or (spec.cov_type is None and size.n_groups)
+    if by_group and (size.n_groups or 0) < 2:
+        raise InputError(
+            f"A {spec.cov_type or 'cluster'} covariance needs groups= with at least two groups. "
+            'To treat the rows as independent, pass cov_type="HC0", or "HC3", which leaves out each row.'
+        )
+    if spec.cov_type == "nonrobust" and size.is_weighted:
+        raise InputError('cov_type="nonrobust" ignores how the rows were sampled. Leave it out.')
+    absent = source.absent_classes
+    if absent and spec.lambda2 == 0 and spec.structure != "temperature":
+        raise SeparationError(
+            f"No row has the label of class {list_names(absent)}, so no finite estimate of b exists. "
+            "Add such rows, use a positive lambda2, or use fit_regularized()."
+        )
+
+
+def _test_update(source: Source, narrow: Uncertainty, wide: Uncertainty) -> WaldTest:
+    """The likelihood ratio; but the fit's own joint test where rows are weighted, grouped or thin."""
+    layout, free = wide.fit.layout, wide.fit.free
+    inner = free_directions(layout, narrow.spec.structure, False).basis
+    assert inner is not None
+    within = inner if free.basis is None else np.linalg.lstsq(free.basis, inner)[0]
+    contrasts = null_space(within.T).T if inner.size else np.eye(free.count)
+    if source.size.n_groups is not None or source.size.is_weighted:
+        return joint_test(wide, source.size, contrasts)
+    deviance, df = max(2 * (narrow.fit.sums.loss - wide.fit.sums.loss), 0.0), len(contrasts)
+    ratio = WaldTest(deviance, float(special.chdtrc(df, deviance)), df, None, "likelihood ratio")
+    if layout.n_classes == 2 or not is_thin(wide.fit) or wide.fit.is_collinear:
+        return ratio
+    # With many parameters for the rows, the likelihood ratio rejects too often.
+    plain = replace(wide, spec=replace(wide.spec, cov_type="nonrobust"))
+    return max(ratio, joint_test(plain, source.size, contrasts), key=lambda test: test.pvalue)
