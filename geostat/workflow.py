@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, CovType, Data, Estimand, Fit, Label, Prevalence, Scale, Seed, Structure
-from geostat.exceptions import InputError
-from geostat.inputs.options import check_choice, check_fraction
+from geostat._types import BoolArray, Data, Estimand, Fit, Label, Prevalence, Scale, Seed
+from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.model import GeometricCalibrationResults
-from geostat.model.model import SourceModel
-from geostat.model.source import MemorySource
+from geostat.model.fitting import fit_map
+from geostat.model.model import results_of
 from geostat.rules.zone import NeutralZone
 from geostat.rules.zone_fitting import Alpha, check_estimand, read_alphas, zone_for
 from geostat.splitting import as_cases, split_by_group
@@ -142,12 +141,4 @@ def fit_sample(
     reference: Label | None = None,
 ) -> GeometricCalibrationResults:
     """The model's fit to rows that are already checked."""
-    check_choice("fit", fit, FITS)
-    if fit in ("regularized", "update") and cov_type is not None:
-        raise InputError(f"The {fit} fit takes no choice of covariance. Leave cov_type= out.")
-    model = SourceModel(MemorySource(sample, scale, floor, reference))
-    if fit == "update":
-        return model.fit_update()
-    if fit == "regularized":
-        return model.fit_regularized()
-    return model.fit(structure=cast(Structure, fit), cov_type=cast(CovType | None, cov_type))
+    return results_of(fit_map(sample, fit, scale, floor, cov_type, reference))

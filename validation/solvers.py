@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from study import arguments, best_time, machine, write
+from threadpoolctl import threadpool_limits
 
 import geostat as gs
 from geostat.estimation.estimator import Specification, estimate, penalised_loss
@@ -39,7 +40,7 @@ def jackknife(n: int, n_groups: int) -> list[str]:
 def regularized(n: int, c: int) -> list[str]:
     data = gs.datasets.simulate(n, classes=c)
     model = gs.GeometricCalibrationModel(data.labels, data.probs)
-    task = f"{n:,} rows of {c} classes: `fit_regularized` with its tuning, or `fit` at one penalty"
+    task = f"{n:,} rows of {c} classes: fit_regularized with its tuning, or fit at one penalty"
     return line(task, partial(model.fit_regularized, progress=False), partial(model.fit, 10, 10), 1)
 
 
@@ -49,13 +50,14 @@ def temperature(n: int, c: int) -> list[str]:
     def general() -> None:
         gs.GeometricCalibrationModel(data.labels, data.probs).fit(0, 0, structure="temperature")
 
-    task = f"a temperature, {n:,} rows of {c} classes: `fit_temperature`, or `fit`"
+    task = f"a temperature, {n:,} rows of {c} classes: fit_temperature, or fit"
     return line(task, partial(gs.calibrators.fit_temperature, data.labels, data.probs), general, 2)
 
 
 if __name__ == "__main__":
     arguments(__doc__)
     warnings.simplefilter("ignore")
-    rows = [jackknife(500, 50), jackknife(3000, 30), regularized(5000, 40), temperature(10_000, 100)]
-    note = f"Simulated data. The ratio is how many times as long the general solver takes. {machine()}"
+    threadpool_limits(1)
+    rows = [jackknife(500, 50), jackknife(3000, 30), regularized(5000, 30), temperature(10_000, 100)]
+    note = f"Simulated data, on one thread. The ratio is how many times as long the general solver takes. {machine()}"
     write("solvers", ["task", "special solver, s", "general solver, s", "ratio"], rows, note)

@@ -85,6 +85,7 @@ def fit_platt(
 def platt_for(sample: Sample, scale: str, floor: float | None) -> PlattCalibrator:
     # Imported here because applying a saved map needs no solver.
     from geostat.estimation.estimator import Specification, estimate
+    from geostat.estimation.parameters import Layout
     from geostat.estimation.rows import MemoryRows
 
     n, c = sample.probs.shape
@@ -100,7 +101,8 @@ def platt_for(sample: Sample, scale: str, floor: float | None) -> PlattCalibrato
         target = np.where(event, 1 - light / (total + 2 * light), light / (sample.nobs - total + 2 * light))
         # A soft target is each row twice: once as an event, and once not.
         x = np.tile([log_odds[:, j], np.ones(n)], 2)
-        rows = MemoryRows(x, np.repeat([0, 1], n), np.tile(sample.weights, 2) * np.append(target, 1 - target))
+        weights = np.tile(sample.weights, 2) * np.append(target, 1 - target)
+        rows = MemoryRows(Layout(2), x, np.repeat([0, 1], n), weights)
         fits[j] = estimate(rows, rows.profile(), spec, None).theta
     return PlattCalibrator(
         slope=fits[:, 0], intercept=fits[:, 1], **input_fields(sample.scores.schema, transform)

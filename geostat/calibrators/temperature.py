@@ -12,6 +12,7 @@ from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
+from geostat.estimation.baselines import TemperatureLoss
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError, SeparationError
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, softmax
@@ -99,9 +100,6 @@ def fit_temperature(
 
 
 def temperature_for(sample: Sample, scale: str, floor: float | None) -> TemperatureCalibrator:
-    # Imported here because applying a saved map should not wait for scipy.optimize.
-    from scipy.optimize import brentq
-
     transform = LogTransform.for_data(scale, floor, len(sample.classes), lower_limits(sample.probs))
     logs = transform(sample.probs)
     margins = logs - np.take_along_axis(logs, sample.labels[:, None], axis=1)
@@ -112,14 +110,6 @@ def temperature_for(sample: Sample, scale: str, floor: float | None) -> Temperat
             "No finite temperature is best, because of separation: every prediction is right, or every one "
             'is the worst. Use the model\'s fit(structure="temperature"), which has a penalty.'
         )
-
-    def slope(a: float) -> float:
-        return sample.mean(np.einsum("ij,ij->i", softmax(a * margins), margins))
-
-    low, high = 0.0, 2.0
-    while slope(low) > 0:
-        low, high = 2 * low - 1, low
-    while slope(high) < 0:
-        low, high = high, 2 * high + 1
-    best = float(brentq(slope, low, high, xtol=1e-300, rtol=1e-12, maxiter=500))
+    spread = float(np.sqrt(np.mean(np.square(margins))))
+    best, _ = TemperatureLoss([np.ascontiguousarray(margins.T)], [sample.weights], 0.0, spread).minimize()
     return TemperatureCalibrator(inverse_temperature=best, **input_fields(sample.scores.schema, transform))

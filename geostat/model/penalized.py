@@ -352,4 +352,5 @@ def _reverses_scores(fit: Estimate) -> bool:
     return bool(values[lowest].real < -3 * np.sqrt(variance))
 
 
+# FORWARDING: PenalizedResults is in geostat.model.results.
 __getattr__ = moved_from(__name__)

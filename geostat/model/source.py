@@ -8,7 +8,7 @@ from typing import Any
 
 from geostat._moved import moved_from
 from geostat._types import Data, FloatArray, Label
-from geostat.calibrators.base import Calibrator, as_forecast, calibrate, input_fields
+from geostat.calibrators.base import Calibrator, as_forecast, input_fields
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.estimation.estimator import MAX_DENSE_CLASSES
 from geostat.estimation.parameters import Layout
@@ -109,7 +109,7 @@ class Source(ABC):
 
     def predict(self, calibrator: Calibrator, probs: Data) -> Data:
         scores = self.scores(probs)
-        return scores.wrap(calibrate(calibrator, scores))
+        return scores.wrap(calibrator._calibrate(scores))
 
 
 class MemorySource(Source):

@@ -8,18 +8,21 @@ import dask.dataframe as dd
 import pandas as pd
 
 from geostat._types import Data, Missing
-from geostat.calibrators.base import as_calibrator, schema_of
-from geostat.deferral.base import DecisionRule
+from geostat.calibrators.base import as_calibrator
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_count
+from geostat.inputs.scores import read_scores
 from geostat.integrations.dask.partitions import (
     Partitions,
     find_columns,
+    find_covariates,
     make_reader,
     named_in_text,
     open_frame,
 )
+from geostat.rules.base import as_deployable, parts_of
 
 
 def predict(
@@ -51,28 +54,41 @@ def predict(
     >>> predict(halve, frame).compute().round(2).to_dict("list")
     {'no': [0.25], 'yes': [0.75]}
     """
-    rule, frame = getattr(calibrator, "zone", None) or calibrator, open_frame(data)
-    fitted = rule if isinstance(rule, DecisionRule) else as_calibrator(calibrator)
-    if fitted is None:
-        raise InputError("calibrator must be a calibrator or fitted results, not None.")
-    if decisions and not isinstance(fitted, DecisionRule):
+    fitted, frame = as_deployable(calibrator), open_frame(data)
+    if decisions and parts_of(fitted)[0] is None:
         raise InputError("decisions=True needs a rule, such as a neutral zone, in place of the calibrator.")
-    names = list(frame.columns) if columns is None else find_columns(frame, columns, "columns")
-    order = schema_of(fitted).locate([as_label(name) for name in names])
-    frame = frame[names if order is None else [names[place] for place in order]]
-    apply = partial(_with_decisions, fitted) if decisions else partial(fitted.predict)
+    covariates = find_covariates(frame, fitted._needs)
+    if columns is None:
+        names = [name for name in frame.columns if name not in covariates]
+    else:
+        names = find_columns(frame, columns, "columns")
+    order = fitted._schema.locate([as_label(name) for name in names])
+    if order is not None:
+        names = [names[place] for place in order]
+    frame = frame[list(dict.fromkeys([*names, *covariates]))]
+    apply = partial(_apply, fitted, names, decisions)
     meta = named_in_text(apply(frame._meta))
     predicted: dd.DataFrame | dd.Series = frame.map_partitions(_predict_partition, apply, meta=meta)
     return predicted
 
 
-def _with_decisions(rule: Any, part: pd.DataFrame) -> pd.DataFrame:
-    table, decided = pd.DataFrame(rule.predict(part)), rule.decide(part).to_numpy()
-    if {"decision", "deferred"} & set(table.columns):
-        raise InputError("A class is called 'decision' or 'deferred'. Use map_partitions(rule.decide).")
-    # One type for every partition, even one that is all deferred.
-    kind = pd.array(list(rule.decisions)).dtype
-    return table.assign(decision=pd.array(decided, dtype=kind), deferred=pd.isna(decided))
+def _apply(fitted: Deployable, names: list[Any], decisions: bool, part: pd.DataFrame) -> Data:
+    scores = read_scores(
+        part[names], classes=fitted._schema, scale=fitted.scale, covariates=part, needs=fitted._needs
+    )
+    calibrated = fitted._calibrated(scores)
+    table = scores.wrap(calibrated.values)
+    if not decisions:
+        return table
+    table = pd.DataFrame(table)
+    for name, column in fitted._decision_outputs(calibrated).items():
+        if name in table.columns:
+            raise InputError(f"A class is called {name!r}. Use map_partitions(rule.decide).")
+        if isinstance(column, pd.Categorical):
+            # One type for every partition, even one that is all deferred.
+            column = pd.array(list(column.categories)).take(column.codes, allow_fill=True)
+        table[name] = column
+    return table
 
 
 def score(
@@ -116,7 +132,7 @@ def score(
     fitted, frame = as_calibrator(calibrator), open_frame(data, label, freq_weights)
     if fitted is not None and classes is not None and tuple(map(as_label, classes)) != fitted.classes:
         raise InputError("classes= differs from the calibrator's own classes. Leave it out.")
-    schema, scale = (classes, "probability") if fitted is None else (schema_of(fitted), fitted.scale)
+    schema, scale = (classes, "probability") if fitted is None else (fitted._schema, fitted.scale)
     reader = make_reader(frame, label, columns, schema, scale, freq_weights, None, missing)
     totals = Partitions(frame, reader).totals(fitted, bins)
     return pd.Series({name: getattr(totals, name) for name in ("accuracy", "log_loss", "brier_score", "ece")})

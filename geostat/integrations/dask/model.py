@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._types import Data, FloatArray, Label, Missing, Scale
-from geostat.calibrators.base import Calibrator, calibrate
+from geostat.calibrators.base import Calibrator
 from geostat.estimation.estimator import check_dense_limit
 from geostat.estimation.rows import MemoryRows, Need, Profile, Rows, Sums
 from geostat.exceptions import InputError, warn
@@ -177,7 +177,7 @@ def _group_sizes(sample: Sample) -> FloatArray:
 
 
 def _predict_sample(calibrator: Calibrator, sample: Sample) -> Data:
-    return named_in_text(sample.scores.wrap(calibrate(calibrator, sample.scores)))
+    return named_in_text(sample.scores.wrap(calibrator._calibrate(sample.scores)))
 
 
 @dataclass(frozen=True)

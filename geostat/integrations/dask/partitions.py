@@ -82,6 +82,12 @@ def find_columns(frame: Data, wanted: Data, argument: str) -> list[Any]:
     return [find_name(frame, name, argument) for name in names]
 
 
+def find_covariates(frame: Data, needs: Sequence[str]) -> list[Any]:
+    """The columns that a map or a rule needs, whose names it keeps as text."""
+    by_text = {str(name): name for name in frame.columns}
+    return [find_name(frame, by_text.get(name, name), "covariates") for name in needs]
+
+
 def find_name(frame: Data, name: Data, argument: str) -> Any:
     if not pd.api.types.is_scalar(name):
         raise InputError(f"{argument} must be the name of a column of the data.")
