@@ -59,5 +59,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     threadpool_limits(1)
     rows = [jackknife(500, 50), jackknife(3000, 30), regularized(5000, 30), temperature(10_000, 100)]
-    note = f"Simulated data, on one thread. The ratio is how many times as long the general solver takes. {machine()}"
+    note = f"Simulated data, on one thread. The ratio is the second time over the first. {machine()}"
     write("solvers", ["task", "special solver, s", "general solver, s", "ratio"], rows, note)
