@@ -35,8 +35,6 @@ def moved_from(module: str) -> Callable[[str], Any]:
 
 def stand_in_for_gone_modules() -> None:
     for name in _GONE:
-        if name in ("estimation.objective", "metrics.totals"):  # FORWARDING: delete with those two files
-            continue
         module = ModuleType(f"geostat.{name}")
         vars(module)["__getattr__"] = moved_from(module.__name__)
         sys.modules[module.__name__] = module

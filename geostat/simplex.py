@@ -10,7 +10,7 @@ from geostat._docstrings import shared
 from geostat._types import FloatArray
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_positive
-from geostat.inputs.probabilities import as_probabilities
+from geostat.inputs.scores import as_probabilities
 
 __all__ = [
     "alr",

@@ -12,7 +12,7 @@ from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
 from geostat.inputs.sample import read_sample
-from geostat.metrics.one_class import read_event
+from geostat.metrics.binary import read_event
 from geostat.metrics.sites import pool_sites, split_sites
 
 # The lower limit of the E50 was designed on other rates, sizes and seeds.

@@ -9,7 +9,7 @@ import numpy as np
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, frozen_array, input_fields
-from geostat.estimation.isotonic import isotonic_fit
+from geostat.estimation.baselines import isotonic_fit
 from geostat.exceptions import InputError
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform

@@ -14,7 +14,7 @@ from geostat.exceptions import InputError
 from geostat.files.columns import Roles, choose_columns
 from geostat.files.table import CaseTable
 from geostat.files.writing import Output, write_output
-from geostat.inputs.cautions import percent_caution
+from geostat.inputs.sample import percent_caution
 from geostat.inputs.scores import unchecked_scores
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geostat.inputs.naming import loose
+from geostat.inputs.columns import loose
 
 # As SQL: what stands for no value in a column of text that is otherwise numbers or dates.
 NO_VALUE = "('', 'NA', 'NaN', 'nan')"

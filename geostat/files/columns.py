@@ -14,17 +14,21 @@ from geostat.exceptions import InputError
 from geostat.files.cells import is_missing
 from geostat.files.discovery import ASK, discover_columns, winners_score_hint
 from geostat.files.table import CaseTable
-from geostat.inputs.columns import Schema, as_label, check_unique, list_names, order_by_name
-from geostat.inputs.naming import (
+from geostat.inputs.columns import (
+    Schema,
+    as_label,
+    check_unique,
     is_whole_number,
     label_key,
+    list_names,
     loose,
     named_class,
+    order_by_name,
     shared_affixes,
     single_column_class,
 )
 from geostat.inputs.options import check_choice
-from geostat.inputs.probabilities import SCALES
+from geostat.inputs.scores import SCALES
 
 Names = str | Sequence[str]
 

@@ -14,8 +14,7 @@ import numpy as np
 from geostat._types import FloatArray
 from geostat.exceptions import InputError
 from geostat.files.table import CaseTable
-from geostat.inputs.columns import list_names
-from geostat.inputs.naming import Affixes, is_whole_number, label_key, loose, possible_affixes
+from geostat.inputs.columns import Affixes, is_whole_number, label_key, list_names, loose, possible_affixes
 
 ASK = "Name the columns of probabilities with probs=."
 _WINNERS_SCORE = re.compile(

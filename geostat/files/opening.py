@@ -26,8 +26,8 @@ from geostat.files.columns import Roles
 from geostat.files.source import Layout, Numbers, Origin, Scratch, Source
 from geostat.files.table import CaseTable
 from geostat.files.text import DELIMITERS, JSON_ENDINGS, DelimitedSource, JsonLinesSource
+from geostat.inputs.columns import loose
 from geostat.inputs.containers import as_pandas_table
-from geostat.inputs.naming import loose
 
 ENDINGS = (*DELIMITERS, *JSON_ENDINGS, *PARQUET_ENDINGS, ".xlsx", ".npz")
 # A spreadsheet drops the zeros of 007, and pandas writes 7.0 beside a missing value.

@@ -21,11 +21,10 @@ from geostat.files.columns import (
     find_columns,
 )
 from geostat.files.table import CaseTable
-from geostat.inputs.columns import Schema, list_names
-from geostat.inputs.labels import match_labels, unknown_label
-from geostat.inputs.naming import label_key, loose
+from geostat.inputs.columns import Schema, label_key, list_names, loose
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
+from geostat.inputs.vectors import match_labels, unknown_label
 
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y"], True) | dict.fromkeys(["0", "false", "no", "n", ""], False)
 
@@ -43,7 +42,7 @@ class Log:
 
     def since(self, start: str | None) -> IntArray:
         """Places in the log from this time on, in order of time. Cases of one time are shuffled."""
-        from geostat.monitoring.times import read_times
+        from geostat.monitoring.cases import read_times
 
         if self.times is None:
             return np.arange(len(self.rows))
@@ -299,7 +298,7 @@ def _refuse_gaps(table: CaseTable, texts: pd.Series, is_gap: BoolArray) -> None:
 def _times(table: CaseTable, texts: pd.Series, time_format: str | None) -> Data:
     """Each distinct text is read once. Plain numbers only put the cases in order."""
     # The monitor's package takes long to load, and a fit does not need it.
-    from geostat.monitoring.times import read_times
+    from geostat.monitoring.cases import read_times
 
     codes, distinct = pd.factorize(texts.astype(object))
     numbers = pd.to_numeric(distinct, errors="coerce")

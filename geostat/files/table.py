@@ -16,8 +16,7 @@ from geostat.exceptions import InputError
 from geostat.files.cells import Element, Notation, decimal_mark, is_missing, parse_vector
 from geostat.files.limits import FITTING, Footprint
 from geostat.files.source import Block, Numbers, Request, Source
-from geostat.inputs.columns import list_names
-from geostat.inputs.naming import loose
+from geostat.inputs.columns import list_names, loose
 
 # So few fit in any memory that holds the libraries.
 _FEW_CELLS = 1_000_000

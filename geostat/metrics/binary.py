@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, ndtri
 
+from geostat._process_state import blas_threads
 from geostat._types import BoolArray, FloatArray, Label
 from geostat.estimation.estimator import Estimate, Specification, estimate
-from geostat.estimation.objective import blas_threads
 from geostat.estimation.rows import binary_rows
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import EstimationError, InputError
@@ -32,8 +32,7 @@ from geostat.inference.standard import (
 )
 from geostat.inputs.columns import list_names
 from geostat.inputs.sample import Sample, for_inference
-from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest
-from geostat.inputs.zeros import floor_of_true_zeros
+from geostat.inputs.transform import LogTransform, floor_of_true_zeros, lower_limits, one_against_rest
 from geostat.metrics.binned import BINS, interval_cells, outcome_weights, variance_if_calibrated
 from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.loess import CalibrationCurve

@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Prevalence
-from geostat.estimation.isotonic import isotonic_fit
+from geostat.estimation.baselines import isotonic_fit
 from geostat.exceptions import InputError
 from geostat.inference.design import Numbers
 from geostat.inputs.options import check_choice, check_fraction

@@ -14,14 +14,14 @@ from geostat._types import Data, FloatArray, IntArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
 from geostat.deferral import NeutralZone
 from geostat.deferral.base import DEFERRED, choose
-from geostat.deferral.curve import running_counts
-from geostat.deferral.evaluation import confusion_table
-from geostat.deferral.summary import rate
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice
 from geostat.inputs.sample import Sample
 from geostat.metrics.ranking import auroc_influence
 from geostat.plots import canvas
+from geostat.rules.curve import running_counts
+from geostat.rules.evaluation import confusion_table
+from geostat.rules.guarantee import rate
 from geostat.simplex import reliability_score
 
 if TYPE_CHECKING:

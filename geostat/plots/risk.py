@@ -9,13 +9,13 @@ import numpy as np
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, as_forecast, read_with
-from geostat.deferral.curve import running_counts
 from geostat.inputs.options import check_count, check_fraction
 from geostat.metrics.binary import OneClass, read_event
 from geostat.metrics.binned import cell_table, interval_cells
 from geostat.metrics.decisions import Cut, read_thresholds
 from geostat.metrics.measures import RISK, show
 from geostat.plots import canvas
+from geostat.rules.curve import running_counts
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -6,8 +6,8 @@ from scipy import stats
 
 import geostat as gs
 from geostat.deferral import fit_neutral_zone
-from geostat.inference.betting import STAKES
 from geostat.inference.design import SamplingDesign
+from geostat.inference.proportions import STAKES
 from geostat.rules.tally import Tally
 
 # Many of these zones decide nearly everything as one class, on purpose.

@@ -7,8 +7,7 @@ from scipy.special import expit, logit
 
 import geostat as gs
 from geostat.comparison import _fold_factor
-from geostat.inference.design import SamplingDesign
-from geostat.inference.effects import design_effect, error_correlation
+from geostat.inference.design import SamplingDesign, design_effect, error_correlation
 from geostat.inference.means import paired_proportions_interval
 from geostat.inference.proportions import proportion_interval
 

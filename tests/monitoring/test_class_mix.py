@@ -7,7 +7,7 @@ from scipy.special import softmax
 import geostat as gs
 from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator, shift_prevalence
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
-from geostat.inference.shares import EstimatedShares
+from geostat.inference.design import EstimatedShares
 from geostat.monitoring import estimate_prevalence
 
 OLD, NEW = {0: 0.6, 1: 0.3, 2: 0.1}, {0: 0.2, 1: 0.3, 2: 0.5}

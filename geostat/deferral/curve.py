@@ -1,1 +1,0 @@
-from geostat.rules.curve import *  # noqa: F403  FORWARDING

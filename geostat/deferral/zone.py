@@ -1,1 +1,0 @@
-from geostat.rules.zone import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.estimation.baselines import *  # noqa: F403  FORWARDING

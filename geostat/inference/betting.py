@@ -1,1 +1,0 @@
-from geostat.inference.proportions import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.inputs.scores import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.inputs.vectors import *  # noqa: F403  FORWARDING

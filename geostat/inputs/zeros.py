@@ -1,1 +1,0 @@
-from geostat.inputs.transform import *  # noqa: F403  FORWARDING

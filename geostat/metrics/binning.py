@@ -1,1 +1,0 @@
-from geostat.metrics.binned import *  # noqa: F403  FORWARDING

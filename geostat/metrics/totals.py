@@ -1,1 +1,0 @@
-from geostat.metrics.scores import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.monitoring.cases import *  # noqa: F403  FORWARDING
