@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,24 +13,22 @@ from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
 from geostat.datasets.simulation import draw_labels
+from geostat.report.findings import failed_controls
+from geostat.report.study import Study, run_study
+from geostat.report.verdicts import Judgement, verdicts_of
 
 Make = Callable[[np.random.Generator], pd.DataFrame]
 
 
-def validate(frame: pd.DataFrame, plan: str, **options: object) -> gs.report.Report:
-    """The real study and verdicts, without the figures that no verdict reads."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.multiple(
-            "geostat.report.study",
-            verify_all=mock.DEFAULT,
-            _baselines=mock.DEFAULT,
-            measure_sites=mock.DEFAULT,
-        ),
-        mock.patch.multiple("geostat.report.dossier", figures_of=mock.DEFAULT, cautions_of=lambda study: []),
-    ):
+def study_of(frame: pd.DataFrame, plan: str, **options: object) -> Study:
+    """The study that ``gs.validate`` runs. It computes a figure only when a verdict asks for it."""
+    with tempfile.TemporaryDirectory() as folder:
         Path(folder, "plan.toml").write_text(plan)
-        return gs.validate(frame, label="label", plan=Path(folder, "plan.toml"), progress=False, **options)
+        return run_study(frame, label="label", plan=Path(folder, "plan.toml"), **options)
+
+
+def verdict_of(study: Study) -> str | None:
+    return Judgement(verdicts_of(study), failed_controls(study), []).outcome
 
 
 def risks(
@@ -137,7 +134,7 @@ GALLERY: list[tuple[str, Make, str, dict]] = [
 
 def outcomes(place: int, runs: int) -> list[str]:
     (name, make, limits, options), rng = GALLERY[place], np.random.default_rng([12, place])
-    found = [validate(make(rng), f"[limits]\n{limits}", **options).verdict for _ in range(runs)]
+    found = [verdict_of(study_of(make(rng), f"[limits]\n{limits}", **options)) for _ in range(runs)]
     rates = (f"{found.count(each) / runs:.1%}" for each in ("pass", "inconclusive", "fail"))
     return [
         name,
@@ -152,7 +149,7 @@ def automation(folder: Path, n: int, shares: tuple[float, ...], runs: int) -> st
     (labels, probs), rng, found = load_probs(folder, "imdb"), np.random.default_rng([13, n]), []
     for run in range(runs):
         rows = rng.integers(len(labels), size=n)
-        zone = validate(pd.DataFrame(probs[rows]).assign(label=labels[rows]), "", shares=shares, rng=run).zone
+        zone = study_of(pd.DataFrame(probs[rows]).assign(label=labels[rows]), "", shares=shares, rng=run).zone
         calibrated = zone.predict(probs)
         automated = calibrated.max(axis=1) >= zone.confidence_threshold
         found.append([automated.mean(), ((calibrated.argmax(axis=1) != labels) - 0.05) @ automated > 0])

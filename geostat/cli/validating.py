@@ -1,7 +1,10 @@
 """geostat validate and demo."""
 
+import inspect
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,9 +16,17 @@ from geostat.cli import options as o
 from geostat.exceptions import InputError, MissingExtraError
 
 _REPORT_NEEDS = ("report", "matplotlib", "jinja2", "typst")
+# How the text of a flag becomes the argument of the same name. Other flags are passed on as they are.
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "classes": o.names,
+    "prevalence": o.shares,
+    "shares": partial(o.numbers, flag="--shares"),
+    "subgroups": o.names,
+}
 
 
 def validate(
+    *,
     files: Annotated[
         list[Path],
         Argument(help="The predictions: one file, or three, to fit, certify and test.", metavar="FILE..."),
@@ -41,7 +52,7 @@ def validate(
             help="To fit, certify and test, in a random split. One or two may be 0. [default: 0.35,0.35,0.3]"
         ),
     ] = None,
-    seed: Annotated[int | None, Option(help="Of that split. [default: the plan's, or 0]")] = None,
+    rng: Annotated[int | None, Option("--seed", help="Of that split. [default: the plan's, or 0]")] = None,
     groups: o.Groups = None,
     ids: Annotated[
         str | None,
@@ -72,9 +83,14 @@ def validate(
     second_model: Annotated[
         str | None, Option(help="The columns of a model to compare with.", metavar="COLUMNS")
     ] = None,
-    ledger: Annotated[bool, Option("--ledger", help="Add the proof ledger as an appendix.")] = False,
+    ledger: Annotated[
+        bool, Option("--ledger", help="Prove the ledger afresh, and add it as an appendix.")
+    ] = False,
     classes: o.Classes = None,
-    weights: o.Weights = None,
+    freq_weights: Annotated[
+        str | None,
+        Option("--weights", help="The column that counts how often each row occurred.", metavar="COLUMN"),
+    ] = None,
     sampling_weights: o.SamplingWeights = None,
     prevalence: o.Prevalence = None,
     scale: Annotated[
@@ -83,56 +99,22 @@ def validate(
     floor: o.Floor = None,
     missing: o.Missing = "raise",
     as_json: o.Json = False,
-    delimiter: o.Delimiter = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.SheetName = None,
-    skip_rows: o.SkipRows = 0,
-    skip_footer: o.SkipFooter = 0,
+    saved_as: o.FileOptions,
 ) -> None:
     """Fit, certify and test on separate cases, and write the report."""
-    from geostat.files.layout import Layout
-    from geostat.files.reading import read_labels_sheet, read_sheet
-    from geostat.report.dossier import check_folder, sheets_of
-    from geostat.report.parts import PARTS
+    arguments = _arguments(locals())
+    from geostat.report.results import check_folder
+    from geostat.report.settings import PARTS
 
     require(*_REPORT_NEEDS)
     if len(files) not in (1, len(PARTS)):
         raise InputError(f"Give one file, or three: to fit, to certify and to test. There are {len(files)}.")
     check_folder(output, [*files, labels, plan, calibrator], has_calibrator=not raw)
-    layout = Layout(delimiter, decimal, encoding, sheet, skip_rows, skip_footer)
-    tables = [read_sheet(file, layout) for file in files]
-    report = gs.validate(
-        tables[0] if len(tables) == 1 else dict(zip(PARTS, tables, strict=True)),
-        label=label,
-        probs=probs,
-        plan=plan,
-        calibrator=calibrator,
-        raw=raw,
-        split=split,
-        shares=None if shares is None else o.numbers(shares, "--shares"),
-        groups=groups,
-        ids=ids,
-        labels=labels and read_labels_sheet(labels, layout),
-        subgroups=o.names(subgroups) or (),
-        alpha=alpha,
-        delta=delta,
-        fit=cast(Any, fit),
-        scale=cast(Any, scale),
-        floor=floor,
-        classes=o.names(classes),
-        freq_weights=weights,
-        sampling_weights=sampling_weights,
-        prevalence=o.shares(prevalence),
-        estimand=cast(Any, estimand),
-        missing=cast(Any, missing),
-        event=event,
-        threshold=threshold,
-        second_model=second_model,
-        ledger=ledger,
-        rng=seed,
-    )
-    for table in sheets_of(report):
+    tables = [saved_as.open(file) for file in files]
+    data = tables[0] if len(tables) == 1 else dict(zip(PARTS, tables, strict=True))
+    arguments["labels"] = saved_as.open_labels(labels)
+    report = gs.validate(data, **arguments)
+    for table in report._study.division.tables.values():
         console.say_columns(table)
     written = report.save(output)
     if as_json:
@@ -143,6 +125,15 @@ def validate(
     if report.verdict == "fail" or any(line["passed"] is False for line in report.figures["ledger"].values()):
         raise typer.Exit(console.Status.FAILED)
     raise typer.Exit(console.Status.INCONCLUSIVE if report.verdict == "inconclusive" else console.Status.DONE)
+
+
+def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, and that ``gs.validate`` takes."""
+    arguments = {}
+    for name in inspect.signature(gs.validate).parameters:
+        if flags.get(name) is not None:
+            arguments[name] = _PARSERS[name](flags[name]) if name in _PARSERS else flags[name]
+    return arguments
 
 
 def demo(

@@ -1,32 +1,43 @@
-"""What is measured on a set of rows: the test part, or one subgroup of it. Each figure is computed once."""
+"""What is measured on a set of rows: the test part, or one subgroup of it.
 
-from collections.abc import Mapping
+Each figure is computed once, when it is first asked for. A ``tail`` asks for it at another level than the
+study's own.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import BoolArray, IntArray
+from geostat._types import BoolArray, FloatArray
 from geostat.calibrators.base import Calibrator, as_forecast
-from geostat.decisions import RuleEvaluation, TriageRule
-from geostat.decisions.thresholds import AT_THRESHOLD, Cut
-from geostat.decisions.triage import TARGETS
-from geostat.deferral import ZoneEvaluation
-from geostat.deferral.base import DEFERRED, DecisionRule, choose, evaluate_rule
-from geostat.deferral.evaluation import ZONE, Decisions, confusion_table
 from geostat.diagnostics.cumulative import run_cumulative_test
 from geostat.diagnostics.kernel import run_kernel_test
+from geostat.inference.design import FEW_UNITS
 from geostat.inference.interval import UNDEFINED, Interval, transformed
-from geostat.inference.proportions import proportion_interval
 from geostat.inputs.sample import Sample
-from geostat.metrics.measures import compare_all, measure_all
-from geostat.metrics.one_class import CALIBRATION, DISCRIMINATION, ERRORS, OneClass, split_classes
-from geostat.metrics.overall import OVERALL, Forecasts, log_loss_interval
-from geostat.metrics.risk import RISK
+from geostat.metrics.binary import OneClass, split_classes
+from geostat.metrics.decisions import Cut
+from geostat.metrics.forecasts import Forecasts
+from geostat.metrics.measures import (
+    AT_THRESHOLD,
+    CALIBRATION,
+    DISCRIMINATION,
+    ERRORS,
+    LIMITS,
+    ONE_CLASS,
+    OVERALL,
+    RISK,
+    Limit,
+    compare_all,
+)
 from geostat.metrics.sites import within_site
 from geostat.report.settings import Settings
+from geostat.rules.base import DecisionRule
+from geostat.rules.evaluation import Decided
 
 Intervals = Mapping[str, Interval]
 BY_CLASS = DISCRIMINATION | CALIBRATION | ERRORS
@@ -40,56 +51,52 @@ class Stage:
     settings: Settings
     event: int | None
     optimism: Mapping[Any, float] = field(default_factory=dict)
-    _known: dict[tuple[int, str], Interval] = field(default_factory=dict)
+    _known: dict[tuple[object, float], Interval] = field(default_factory=dict)
 
     @property
     def sample(self) -> Sample:
         return self.forecasts.sample
 
     @cached_property
-    def metrics(self) -> Intervals:
-        found = measure_all(OVERALL, self.forecasts, self.settings.tail)
-        return {key: self.corrected(key, interval) for key, interval in found.items()}
-
-    @cached_property
-    def ones(self) -> list[OneClass]:
+    def binary(self) -> list[OneClass]:
+        """Each class against the rest."""
         return split_classes(self.sample)
 
-    def of_class(self, j: int, key: str) -> Interval:
-        if (j, key) not in self._known:
-            self._known[j, key] = self.corrected(
-                (j, key), (RISK | BY_CLASS)[key].compute(self.ones[j], self.settings.tail)
-            )
-        return self._known[j, key]
+    def overall(self, key: str, tail: float | None = None) -> Interval:
+        return self._once(key, partial(OVERALL[key].compute, self.forecasts), tail)
 
-    @cached_property
-    def classes(self) -> list[Intervals]:
-        return [{key: self.of_class(j, key) for key in BY_CLASS} for j in range(len(self.ones))]
+    def of_class(self, j: int, key: str, tail: float | None = None) -> Interval:
+        return self._once((j, key), partial(ONE_CLASS[key].compute, self.binary[j]), tail)
 
-    @cached_property
+    @property
+    def metrics(self) -> Intervals:
+        return {key: self.overall(key) for key in OVERALL}
+
+    @property
+    def by_class(self) -> list[Intervals]:
+        return [{key: self.of_class(j, key) for key in BY_CLASS} for j in range(len(self.binary))]
+
+    @property
     def risk(self) -> Intervals | None:
         """The event's measures, if there is an event, and both outcomes occur."""
-        if self.event is None or not 0 < self.ones[self.event].events < self.sample.nobs:
+        if self.event is None or not 0 < self.binary[self.event].events < self.sample.nobs:
             return None
         return {key: self.of_class(self.event, key) for key in RISK}
 
-    def worst_error(self, key: str) -> tuple[int | None, Interval]:
+    def worst_error(self, key: str, tail: float | None = None) -> tuple[int | None, Interval]:
         """The largest of the top label's and each class's calibration errors, and whose it is.
 
-        The top label's alone can cancel a shift between classes. The lower limit allows for their number.
+        The top label's alone can cancel a shift between classes. The lower end allows for their number.
         """
-        columns = [self.event or 0] if len(self.ones) == 2 else range(len(self.ones))
-        found: dict[int | None, Interval] = {
-            **{j: self.of_class(j, key) for j in columns},
-            None: self.metrics[key],
+        columns = [self.event or 0] if len(self.binary) == 2 else range(len(self.binary))
+        errors: dict[int | None, Callable[[float], Interval]] = {
+            **{j: partial(self.of_class, j, key) for j in columns},
+            None: partial(self.overall, key),
         }
-        worst, tail = max(found, key=lambda j: found[j].estimate), self.settings.tail / len(found)
-        own = (
-            OVERALL[key].compute(self.forecasts, tail)
-            if worst is None
-            else ERRORS[key].compute(self.ones[worst], tail)
-        )
-        return worst, Interval(own.estimate, own.low, max(each.high for each in found.values()), own.method)
+        tail = tail or self.settings.tail
+        worst = max(errors, key=lambda j: errors[j](tail).estimate)
+        own = errors[worst](tail / len(errors))
+        return worst, Interval(own.estimate, own.low, max(e(tail).high for e in errors.values()), own.method)
 
     @cached_property
     def tests(self) -> Mapping[str, Any]:
@@ -105,6 +112,12 @@ class Stage:
         moved = transformed(interval, lambda value: value - self.optimism[key])
         return Interval(moved.estimate, moved.low, moved.high, f"{moved.method}, less bootstrap optimism")
 
+    def _once(self, key: object, compute: Callable[[float], Interval], tail: float | None) -> Interval:
+        tail = tail or self.settings.tail
+        if (key, tail) not in self._known:
+            self._known[key, tail] = self.corrected(key, compute(tail))
+        return self._known[key, tail]
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -115,10 +128,21 @@ class Assessment:
     event: int | None
     calibrator: Calibrator | None
     rule: DecisionRule[Any] | None
+    second_outputs: FloatArray | None = None  # A second model's, for the same rows.
     optimism: Mapping[Any, float] = field(default_factory=dict)
 
     def subgroup(self, rows: BoolArray) -> "Assessment":
-        return replace(self, given=within_site(self.given.subpopulation(rows)))
+        second = None if self.second_outputs is None else self.second_outputs[rows]
+        return replace(self, given=within_site(self.given.subpopulation(rows)), second_outputs=second)
+
+    @property
+    def is_measurable(self) -> bool:
+        """Whether there are the two independent units that any interval needs."""
+        return self.given.design.n_units > 1
+
+    @property
+    def is_thin(self) -> bool:
+        return self.given.design.kish_effective_size < FEW_UNITS
 
     @cached_property
     def before(self) -> Stage:
@@ -131,9 +155,23 @@ class Assessment:
         forecasts = Forecasts(as_forecast(self.given, self.settings.scale, self.calibrator))
         return Stage(forecasts, self.settings, self.event, self.optimism)
 
+    @cached_property
+    def second(self) -> Stage | None:
+        if self.second_outputs is None:
+            return None
+        sample = as_forecast(self.given.with_probs(self.second_outputs), self.settings.scale)
+        return Stage(Forecasts(sample), self.settings, self.event)
+
     @property
     def final(self) -> Stage:
         return self.after or self.before
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        """By the names that tables and charts give them."""
+        if self.after is None:
+            return {"as given": self.before}
+        return {"as given": self.before, "recalibrated": self.after}
 
     @cached_property
     def change(self) -> Intervals | None:
@@ -142,74 +180,119 @@ class Assessment:
         found = compare_all(OVERALL, self.before.forecasts, self.after.forecasts, self.settings.tail)
         return {key: self.after.corrected(key, interval) for key, interval in found.items()}
 
-    @cached_property
-    def floored_change(self) -> Interval | None:
-        """If the raw probabilities hold zeros, the change in log loss with those at the map's floor.
-
-        Any map beats an infinite loss. The other probabilities stay as they are, so the baseline is never the
-        worse for it.
-        """
-        raw = self.before.sample
-        if self.calibrator is None or self.calibrator.floor is None or raw.probs.all():
-            return None
-        baseline = raw.with_probs(np.where(raw.probs > 0, raw.probs, self.calibrator.floor))
-        return self.final.corrected(
-            "log_loss", log_loss_interval(self.final.sample, self.settings.tail, baseline)
-        )
-
     @property
-    def log_loss_change(self) -> Interval:
-        """The change that the verdict, the warnings and the first page go by."""
-        return self.floored_change or (self.change["log_loss"] if self.change else UNDEFINED)
+    def has_floored_zeros(self) -> bool:
+        """Whether the raw probabilities hold zeros, which the map raises to its floor."""
+        has_floor = self.calibrator is not None and self.calibrator.floor is not None
+        return has_floor and not self.before.sample.probs.all()
+
+    def log_loss_change(self, tail: float | None = None) -> Interval:
+        """The change that the verdict, the warnings and the first page go by.
+
+        Any map beats an infinite loss, so raw zeros are first raised to the map's floor. The other
+        probabilities stay as they are, so the baseline is never the worse for it.
+        """
+        if self.calibrator is None:
+            return UNDEFINED
+        baseline, raw = self.before.forecasts, self.before.sample
+        if self.has_floored_zeros:
+            baseline = Forecasts(
+                raw.with_probs(np.where(raw.probs > 0, raw.probs, self.calibrator.floor or 0))
+            )
+        change = baseline.log_loss_change(self.final.forecasts, tail or self.settings.tail)
+        return self.final.corrected("log_loss", change)
 
     @cached_property
-    def choices(self) -> IntArray | None:
-        return None if self.rule is None else choose(self.rule, self.final.sample.probs)
-
-    @cached_property
-    def evaluation(self) -> ZoneEvaluation | RuleEvaluation | None:
-        return None if self.rule is None else evaluate_rule(self.rule, self.final.sample, self.settings.tail)
-
-    @cached_property
-    def cases_decided(self) -> pd.DataFrame | None:
-        """The confusion table of the cases that were seen, whatever their sampling weights."""
-        if self.rule is None or self.choices is None:
+    def cut(self) -> Cut | None:
+        """The cases that acting from the plan's threshold would flag."""
+        if self.event is None or self.settings.threshold is None:
             return None
-        design = replace(self.given.design, sampling_weights=None, prevalence=None)
-        return confusion_table(replace(self.given, design=design), self.choices, self.rule.decisions)
-
-    @cached_property
-    def of_rule(self) -> Intervals:
-        """The figures that any rule has; with an event, also those of ruling it out and in."""
-        if self.rule is None or self.choices is None:
-            return {}
-        sample, tail, automated = self.final.sample, self.settings.tail, self.choices != DEFERRED
-        decisions, found = Decisions(sample, self.choices), {}
-        for key in ("deferral_rate", "automated_error", "error_capture"):
-            found[key] = ZONE[key].compute(decisions, tail)
-        if self.event is not None:
-            one = self.final.ones[self.event]
-            ruled_in = self.choices == self.rule.decisions.index(one.name)
-            for key, (is_out, *_) in TARGETS.items():
-                found[key] = AT_THRESHOLD[key].compute(
-                    Cut(one, ruled_in | ~automated if is_out else ruled_in, True), tail
-                )
-            if isinstance(self.rule, TriageRule) and len(sample.classes) > 2:
-                wrong = ruled_in != one.event
-                found["automated_error"] = proportion_interval(
-                    wrong, automated, sample.design, tail, assume_unseen_clusters=True
-                )
-        return found
+        return Cut.at(self.final.binary[self.event], self.settings.threshold)
 
     @cached_property
     def at_threshold(self) -> Intervals:
-        if self.event is None or self.settings.threshold is None:
+        if self.cut is None:
             return {}
-        one = self.final.ones[self.event]
-        measures = {key: each for key, each in AT_THRESHOLD.items() if one.events or key in TARGETS}
-        return measure_all(measures, Cut.at(one, self.settings.threshold), self.settings.tail)
+        keys = AT_THRESHOLD if self.cut.one.events else ("sensitivity", "specificity", "ppv", "npv")
+        return {key: AT_THRESHOLD[key].compute(self.cut, self.settings.tail) for key in keys}
 
     @property
     def is_judged_at_threshold(self) -> bool:
         """Whether sensitivity and its kin are those of the plan's threshold, and not of the rule."""
-        return self.settings.threshold is not None and not isinstance(self.rule, TriageRule)
+        return self.cut is not None and (self.rule is None or self.rule._event is None)
+
+    @cached_property
+    def decided(self) -> Decided | None:
+        return None if self.rule is None else self.rule._decided(self.final.sample, self.event)
+
+    @cached_property
+    def of_rule(self) -> Intervals:
+        """The figures that any rule has; with an event, also those of ruling it out and in."""
+        return {} if self.decided is None else self.decided.main_measures(self.settings.tail)
+
+    @cached_property
+    def evaluation(self) -> Any:
+        """What the rule's own ``evaluate`` gives."""
+        if self.decided is None:
+            return None
+        return self.decided.rule._evaluate(self.decided, self.settings.tail)
+
+    @cached_property
+    def cases_decided(self) -> pd.DataFrame | None:
+        """The confusion table of the cases that were seen, whatever their sampling weights."""
+        if self.decided is None:
+            return None
+        design = replace(self.given.design, sampling_weights=None, prevalence=None)
+        return replace(self.decided, sample=replace(self.given, design=design)).confusion
+
+    def bounds(self, name: str, given: Any) -> dict[int | None, float]:
+        """A plan's limit by the class that it is for: those that it names, or else the event, or all."""
+        schema = self.given.scores.schema
+        if isinstance(given, Mapping):
+            return {schema.position(key, f"In the plan, {name}'s class"): own for key, own in given.items()}
+        if LIMITS[name].scope != "class" or not self.is_measurable:
+            return {None: given}
+        if self.event is None or name == "min_class_recall":
+            return dict.fromkeys(range(len(schema.classes)), given)
+        return {self.event: given}
+
+    def limited(self, limit: Limit, column: int | None, tail: float | None = None) -> Interval:
+        """The figure that a plan's limit is on, for the class in ``column`` if there is one."""
+        key, tail = limit.measure.key, tail or self.settings.tail
+        if not self.is_measurable:
+            return UNDEFINED
+        if column is not None:
+            return self.final.of_class(column, key, tail)
+        if limit.scope == "error":
+            return self.final.worst_error(key, tail)[1]
+        if limit.scope == "change":
+            return self.log_loss_change(tail)
+        if limit.scope == "overall":
+            return self.final.overall(key, tail)
+        if limit.scope == "threshold" and self.is_judged_at_threshold:
+            return limit.measure.compute(self.cut, tail)
+        if self.decided is None:
+            return UNDEFINED
+        found = self.of_rule if tail == self.settings.tail else self.decided.main_measures(tail)
+        return found.get(key, UNDEFINED)
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """The test part's cases at one level of a column."""
+
+    column: str
+    level: str
+    assessment: Assessment
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} = {self.level}"
+
+    @cached_property
+    def metrics(self) -> Intervals:
+        own = self.assessment
+        if own.is_measurable:
+            return {**own.final.metrics, **own.of_rule, "worst_error": own.final.worst_error("l2_error")[1]}
+        keys = ("accuracy", "log_loss", "l2_error", "worst_error", "deferral_rate", "automated_error")
+        return dict.fromkeys((*keys, "sensitivity"), UNDEFINED)

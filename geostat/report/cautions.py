@@ -2,27 +2,26 @@
 
 import math
 
-from geostat.decisions import TriageRule
-from geostat.decisions.triage import TARGETS
-from geostat.deferral.fitting import flattery
-from geostat.deferral.summary import rate
 from geostat.inference.design import FEW_UNITS
 from geostat.inputs.columns import list_names
-from geostat.metrics.measures import interval_in
-from geostat.report.plan import TEXTS
+from geostat.report.plan import STATEMENTS
 from geostat.report.study import Study
+from geostat.rules.evaluation import Decided
+from geostat.rules.guarantee import Guarantee, rate
 from geostat.tables import count, percent
 
 # With no event named, a class's own figures are rough below this many cases.
 _FEW_OF_A_CLASS = 20
+_MOST_NAMED = 4
 
 
 def cautions_of(study: Study) -> list[str]:
-    broken = list(study.ledger.index[~study.ledger["passed"]])
-    found = [f"The proof checks of {list_names(broken)} failed: this installation is faulty."] * bool(broken)
+    found = []
+    if broken := list(study.ledger.index[~study.ledger["passed"]]):
+        found.append(f"The proof checks of {list_names(broken)} failed: this installation is faulty.")
     found += [*study.division.cautions, *study.copies, *_of_errors(study), *_of_the_map(study)]
-    found += [*_of_the_certificate(study), *_of_the_data(study), *_of_the_size(study)]
-    absent = [title.lower() for key, title in TEXTS.items() if study.plan.text(key) is None]
+    found += [*_of_the_guarantee(study), *_of_the_data(study), *_of_the_size(study)]
+    absent = [title.lower() for key, title in STATEMENTS.items() if study.plan.text(key) is None]
     if study.plan.name is not None and absent:
         found.append(f"Missing from the plan: {', '.join(absent)}.")
     return list(dict.fromkeys(found))
@@ -30,84 +29,73 @@ def cautions_of(study: Study) -> list[str]:
 
 def _of_errors(study: Study) -> list[str]:
     """What the rule was seen to do badly."""
-    rule, zone, deferral, cases = study.rule, study.zone, study.deferral, study.plan.cases
-    if isinstance(rule, TriageRule):
-        return [
-            f"On the test {cases}, the "
-            f"{TARGETS[p.measure][2]} is clearly below the "
-            f"{rate(p.target)} that was certified."
-            for p in rule.held_promises
-            if study.test.of_rule[p.measure].high < p.target
-        ]
-    if zone is None or deferral is None:
+    decided, cases = study.test.decided, study.plan.cases
+    if decided is None:
         return []
     found = [
         text.replace("use gs.decisions.fit_triage", "set [triage] targets in the plan")
-        for text in flattery(zone, study.test.final.sample)
+        for text in decided.rule._cautions(decided)
     ]
-    if len(zone.rules) == 1 and zone.alpha is not None and deferral.automated_error.low > zone.alpha:
+    targets = [target for target in decided.rule._targets if target.is_in_force]
+    for target in targets:
+        own = study.test.of_rule[target.key]
+        is_broken = own.low > target.bound if target.rate.is_error else own.high < target.bound
+        if is_broken and target.decided_as is None:
+            side = "above" if target.rate.is_error else "below"
+            name = target.rate.title.lower()
+            found.append(f"On the test {cases}, the {name} is clearly {side} {rate(target.bound)}.")
+    errors = [target for target in targets if target.rate.is_error]
+    if not errors:
+        return found
+    found += _of_decisions(decided, errors, study.settings.tail)
+    most = max(target.bound for target in errors)
+    if levels := [each.name for each in study.subgroups if each.metrics["automated_error"].low > most]:
         found.append(
-            f"On the test part, the error among automated {cases} is clearly above {rate(zone.alpha)}."
-        )
-    worse = []
-    for j, (name, line) in enumerate(deferral.per_class.iterrows()):
-        alpha, error = zone.rules[j % len(zone.rules)].alpha, interval_in(line, "automated_error")
-        errors = error.estimate * deferral.confusion.iloc[:, j].sum()
-        if alpha is not None and (error.low > alpha or (error.estimate > 2 * alpha and errors >= 5)):
-            worse.append((error.estimate, f"{name!r} ({percent(error.estimate)})"))
-    if worse:
-        names = ", ".join(
-            text for _, text in sorted(worse, reverse=True)[:4]
-        ) + f" and {len(worse) - 4} more" * (len(worse) > 4)
-        found.append(
-            f"Automated decisions for {names} are wrong well above alpha."
-            + " The guarantee covers all classes together, not each." * (len(zone.rules) == 1)
-        )
-    most = max(each.alpha or 0.0 for each in zone.rules) or 1.0
-    if levels := [
-        f"{s.column} = {s.level}" for s in study.subgroups if s.metrics["automated_error"].low > most
-    ]:
-        found.append(
-            f"The error among automated {cases} is clearly above {rate(most)} for {list_names(levels, 4)}. "
-            "The guarantee does not cover subgroups."
+            f"The error among automated {cases} is clearly above {rate(most)} for "
+            f"{list_names(levels, _MOST_NAMED)}. The guarantee does not cover subgroups."
         )
     return found
 
 
-def _of_the_certificate(study: Study) -> list[str]:
-    rule, zone, found = study.rule, study.zone, []
-    if isinstance(rule, TriageRule):
-        return [note.split(" Use fresh")[0] for note in rule.summary().notes if "cannot be certified" in note]
-    if zone is None:
+def _of_decisions(decided: Decided, targets: list[Guarantee], tail: float) -> list[str]:
+    """The decisions that are wrong far more often than the error allowed."""
+    bounds, worse = {target.decided_as: target.bound for target in targets}, {}
+    for j, (name, cases) in enumerate(zip(decided.decisions, decided.confusion.sum(), strict=False)):
+        bound = bounds.get(name, bounds.get(None))
+        if bound is not None and cases:
+            error = decided.automated_error(tail, j)
+            if error.low > bound or (error.estimate > 2 * bound and error.estimate * cases >= 5):
+                worse[f"{name!r} ({percent(error.estimate)})"] = error.estimate
+    if not worse:
         return []
-    idle = [
-        name
-        for name, each in zip(zone.classes, zone.rules, strict=False)
-        if each.threshold is None and each.alpha
-    ]
-    if zone.method == "plugin":
-        found.append("The threshold is a plug-in one, and has no guarantee.")
-    elif not zone.certified:
-        found.append("No threshold could be certified, so every case is deferred.")
-    elif idle:
-        found.append(
-            f"No threshold could be certified for {list_names(idle)}, so those predictions are all deferred."
-        )
-    for key, own in [("alpha", zone.alpha), ("delta", zone.delta)]:
-        planned = study.plan.entries.get(key)
-        own = {str(name): value for name, value in own.items()} if hasattr(own, "items") else own
-        if study.is_review and planned is not None and planned != own:
-            found.append(f"The plan gives {key} = {planned}, but the saved zone was made with {own}.")
+    names = ", ".join(sorted(worse, key=worse.__getitem__, reverse=True)[:_MOST_NAMED])
+    if len(worse) > _MOST_NAMED:
+        names += f" and {len(worse) - _MOST_NAMED} more"
+    text = f"Automated decisions for {names} are wrong well above alpha."
+    if None in bounds:
+        text += " The guarantee covers all classes together, not each."
+    return [text]
+
+
+def _of_the_guarantee(study: Study) -> list[str]:
+    found = [] if study.rule is None else study.rule._shortfalls()
+    if study.zone is not None and study.is_review:
+        for key in ("alpha", "delta"):
+            own, planned = getattr(study.zone, key), study.plan.entries.get(key)
+            if hasattr(own, "items"):
+                own = {str(name): value for name, value in own.items()}
+            if planned is not None and planned != own:
+                found.append(f"The plan gives {key} = {planned}, but the saved zone was made with {own}.")
     return found
 
 
 def _of_the_map(study: Study) -> list[str]:
     test, found = study.test, []
     if test.change:
-        changes = {"log loss": test.log_loss_change, "Brier score": test.change["brier_score"]}
+        changes = {"log loss": test.log_loss_change(), "Brier score": test.change["brier_score"]}
         if worse := [name for name, change in changes.items() if change.low > 1e-9]:
             found.append(f"Calibration made the {' and the '.join(worse)} on the test part clearly worse.")
-    if math.isinf(test.final.metrics["log_loss"].estimate):
+    if math.isinf(test.final.overall("log_loss").estimate):
         found.append("Some true class was given probability 0, so the log loss is infinite.")
     tests = test.final.tests
     # Bonferroni's bound, since any of the tests would raise this warning.
@@ -143,38 +131,37 @@ def _of_the_size(study: Study) -> list[str]:
     """Which count is small, and the design that would serve."""
     test, plan, event = study.test.given, study.plan, study.test.event
     rarest = int(test.class_counts.argmin())
-    seen, enough = test.class_counts[rarest], FEW_UNITS if event is not None else _FEW_OF_A_CLASS
-    parts = [part.sample for part in study.division.parts.values()]
-    is_three_way, remedy = len(parts) == 3, ""
+    enough = _FEW_OF_A_CLASS if event is None else FEW_UNITS
+    is_three_way = len(study.division.used) == 3
     if test.design.has_few_groups:
-        cause = (
-            f"The test part has only {test.n_groups:,} {plan.groups}, and more rows in each would not help "
-            "much"
-        )
-        remedy = (
-            f" To use all {sum(part.n_groups or 0 for part in parts):,}, assess the probabilities as given "
-            "(raw=True)."
-        )
-    elif test.design.kish_effective_size < FEW_UNITS:
-        cause = f"The test part is small, with {count(test.nobs)} {plan.cases}"
-    elif seen < enough:
+        cause = f"has only {test.n_groups:,} {plan.groups}, and more rows in each would not help much"
+    elif study.test.is_thin:
+        cause = f"is small, with {count(test.nobs)} {plan.cases}"
+    elif test.class_counts[rarest] < enough:
         kind = "events" if rarest == event else f"{plan.cases} of {test.classes[rarest]!r}"
-        cause = f"The test part has only {count(seen)} {kind}"
-    elif is_three_way and not getattr(study.rule, "certified", True):
+        cause = f"has only {count(test.class_counts[rarest])} {kind}"
+    elif is_three_way and study.rule and study.rule._targets and not study.rule._guarantees:
         return [
             "With shares=0.35,0.65,0 nearly twice as many cases would certify the rule. Fix that before "
             "looking at new ones."
         ]
     else:
         return []
+    text = f"The test part {cause}, so its intervals are wide."
+    return [f"{text} {_better_design(study, rarest, enough)}" if is_three_way else text]
+
+
+def _better_design(study: Study, rarest: int, enough: int) -> str:
+    parts = [part.sample for part in study.division.parts.values()]
+    if study.test.given.design.has_few_groups:
+        groups = sum(part.n_groups or 0 for part in parts)
+        return f"To use all {groups:,}, assess the probabilities as given (raw=True)."
     total = sum(part.class_counts[rarest] for part in parts)
-    if not remedy and 0.65 * total >= enough:
-        remedy = (
-            " With shares=0.35,0.65,0 there would be about twice as many, and the guarantee would stay exact."
+    if 0.65 * total >= enough:
+        return (
+            "With shares=0.35,0.65,0 there would be about twice as many, and the guarantee would stay exact."
         )
-    elif not remedy:
-        remedy = (
-            f" There are {count(total)} of the rarest class in all, so use every row: shares=1,0,0 with "
-            'fit="update", or raw=True.'
-        )
-    return [f"{cause}, so its intervals are wide.{remedy * is_three_way}"]
+    return (
+        f"There are {count(total)} of the rarest class in all, so use every row: shares=1,0,0 with "
+        'fit="update", or raw=True.'
+    )

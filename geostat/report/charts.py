@@ -14,7 +14,7 @@ from geostat.exceptions import CalibrationWarning
 from geostat.inference.interval import Interval
 from geostat.inputs.sample import Sample
 from geostat.plots import canvas
-from geostat.report.content import Chart
+from geostat.report.document import Chart
 
 Draw = Callable[..., object]
 _WIDTH = 6.7

@@ -8,7 +8,7 @@ import pandas as pd
 from geostat import datasets
 from geostat._files import replacing
 from geostat.exceptions import InputError
-from geostat.report.dossier import Report
+from geostat.report.results import Report
 from geostat.report.validation import validate
 
 _REAL_PLAN = """\

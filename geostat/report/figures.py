@@ -1,33 +1,32 @@
 """Every figure of a study, unrounded, in a form that JSON can hold."""
 
+import hashlib
 import math
+import platform
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geostat.calibrators import GeometricCalibrator
-from geostat.calibrators.base import fields_of
-from geostat.deferral.evaluation import ZONE
+from geostat._version import __version__
+from geostat.deployable import fields_of
 from geostat.exceptions import InferenceError
 from geostat.inference.interval import Interval
-from geostat.report.assessment import Stage
-from geostat.report.sections.overview import Judgement
-from geostat.report.sections.record import provenance_figures
+from geostat.metrics.measures import OF_RULE
+from geostat.report.assessment import Stage, Subgroup
 from geostat.report.study import Study
-from geostat.report.subgroups import Subgroup
+from geostat.report.verdicts import Judgement
+from geostat.storage import dumps
 
 _FORMAT_VERSION = 1
 _MOST_CURVE_POINTS = 200
 
 
 def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
-    division, account, test = study.division, study.account(), study.test
-    baselines = study.baselines and dict(
-        zip(("scores", "differences", "failures"), study.baselines, strict=True)
-    )
+    division, test = study.division, study.test
     is_checked = study.ledger["verdict"] != "cited"
     figures = {
         "format": "geostat-report",
@@ -39,10 +38,10 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "plan": None if study.plan.name is None else study.plan.entries,
         "classes": test.final.sample.classes,
         "cases": {
-            "read": sum(sheet.n_rows for sheet in division.sheets.values()),
+            "read": division.rows_read,
             "dropped": division.dropped,
             "unused": division.unused,
-            "parts": account,
+            "parts": study.account,
             "tested_on": division.tested_on,
             "columns": division.columns,
         },
@@ -51,18 +50,17 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "before": _stage(test.before),
         "after": test.after and _stage(test.after),
         "change": test.change,
-        "floored_log_loss_change": test.floored_change,
-        "baselines": baselines,
+        "floored_log_loss_change": test.log_loss_change() if test.has_floored_zeros else None,
+        "baselines": study.baselines,
         "deferral": _deferral(study),
         "event": None if test.event is None else test.given.classes[test.event],
         "at_threshold": test.at_threshold,
-        "decisions": study.rule
-        and {"rule": _rule(study), "measures": test.of_rule, "cases": test.cases_decided},
+        "decisions": _decisions(study),
         "second_model": study.comparison,
         "sites": study.sites,
         "subgroups": [_subgroup(line) for line in study.subgroups],
         "ledger": study.ledger.assign(passed=study.ledger["passed"].astype(object).where(is_checked, None)),
-        "provenance": provenance_figures(study),
+        "provenance": provenance(study),
         "rows": {name: part.rows for name, part in division.parts.items()},
     }
     return dict(plain(figures))
@@ -127,21 +125,19 @@ def _calibrator(study: Study) -> dict[str, Any] | None:
         "floor": calibrator.floor,
         "smoothing": calibrator.smoothing,
     }
-    if study.results is not None:
-        return found | fit_figures(study.results, study.settings.tail)
-    if isinstance(calibrator, GeometricCalibrator):
-        found |= {"A": calibrator.A, "b": calibrator.b, "reference": calibrator.reference}
-    return found
+    if study.results is None:
+        return found | calibrator._figures()
+    return found | fit_figures(study.results, study.settings.tail)
 
 
 def _stage(stage: Stage) -> dict[str, Any]:
-    classes = dict(zip(stage.sample.classes, stage.classes, strict=True))
+    classes = dict(zip(stage.sample.classes, stage.by_class, strict=True))
     return {"metrics": stage.metrics, "tests": stage.tests, "classes": classes, "risk": stage.risk}
 
 
 def _deferral(study: Study) -> dict[str, Any] | None:
-    zone, found = study.zone, study.deferral
-    if zone is None or found is None:
+    zone, found = study.zone, study.test.evaluation
+    if zone is None:
         return None
     points = np.unique(np.linspace(0, len(found.curve) - 1, _MOST_CURVE_POINTS).round().astype(np.intp))
     return {
@@ -152,17 +148,22 @@ def _deferral(study: Study) -> dict[str, Any] | None:
         "threshold": zone.threshold,
         "confidence_threshold": zone.confidence_threshold,
         "rules": zone.rules,
-        **{name: getattr(found, name) for name in ZONE},
+        **{name: getattr(found, name) for name in OF_RULE},
         "confusion": found.confusion,
         "per_class": found.per_class,
         "curve": found.curve.iloc[points].to_dict("list"),
     }
 
 
-def _rule(study: Study) -> dict[str, Any]:
+def _decisions(study: Study) -> dict[str, Any] | None:
+    if study.rule is None:
+        return None
     own = {key: value for key, value in fields_of(study.rule).items() if key != "calibrator"}
-    evaluation = study.test.evaluation
-    return {"kind": type(study.rule).__name__, **own, "evaluation": evaluation and evaluation.to_frame()}
+    return {
+        "rule": {"kind": type(study.rule).__name__, **own, "evaluation": study.test.evaluation.to_frame()},
+        "measures": study.test.of_rule,
+        "cases": study.test.cases_decided,
+    }
 
 
 def _subgroup(line: Subgroup) -> dict[str, Any]:
@@ -172,6 +173,34 @@ def _subgroup(line: Subgroup) -> dict[str, Any]:
         "level": line.level,
         "cases": sample.nobs,
         "groups": sample.n_groups,
-        "thin": line.thin,
+        "thin": line.assessment.is_thin,
         "metrics": line.metrics,
+    }
+
+
+def provenance(study: Study) -> dict[str, Any]:
+    inputs = [
+        {
+            "role": extra or role,
+            "name": table.name,
+            "sha256": table.sha256,
+            "of": "file" if table.source.origin.files else "the frame as CSV",
+        }
+        for role, joined in study.division.tables.items()
+        for extra, table in joined.inputs.items()
+    ]
+    if study.plan.name is not None:
+        inputs.append(
+            {"role": "plan", "name": study.plan.name, "sha256": study.plan.sha256 or "", "of": "file"}
+        )
+    if study.saved is not None:
+        name, sha256 = study.saved.path.name, study.saved.sha256
+        inputs.append({"role": "saved calibrator", "name": name, "sha256": sha256, "of": "file"})
+    deployable = study.deployable
+    return {
+        "versions": {"geostat": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels", "sympy")},
+        "settings": study.settings.record(),
+        "inputs": inputs,
+        "calibrator_sha256": deployable and hashlib.sha256(dumps(deployable).encode()).hexdigest(),
     }

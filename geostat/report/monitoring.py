@@ -10,9 +10,9 @@ from geostat._files import replace_together
 from geostat._version import __version__
 from geostat.monitoring.watch import DETECTORS, Watch
 from geostat.plots.monitoring import monitoring_evidence
-from geostat.report import render
+from geostat.report import document as render
 from geostat.report.charts import chart
-from geostat.report.content import Block, Bullets, Document, Section, Text
+from geostat.report.document import Block, Bullets, Document, Section, Text
 from geostat.report.figures import plain
 from geostat.tables import Table
 

@@ -12,7 +12,7 @@ from geostat._types import IntArray
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.exceptions import EstimationError, InputError
 from geostat.inputs.sample import Sample
-from geostat.metrics.one_class import fit_coefficient, one_class
+from geostat.metrics.binary import fit_coefficient, one_class
 from geostat.metrics.scores import row_brier, row_log_loss
 
 RESAMPLES = 200
@@ -46,7 +46,7 @@ def optimism(
 def _resample(sample: Sample, rng: np.random.Generator) -> Sample:
     """Whole groups; or cases, within each class if the rows were sampled by class."""
     if sample.groups is None:
-        strata = sample.labels * (sample.design.prevalence is not None)
+        strata = np.zeros_like(sample.labels) if sample.design.prevalence is None else sample.labels
         return sample.take(np.concatenate([rng.choice(rows, len(rows)) for rows in _members(strata)]))
     members = _members(sample.groups)
     drawn = [members[group] for group in rng.integers(len(members), size=len(members))]

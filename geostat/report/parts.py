@@ -1,40 +1,68 @@
 """The rows that fit, certify and test, and the proof that they are apart."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from geostat._types import IntArray
+from geostat._types import Data, FloatArray, IntArray
 from geostat.exceptions import InputError
-from geostat.files.labels import identifiers
-from geostat.files.predictions import Roles, read_predictions
-from geostat.files.sheet import Sheet
-from geostat.inputs.columns import Schema, list_names
-from geostat.inputs.copies import copies_caution
-from geostat.inputs.naming import loose
-from geostat.inputs.sample import Sample
+from geostat.files.columns import Names, Roles
+from geostat.files.limits import STUDYING
+from geostat.files.opening import open_table, table_of_frame, with_labels
+from geostat.files.samples import identifiers, read_predictions, read_probabilities
+from geostat.files.table import CaseTable
+from geostat.inputs.columns import Schema, list_names, loose
+from geostat.inputs.sample import Sample, copies_caution
+from geostat.report.settings import DEFAULT_SHARES, PARTS, Settings
 from geostat.splitting import as_cases, split_by_group
 
-PARTS = ("fit", "certify", "test")
+ONE_OR_THREE = "Pass one table; or to fit a calibrator, one for each of 'fit', 'certify' and 'test'."
+_MOST_LEVELS = 50
 
 
 @dataclass(frozen=True)
 class Part:
-    """``sample`` is indexed by position among the rows of ``sheet``."""
+    """``sample`` is indexed by position among the rows of ``table``."""
 
-    sheet: Sheet
+    table: CaseTable
     sample: Sample
 
     @property
     def rows(self) -> IntArray:
-        """Positions among the sheet's rows, from 0."""
+        """Positions among the table's rows, from 0."""
         return np.asarray(self.sample.scores.index)
 
     def keys(self, column: str) -> pd.Series:
-        return identifiers(self.sheet, self.sheet.find(column), False, np.unique(self.rows))
+        return identifiers(self.table, self.table.find(column), False, np.unique(self.rows))
+
+    def other_probabilities(self, columns: Names, scale: str) -> FloatArray:
+        """Those of a second model, for the same cases."""
+        rows, places = np.unique(self.rows, return_inverse=True)
+        values = read_probabilities(self.table, Schema(self.sample.classes), columns, scale, rows)
+        return np.asarray(values[places])
+
+    def levels(self, column: str) -> pd.Categorical:
+        """Each case's level. Spellings that differ only in case or spaces take the most common one."""
+        texts = self.table.texts(self.table.find(column)).iloc[self.rows].astype(object)
+        texts = texts.replace("", "(missing)")
+        commonest_first = texts.value_counts().index
+        spelling = {loose(text): text for text in reversed(commonest_first)}
+        if len(spelling) > _MOST_LEVELS:
+            raise InputError(
+                f"The subgroup column {column!r} has {len(spelling):,} levels, and the limit is "
+                f"{_MOST_LEVELS}. Put its values into bands."
+            )
+        merged = texts.map({text: spelling[loose(text)] for text in commonest_first})
+        return pd.Categorical(merged, categories=sorted(spelling.values(), key=_in_natural_order))
+
+
+def _in_natural_order(text: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
 
 
 @dataclass(frozen=True)
@@ -43,7 +71,7 @@ class Division:
 
     all_parts: Mapping[str, Part]
     used: Sequence[str]
-    sheets: Mapping[str, Sheet]
+    tables: Mapping[str, CaseTable]
     method: str
     dropped: int
     cautions: Sequence[str]
@@ -51,7 +79,7 @@ class Division:
     @property
     def columns(self) -> Mapping[str, str]:
         """What each column was read as."""
-        return next(iter(self.sheets.values())).read_as
+        return next(iter(self.tables.values())).read_as
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -63,99 +91,140 @@ class Division:
         return self.used[-1]
 
     @property
+    def rows_read(self) -> int:
+        return sum(table.n_rows for table in self.tables.values())
+
+    @property
     def unused(self) -> int:
         return sum(len(part.rows) for name, part in self.all_parts.items() if name not in self.used)
 
 
+def open_tables(data: Data, labels: Data, settings: Settings, progress: bool) -> dict[str, CaseTable]:
+    """The one table, or one for each part, each joined to any second table of labels."""
+    if not isinstance(data, Mapping):
+        tables = {"data": _open(data, "the table", progress)}
+    elif set(data) == set(PARTS):
+        tables = {name: _open(data[name], f"the {name} table", progress) for name in PARTS}
+    else:
+        raise InputError(ONE_OR_THREE)
+    truth = None if labels is None else _open(labels, "the labels table", progress)
+    return {name: with_labels(table, truth, settings.ids, _roles(settings)) for name, table in tables.items()}
+
+
+def _open(data: Data, name: str, progress: bool) -> CaseTable:
+    if isinstance(data, CaseTable):
+        table = data
+    elif isinstance(data, str | os.PathLike):
+        table = open_table(data)
+    else:
+        table = table_of_frame(data, name)
+    table.footprint, table.shows_progress = STUDYING, progress
+    return table
+
+
+def _roles(settings: Settings) -> Roles:
+    """The options that say how a table is read have the same names in both."""
+    names = {each.name for each in fields(Roles)} & {each.name for each in fields(settings)}
+    return Roles(**{name: getattr(settings, name) for name in names})
+
+
 def divide(
-    sheets: Mapping[str, Sheet],
-    roles: Roles,
-    known: Schema | None,
-    wanted: Sequence[str],
-    split: str | None,
-    shares: Sequence[float],
-    seed: int,
+    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None, wanted: Sequence[str]
 ) -> Division:
-    if len(sheets) > 1:
-        parts = {}
-        for name, sheet in sheets.items():
-            parts[name] = Part(sheet, read_predictions(sheet, roles, known))
-            known = parts[name].sample.scores.schema
-        if len({sheet.sha256 for sheet in sheets.values()}) < len(sheets):
-            raise InputError("Two parts are the same table. Each part needs its own cases.")
-        dropped = sum(part.sample.n_dropped for part in parts.values())
-        cautions = [caution for part in parts.values() if (caution := part.sample.caution)][:1]
-        return Division(parts, wanted, sheets, "The parts came as separate tables.", dropped, cautions)
-    (sheet,) = sheets.values()
-    sample = read_predictions(sheet, roles, known)
+    """Read the cases and deal them into parts. A group or an id that is in two parts is refused."""
+    if len(tables) > 1:
+        division = _from_separate_tables(tables, settings, known)
+    else:
+        division = _from_one_table(tables, settings, known, wanted)
+    if settings.groups is not None:
+        _check_no_leak(division.all_parts, settings.groups, "group", "Keep each in one part.")
+    if settings.ids is not None:
+        remedy = "Keep each in one part; if rows share a patient, use groups=."
+        _check_no_leak(division.all_parts, settings.ids, "id", remedy)
+        for part in division.all_parts.values():
+            _check_no_repeat(part, settings.ids, settings.groups)
+    return division
+
+
+def _from_separate_tables(
+    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None
+) -> Division:
+    parts = {}
+    for name, table in tables.items():
+        parts[name] = Part(table, read_predictions(table, _roles(settings), known))
+        known = parts[name].sample.scores.schema
+    if len({table.sha256 for table in tables.values()}) < len(tables):
+        raise InputError("Two parts are the same table. Each part needs its own cases.")
+    dropped = sum(part.sample.n_dropped for part in parts.values())
+    cautions = [part.sample.caution for part in parts.values() if part.sample.caution]
+    return Division(parts, PARTS, tables, "The parts came as separate tables.", dropped, cautions[:1])
+
+
+def _from_one_table(
+    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None, wanted: Sequence[str]
+) -> Division:
+    (table,) = tables.values()
+    sample = read_predictions(table, _roles(settings), known)
     dropped, cautions = sample.n_dropped, [sample.caution] if sample.caution else []
-    if split is not None:
-        place = _read_split(Part(sheet, sample), sheet.find(split), wanted)
-        method = f"The column {sheet.find(split)!r} gave each row's part."
-    elif tuple(wanted) == ("test",):
-        place, method = (
-            np.full(len(sample.labels), PARTS.index("test")),
-            "Every usable row is in the test part.",
-        )
+    method = f"Every usable row is in the {wanted[0]} part."
+    if settings.split is not None:
+        place = _read_split(Part(table, sample), table.find(settings.split), wanted)
+        method = f"The column {table.find(settings.split)!r} gave each row's part."
+    elif list(wanted) == ["test"]:
+        place = np.full(len(sample.labels), PARTS.index("test"))
     else:
         sample = as_cases(sample)
-        place = split_by_group(sample, shares, seed)
-        unit = "cases" if sample.groups is None else "groups"
-        method = (
-            f"The {unit} were dealt into the parts at random, with seed {seed}, regardless of their labels."
+        place = split_by_group(sample, settings.shares or DEFAULT_SHARES, settings.seed)
+        if len(wanted) > 1:
+            method = (
+                f"The {'cases' if sample.groups is None else 'groups'} were dealt into the parts at random, "
+                f"with seed {settings.seed}, regardless of their labels."
+            )
+    parts = {}
+    for k, name in enumerate(PARTS):
+        if k in place:
+            own = sample.take(place == k) if name in wanted else sample.subpopulation(place == k)
+            parts[name] = Part(table, own)
+    return Division(parts, wanted, tables, method, dropped, cautions)
+
+
+def _check_no_leak(parts: Mapping[str, Part], column: str, kind: str, remedy: str) -> None:
+    keys = pd.concat({name: part.keys(column) for name, part in parts.items()}, names=["part", "row"])
+    lines = keys.rename("key").reset_index()
+    leaking = lines["key"][lines.groupby("key")["part"].transform("nunique") > 1]
+    if leaking.empty:
+        return
+    first = lines[lines["key"] == leaking.iloc[0]].drop_duplicates("part")
+    table = parts[first["part"].iloc[0]].table
+    name = table.texts(table.find(column)).iloc[first["row"].iloc[0]]
+    places = (f"{part} ({parts[part].table.place(row)})" for part, row, _ in first.values)
+    raise InputError(
+        f"The {kind} {name!r} leaks between parts: it is in {' and '.join(places)}. "
+        f"There are {leaking.nunique():,} such {kind}s. {remedy}"
+    )
+
+
+def _check_no_repeat(part: Part, ids: str, groups: str | None) -> None:
+    """Refuse an id whose rows would pass for independent."""
+    rows = np.unique(part.rows)
+    if groups is None and part.sample.nobs > len(rows):
+        raise InputError(
+            f"A weight above 1 stands for several cases, but {ids!r} gives its row one id. If they "
+            "are of one patient, name that column in groups=; if not, leave out ids=."
         )
-        method = method if len(wanted) > 1 else f"Every usable row is in the {wanted[0]} part."
-    parts = {
-        name: Part(sheet, (sample.take if name in wanted else sample.subpopulation)(place == k))
-        for k, name in enumerate(PARTS)
-        if k in place
-    }
-    return Division(parts, wanted, sheets, method, dropped, cautions)
-
-
-def check_apart(parts: Mapping[str, Part], groups: str | None, ids: str | None) -> None:
-    """Refuse a group or an id in two parts, and an id whose rows would pass for independent."""
-    for kind, column in [("group", groups), ("id", ids)]:
-        if column is None:
-            continue
-        keys = pd.concat({name: part.keys(column) for name, part in parts.items()}, names=["part", "row"])
-        table = keys.rename("key").reset_index()
-        spread = table.groupby("key")["part"].transform("nunique") > 1
-        if spread.any():
-            leaked = table[table["key"] == table["key"][spread].iloc[0]].drop_duplicates("part")
-            first = parts[leaked["part"].iloc[0]].sheet
-            name = first.texts(first.find(column)).iloc[leaked["row"].iloc[0]]
-            places = (f"{part} ({parts[part].sheet.place(row)})" for part, row, _ in leaked.values)
-            remedy = "Keep each in one part" + (
-                "." if kind == "group" else "; if rows share a patient, use groups=."
-            )
-            raise InputError(
-                f"The {kind} {name!r} leaks between parts: it is in {' and '.join(places)}. "
-                f"There are {table['key'][spread].nunique():,} such {kind}s. {remedy}"
-            )
-    for part in parts.values():
-        if ids is not None:
-            if groups is None and part.sample.nobs > len(np.unique(part.rows)):
-                raise InputError(
-                    f"A weight above 1 stands for several cases, but {ids!r} gives its row one id. If they "
-                    "are of one patient, name that column in groups=; if not, leave out ids=."
-                )
-            keys = part.keys(ids)
-            units = keys.index.to_series() if groups is None else part.keys(groups)
-            repeated = (units.groupby(keys).transform("nunique") > 1).to_numpy()
-            if repeated.any():
-                problem = (
-                    "repeats in other rows, which then are not independent. Remove them, or use groups=."
-                )
-                raise part.sheet.error(
-                    int(np.unique(part.rows)[np.argmax(repeated)]), part.sheet.find(ids), problem
-                )
+    keys = part.keys(ids)
+    units = keys.index.to_series() if groups is None else part.keys(groups)
+    repeated = (units.groupby(keys).transform("nunique") > 1).to_numpy()
+    if repeated.any():
+        problem = "repeats in other rows, which then are not independent. Remove them, or use groups=."
+        raise part.table.error(int(rows[np.argmax(repeated)]), part.table.find(ids), problem)
 
 
 def check_copies(division: Division, seen: Sample | None) -> list[str]:
     """Cautions on rows that recur across the parts, or in ``seen``, the rows behind a given fit."""
     samples = {f"the {name} part": part.sample for name, part in division.parts.items()}
-    samples |= {} if seen is None else {"the calibrator's own sample": seen}
+    if seen is not None:
+        samples["the calibrator's own sample"] = seen
     cautions = (
         copies_caution(samples[a], samples[b], f"{a} and {b}".capitalize(), "Give each its own cases.")
         for a, b in combinations(samples, 2)
@@ -165,12 +234,12 @@ def check_copies(division: Division, seen: Sample | None) -> list[str]:
 
 def _read_split(whole: Part, column: str, wanted: Sequence[str]) -> IntArray:
     rows = whole.rows
-    texts = whole.sheet.texts(column).iloc[rows].astype(object)
+    texts = whole.table.texts(column).iloc[rows].astype(object)
     place = pd.Index(PARTS).get_indexer(texts.map({text: loose(text) for text in texts.unique()}))
     if (place < 0).any():
         row = int(np.argmin(place))
         problem = f"holds {texts.iloc[row]!r}, but a row's part must be one of {list_names(PARTS)}."
-        raise whole.sheet.error(int(rows[row]), column, problem)
+        raise whole.table.error(int(rows[row]), column, problem)
     for name in wanted:
         if PARTS.index(name) not in place:
             raise InputError(

@@ -13,37 +13,22 @@ from pathlib import Path
 from typing import Any
 
 from geostat.exceptions import InputError
-from geostat.inputs.options import check_count, check_fraction
-from geostat.report.limits import LIMITS
+from geostat.metrics.measures import LIMITS, Limit
+from geostat.report.settings import PLAN_OPTIONS, TRIAGE_ENTRIES, check_option, check_text
 
-TEXTS = {
+STATEMENTS = {
     "intended_use": "Intended use",
     "data_sources": "Data sources",
     "reference_standard": "Reference standard",
 }
-_TEXT_KEYS = ("title", *TEXTS, "model", "estimand", "sampling_weights", "second_model", "cases", "groups")
+_TEXTS = ("title", *STATEMENTS, "model", "cases", "groups")
 _TABLES: dict[str, Collection[str]] = {
     "sample_size": ("error_rate", "automated_share", "power"),
-    "triage": ("min_sensitivity", "min_npv", "min_specificity", "min_ppv", "rule_out", "rule_in"),
+    "triage": TRIAGE_ENTRIES,
     "limits": LIMITS,
     "subgroup_limits": LIMITS,
 }
-_KEYS = (
-    *_TEXT_KEYS,
-    *_TABLES,
-    "subgroups",
-    "alpha",
-    "delta",
-    "confidence",
-    "seed",
-    "prevalence",
-    "event",
-    "threshold",
-    "costs",
-    "deferral_cost",
-    "shares",
-    "ledger",
-)
+_KEYS = tuple(dict.fromkeys((*_TEXTS, *PLAN_OPTIONS, *_TABLES)))
 _MAX_BYTES = 1_000_000
 
 
@@ -80,15 +65,6 @@ class Plan:
     @property
     def groups(self) -> str:
         return self.text("groups") or "groups"
-
-    def settle(self, key: str, given: Any, default: Any) -> Any:
-        """An argument may repeat the plan or add to it, but not overrule it."""
-        if given is not None and self.entries.get(key, given) != given:
-            raise InputError(
-                f"The plan fixes {key} = {self.entries[key]!r}, but {given!r} was given. Leave the "
-                "option out."
-            )
-        return self.entries.get(key, default if given is None else given)
 
 
 def plan_template(**numbers: float) -> str:
@@ -147,7 +123,7 @@ def read_plan(file: str | os.PathLike[str] | None) -> Plan:
         ) from None
     except InputError as error:
         raise InputError(f"In {path.name}: {error}") from None
-    return Plan(entries, path.name, hashlib.sha256(data).hexdigest(), path)
+    return Plan(entries, path.name, hashlib.sha256(data).hexdigest(), path.resolve())
 
 
 def _check(entries: dict[str, Any]) -> None:
@@ -155,52 +131,45 @@ def _check(entries: dict[str, Any]) -> None:
     if isinstance(model := entries.get("model"), dict):
         _check_keys(model, ("name", "version"), "model")
         entries["model"] = ", version ".join(str(model[key]) for key in ("name", "version") if key in model)
-    for key in entries.keys() & set(_TEXT_KEYS):
-        if not isinstance(entries[key], str):
-            raise InputError(f"{key} must be text in quotation marks.")
-    subgroups = entries.get("subgroups", [])
-    if not isinstance(subgroups, list) or not all(isinstance(name, str) for name in subgroups):
-        raise InputError('subgroups must be a list of column names, such as ["site"].')
-    alpha = entries.get("alpha", 0.05)
-    for value in alpha.values() if isinstance(alpha, dict) else [alpha]:
-        check_fraction("alpha", value)
-    for key in entries.keys() & {"delta", "confidence", "threshold"}:
-        check_fraction(key, entries[key])
-    if entries.get("confidence", 0.95) < 0.5:
-        raise InputError("confidence is the level of the intervals, such as 0.95, and must be at least 0.5.")
-    check_count("seed", entries.get("seed", 0), least=0)
-    for table, known in _TABLES.items():
-        _check_keys(entries.get(table, {}), known, f"[{table}]")
-        for key, given in entries.get(table, {}).items():
-            limit = LIMITS[key] if known is LIMITS else None
-            is_by_class = (
-                isinstance(given, dict)
-                and bool(given)
-                and limit is not None
-                and limit.scope in ("class", "error")
-            )
-            for value in given.values() if is_by_class else [given]:
-                if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-                    raise InputError(f"{key} must be a number, not {value!r}.")
-                if not 0 <= value <= 1 and (limit is None or limit.is_share):
-                    raise InputError(f"{key} must lie between 0 and 1, not {value!r}. For 5%, write 0.05.")
+    for key, value in entries.items():
+        if key in _TEXTS:
+            check_text(key, value)
+        elif key in _TABLES:
+            _check_keys(value, _TABLES[key], f"[{key}]")
+            for name, given in value.items():
+                _check_numbers(name, given, LIMITS[name] if _TABLES[key] is LIMITS else None)
+        else:
+            check_option(key, value)
     if entries.get("triage") and "costs" in entries:
         raise InputError("[triage] and costs each define the rule. Keep one of them.")
     if "deferral_cost" in entries and "costs" not in entries:
         raise InputError("deferral_cost needs costs, the table of what each decision costs.")
-    if not isinstance(entries.get("ledger", False), bool):
-        raise InputError("ledger must be true or false.")
+
+
+def _check_numbers(name: str, given: object, limit: Limit | None) -> None:
+    """One number; or for a limit that can name its classes, one for each."""
+    values = [given]
+    if limit is not None and limit.scope in ("class", "error") and isinstance(given, dict) and given:
+        values = list(given.values())
+    for value in values:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+            raise InputError(f"{name} must be a number, not {value!r}.")
+        if not 0 <= value <= 1 and (limit is None or limit.is_share):
+            raise InputError(f"{name} must lie between 0 and 1, not {value!r}. For 5%, write 0.05.")
 
 
 def _check_keys(table: object, known: Collection[str], where: str) -> None:
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table, with each entry on its own line below it.")
     for key in table:
-        if key not in known:
-            if key in _KEYS or key in LIMITS:
-                hint = "Move it " + ("below [limits]." if key in LIMITS else "above the first [table].")
-            elif near := difflib.get_close_matches(key.lower(), known, 1):
-                hint = f"Did you mean {near[0]}?"
-            else:
-                hint = f"The entries are {', '.join(known)}."
-            raise InputError(f"{key!r} is not an entry of {where}. {hint}")
+        if key in known:
+            continue
+        if key in LIMITS:
+            hint = "Move it below [limits]."
+        elif key in _KEYS:
+            hint = "Move it above the first [table]."
+        elif near := difflib.get_close_matches(key.lower(), known, 1):
+            hint = f"Did you mean {near[0]}?"
+        else:
+            hint = f"The entries are {', '.join(known)}."
+        raise InputError(f"{key!r} is not an entry of {where}. {hint}")

@@ -1,4 +1,4 @@
-"""Whether the certify part has enough cases. With groups, each counts as one case at most, which is safe."""
+"""What each part's size allows. With groups, each counts as one case at most, which is safe."""
 
 import math
 from collections.abc import Mapping
@@ -6,41 +6,41 @@ from typing import Any
 
 from geostat import planning
 from geostat.calibrators.base import as_forecast
-from geostat.deferral import NeutralZone
-from geostat.deferral.certify import flawless_cases_needed
 from geostat.exceptions import InputError
 from geostat.inputs.sample import Sample
+from geostat.report.assessment import Assessment
+from geostat.report.parts import Division
+from geostat.rules.certify import flawless_cases_needed
 
 
-def independent_units(sample: Sample) -> int:
+def sample_sizes(division: Division, test: Assessment, expected: Mapping[str, float]) -> dict[str, Any]:
+    """With what the weakest target on the error needs and has. ``expected`` is the plan's [sample_size]."""
+    accuracy = test.final.overall("accuracy")
+    found = {
+        "independent_units": {name: _independent_units(part.sample) for name, part in division.parts.items()},
+        "accuracy_margin": (accuracy.high - accuracy.low) / 2,
+        "ece_if_calibrated": test.final.overall("ece_if_calibrated").estimate,
+        "reliability_sample_size": planning.reliability_sample_size(0.1, 0.01, len(test.given.classes)),
+    }
+    if test.rule is None or "certify" not in division.parts:
+        return found
+    sample = as_forecast(division.parts["certify"].sample, test.settings.scale, test.calibrator)
+    targets, lines = [target for target in test.rule._targets if target.rate.is_error], []
+    for target in targets:
+        own, name = sample, target.decided_as
+        if name is not None:
+            own = sample.subpopulation(sample.predicted == sample.classes.index(name))
+        needs = _needs(target.bound, target.delta / len(targets), _independent_units(own), expected)
+        lines.append({"predicted_class": name, **needs})
+    return found | min(lines, key=_strength, default={})
+
+
+def _independent_units(sample: Sample) -> int:
     return math.floor(sample.design.kish_effective_size + 1e-9) if sample.nobs else 0
 
 
-def weakest_rule(
-    zone: NeutralZone, sample: Sample, scale: str, expected: Mapping[str, float]
-) -> dict[str, Any]:
-    """What the rule with the least power needs and has. ``expected`` is the plan's [sample_size]."""
-    units: list[tuple[Any, int]] = [(None, independent_units(sample))]
-    if len(zone.rules) > 1:
-        predicted = as_forecast(sample, scale, zone.calibrator).predicted
-        units = [
-            (name, independent_units(sample.subpopulation(predicted == j)))
-            for j, name in enumerate(sample.classes)
-        ]
-    rules = [
-        {
-            "predicted_class": name,
-            **_needs(
-                rule.alpha or 1.0,
-                zone.delta / sum(each.alpha is not None for each in zone.rules),
-                own,
-                expected,
-            ),
-        }
-        for rule, (name, own) in zip(zone.rules, units, strict=True)
-        if rule.alpha is not None
-    ]
-    return min(rules, key=lambda r: (r.get("power", 0), r["certify_units"] / r["flawless_cases"]))
+def _strength(line: Mapping[str, Any]) -> tuple[float, float]:
+    return line.get("power", 0), line["certify_units"] / line["flawless_cases"]
 
 
 def _needs(alpha: float, delta: float, units: int, expected: Mapping[str, float]) -> dict[str, Any]:

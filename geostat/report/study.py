@@ -1,42 +1,43 @@
-"""Run the study: every number of the report is computed here, once."""
+"""Run the study: read the cases, fit the map, certify the rule, and hold what is measured of both."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geostat import comparison, planning
+from geostat import comparison, proofs, storage
 from geostat._process_state import ignoring
-from geostat._types import BoolArray, FloatArray
+from geostat._types import Data
 from geostat.calibrators import TemperatureCalibrator
-from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, input_fields, transform_of
-from geostat.decisions import TriageRule, cost_rule
-from geostat.decisions.fitting import check_targets, triage_for
-from geostat.deferral import NeutralZone, ZoneEvaluation
-from geostat.deferral.base import DEFERRED, DecisionRule, choose
-from geostat.deferral.fitting import check_estimand, read_alphas, zone_for
+from geostat.calibrators.base import Calibrator, as_forecast, input_fields, rows_fitted_on, transform_of
+from geostat.deployable import DEFERRED, Deployable
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
-from geostat.files.predictions import read_probabilities
-from geostat.inputs.columns import Schema
 from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.transform import LogTransform
+from geostat.metrics.measures import LIMITS
 from geostat.metrics.sites import SiteMeasures, measure_sites
 from geostat.model import GeometricCalibrationResults
 from geostat.model.penalized import PenalizedResults
 from geostat.model_comparison import ModelComparison, compare_samples
-from geostat.proofs import verify_all
-from geostat.report.assessment import Assessment
-from geostat.report.limits import LIMITS
+from geostat.proofs.record import recorded_ledger
+from geostat.report.assessment import Assessment, Subgroup
 from geostat.report.optimism import optimism
-from geostat.report.parts import Division, Part
-from geostat.report.plan import Plan
-from geostat.report.settings import Settings
-from geostat.report.sizing import independent_units, weakest_rule
-from geostat.report.subgroups import Subgroup, in_order, read_levels
+from geostat.report.parts import ONE_OR_THREE, Division, check_copies, divide, open_tables
+from geostat.report.plan import Plan, read_plan
+from geostat.report.settings import Settings, settle
+from geostat.report.sizing import sample_sizes
+from geostat.rules.base import DecisionRule, parts_of
+from geostat.rules.costs import cost_rule
+from geostat.rules.triage_fitting import check_targets, triage_for
+from geostat.rules.zone import NeutralZone
+from geostat.rules.zone_fitting import check_estimand, read_alphas, zone_for
 from geostat.workflow import fit_sample
 
 MAX_CLASSES = 200
@@ -44,22 +45,33 @@ _MOST_CLASSES_FOR_FULL = 20
 
 
 @dataclass(frozen=True)
+class SavedFile:
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Other methods, fitted and scored on the same parts. ``failures`` says why one could not be fitted."""
+
+    scores: pd.DataFrame
+    differences: pd.DataFrame
+    failures: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Study:
-    """``results`` is None unless the map was fitted here. A review fits and certifies nothing."""
+    """A review fits and certifies nothing. ``results`` is None unless the map was fitted here."""
 
     plan: Plan
     settings: Settings
     division: Division
-    saved: Mapping[str, str] | None
-    copies: Sequence[str]
     is_review: bool
+    saved: SavedFile | None
+    copies: Sequence[str]  # Cautions on rows that recur across the parts.
     results: GeometricCalibrationResults | None
     test: Assessment
-    baselines: tuple[pd.DataFrame, pd.DataFrame, Mapping[str, str]] | None
-    subgroups: Sequence[Subgroup]
-    sites: Mapping[str, SiteMeasures]
-    comparison: ModelComparison | None
-    ledger: pd.DataFrame
+    levels: Mapping[str, pd.Categorical]  # Of each subgroup column, on the test part.
 
     @property
     def calibrator(self) -> Calibrator | None:
@@ -71,151 +83,178 @@ class Study:
 
     @property
     def zone(self) -> NeutralZone | None:
+        """The rule, if it is a neutral zone, for which ``Report`` and report.json have entries of its own."""
         return self.rule if isinstance(self.rule, NeutralZone) else None
 
     @property
-    def deferral(self) -> ZoneEvaluation | None:
-        return self.test.evaluation if isinstance(self.test.evaluation, ZoneEvaluation) else None
+    def deployable(self) -> Deployable | None:
+        return self.rule or self.calibrator
 
     @property
-    def deployable(self) -> DecisionRule[Any] | Calibrator | None:
-        return self.rule or self.calibrator
+    def paths(self) -> list[Path]:
+        """The files that were read, which saving the report must not replace."""
+        paths = [each.path for table in self.division.tables.values() for each in table.inputs.values()]
+        paths += [self.plan.path, self.saved.path if self.saved else None]
+        return [path.resolve() for path in paths if path is not None]
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        return proofs.verify_all().to_frame() if self.settings.ledger else recorded_ledger()
+
+    @cached_property
+    def subgroups(self) -> list[Subgroup]:
+        return [
+            Subgroup(column, level, self.test.subgroup(np.asarray(levels == level)))
+            for column, levels in self.levels.items()
+            for level in levels.categories
+        ]
+
+    @cached_property
+    def sites(self) -> dict[str, SiteMeasures]:
+        """The event's measures at each level of each subgroup column."""
+        if self.test.event is None or self.test.final.risk is None:
+            return {}
+        whole = self.test.final.binary[self.test.event]
+        return {
+            column: measure_sites(whole, levels.codes, list(levels.categories), self.settings.tail)
+            for column, levels in self.levels.items()
+        }
+
+    @cached_property
+    def comparison(self) -> ModelComparison | None:
+        test, settings = self.test, self.settings
+        if test.second is None or test.event is None or test.final.risk is None:
+            return None
+        models = {"second model": test.second.sample, "this model": test.final.sample}
+        event = test.given.classes[test.event]
+        return compare_samples(models, "probability", event, settings.threshold, settings.tail)
+
+    @cached_property
+    def baselines(self) -> Baselines | None:
+        if self.results is None or self.division.tested_on == "fit":
+            return None
+        fit, settings = self.division.parts["fit"].sample, self.settings
+        forecasts, failures = {"geometric": self.test.final.sample}, {}
+        for name in ("uncalibrated", "temperature", "platt", "isotonic"):
+            try:
+                calibrator = comparison.fit_method(name, fit, settings.scale, settings.floor)
+            except EstimationError as error:
+                failures[name] = str(error)
+            else:
+                forecasts[name] = as_forecast(self.test.given, settings.scale, calibrator)
+        one_fold = np.zeros(len(self.test.given.labels), dtype=np.intp)
+        tables = comparison.tabulate(forecasts, "geometric", one_fold, 0.345, settings.tail)
+        scores, differences = (table.filter(regex="^(?!error_capture)") for table in tables)
+        return Baselines(scores, differences, failures)
 
     @cached_property
     def sample_size(self) -> dict[str, Any]:
-        """What each part's size allows."""
-        parts, metrics = self.division.parts, self.test.final.metrics
-        found = {
-            "independent_units": {name: independent_units(part.sample) for name, part in parts.items()},
-            "accuracy_margin": (metrics["accuracy"].high - metrics["accuracy"].low) / 2,
-            "ece_if_calibrated": metrics["ece_if_calibrated"].estimate,
-            "reliability_sample_size": planning.reliability_sample_size(
-                0.1, 0.01, len(self.test.final.sample.classes)
-            ),
-        }
-        if "certify" not in parts or self.zone is None:
-            return found
-        expected = self.plan.entries.get("sample_size", {})
-        return found | weakest_rule(self.zone, parts["certify"].sample, self.settings.scale, expected)
+        return sample_sizes(self.division, self.test, self.plan.entries.get("sample_size", {}))
 
+    @cached_property
     def account(self) -> dict[str, dict[str, Any]]:
         """For each part, its rows, cases, groups, floored cells, deferred cases and cases of each class."""
         lines = {}
         for name, part in self.division.parts.items():
-            sample, deferred = part.sample, None
+            sample, floored, deferred = part.sample, 0, None
+            if self.calibrator is not None:
+                floored = transform_of(self.calibrator).count_floored(sample.probs)
             if self.rule is not None and name != "fit":
-                deferred = float(sample.design.row_counts @ self.deferred(sample))
+                choices = self.rule._choose(as_forecast(sample, self.settings.scale, self.calibrator).scores)
+                deferred = float(sample.design.row_counts @ (choices == DEFERRED))
             lines[name] = {
                 "rows": len(np.unique(part.rows)),
                 "cases": sample.nobs,
                 "groups": sample.n_groups,
-                "floored_cells": transform_of(self.calibrator).count_floored(sample.probs)
-                if self.calibrator
-                else 0,
+                "floored_cells": floored,
                 "deferred": deferred,
                 "class_counts": sample.class_counts.tolist(),
                 "effective_size": sample.design.effective_size,
             }
         return lines
 
-    def deferred(self, sample: Sample) -> BoolArray:
-        assert self.rule is not None
-        return np.asarray(
-            choose(self.rule, as_forecast(sample, self.settings.scale, self.calibrator).probs) == DEFERRED
-        )
-
 
 def run_study(
-    division: Division,
-    plan: Plan,
-    settings: Settings,
-    given: DecisionRule[Any] | Calibrator | None,
-    saved: Mapping[str, str] | None,
-    copies: Sequence[str],
-    is_review: bool,
-    announce: Callable[[str], None],
+    data: Data,
+    *,
+    plan: str | os.PathLike[str] | None = None,
+    calibrator: Any = None,
+    labels: Data = None,
+    rng: int | None = None,
+    progress: bool = False,
+    **options: Any,
 ) -> Study:
-    parts, part = division.parts, division.parts[division.tested_on]
-    sample, rule = _checked(part.sample), given if isinstance(given, DecisionRule) else None
-    event = _event(sample, settings, plan, rule)
-    levels = {column: read_levels(part, column) for column in settings.subgroups}
-    second = _second_model(part, settings)
-    announce("fitting")
-    results, calibrator, flattery = None, rule.calibrator if rule else as_calibrator(given), {}
+    """Takes the arguments of ``validate``. ``options`` are those that are fields of ``Settings``."""
+    agreed, saved = read_plan(plan), None
+    if isinstance(calibrator, str | os.PathLike):
+        path, calibrator = Path(calibrator), storage.load(calibrator)
+        saved = SavedFile(path.resolve(), hashlib.sha256(path.read_bytes()).hexdigest())
+    rule, fitted = (None, None) if calibrator is None else parts_of(calibrator)
+    given = rule or fitted
+    if given is not None:
+        if options.get("scale") not in (None, given.scale):
+            raise InputError(
+                f"The calibrator takes the scale {given.scale!r}, not {options['scale']!r}. Leave scale= out."
+            )
+        options["scale"] = given.scale
+    are_apart = isinstance(data, Mapping)
+    settings = settle(
+        options | {"seed": rng}, agreed.entries, is_saved=given is not None, are_apart=are_apart
+    )
+    is_review = settings.raw or given is not None
+    if is_review and are_apart:
+        raise InputError(ONE_OR_THREE)
+    if agreed.subgroup_limits and not settings.subgroups:
+        raise InputError("The plan has [subgroup_limits], but no subgroups. Name their columns.")
+
+    tables = open_tables(data, labels, settings, progress)
+    known = None if given is None else given._schema
+    division = divide(tables, settings, known, ["test"] if is_review else settings.parts)
+    copies = check_copies(division, rows_fitted_on(calibrator))
+    parts, tested = division.parts, division.parts[division.tested_on]
+    sample = _checked(tested.sample)
+    event = _event(sample, settings, agreed, rule)
+    levels = {column: tested.levels(column) for column in settings.subgroups}
+    second = None
+    if settings.second_model is not None:
+        second = tested.other_probabilities(settings.second_model, settings.scale)
+
+    results, corrections = None, {}
     # The report's first page carries the warnings.
     with ignoring(CalibrationWarning):
-        if "certify" in parts and not settings.triage and "costs" not in plan.entries:
+        if "certify" in parts and not settings.is_rule_planned:
             read_alphas(settings.alpha, sample)
             check_estimand(settings.estimand, sample)
         if "fit" in parts:
             results = _fit(parts["fit"].sample, settings, event)
-            calibrator = results.calibrator
+            fitted = results.calibrator
             if division.tested_on == "fit" and results.structure != "identity":
-                flattery = optimism(
+                corrections = optimism(
                     sample, lambda rows: _fit(rows, settings, event).calibrator, event, settings.seed
                 )
-        rule = rule or _rule(parts.get("certify"), sample, calibrator, event, settings, plan)
-    test = Assessment(sample, settings, event, calibrator, rule, flattery)
-    announce("baselines")
-    is_held_out = results is not None and division.tested_on != "fit"
-    baselines = _baselines(parts["fit"].sample, sample, test.final.sample, settings) if is_held_out else None
-    announce("subgroups")
-    names = {column: in_order(own) for column, own in levels.items()}
-    subgroups = [
-        Subgroup(column, name, test.subgroup(np.asarray(own == name)))
-        for column, own in levels.items()
-        for name in names[column]
-    ]
-    sites, compared = {}, None
-    if event is not None and test.final.risk is not None:
-        for column, own in levels.items():
-            sites[column] = measure_sites(
-                test.final.ones[event],
-                pd.Index(names[column]).get_indexer(own),
-                list(names[column]),
-                settings.tail,
-            )
-        if second is not None:
-            models = {
-                "second model": as_forecast(sample.with_probs(second), settings.scale),
-                "this model": test.final.sample,
-            }
-            compared = compare_samples(
-                models, "probability", sample.classes[event], settings.threshold, settings.tail
-            )
-    announce("proofs")
-    ledger = verify_all().to_frame()
-    return Study(
-        plan,
-        settings,
-        division,
-        saved,
-        copies,
-        is_review,
-        results,
-        test,
-        baselines,
-        subgroups,
-        sites,
-        compared,
-        ledger,
-    )
+        rule = rule or _rule(division, fitted, event, settings)
+    test = Assessment(sample, settings, event, fitted, rule, second, corrections)
+    return Study(agreed, settings, division, is_review, saved, copies, results, test, levels)
 
 
 def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[Any] | None) -> int | None:
-    """The class that is judged alone: the one named, or a triage rule's, or the second of two."""
-    schema, own = sample.scores.schema, rule.event if isinstance(rule, TriageRule) else None
-    columns = {schema.position(name, "event") for name in (settings.event, own) if name is not None}
+    """The class that is judged alone: the one named, or the saved rule's, or the second of two."""
+    own = None if rule is None else rule._event
+    columns = {
+        sample.scores.schema.position(name, "event") for name in (settings.event, own) if name is not None
+    }
     if len(columns) > 1:
         raise InputError(f"The saved rule is for the event {own!r}. Leave event= out.")
-    if columns or len(sample.classes) == 2:
-        return columns.pop() if columns else 1
-    wanted = {
+    if columns:
+        return columns.pop()
+    if len(sample.classes) == 2:
+        return 1
+    options = {
         "threshold": settings.threshold,
         "[triage]": settings.triage,
         "second_model": settings.second_model,
     }
-    needs = [name for name, value in wanted.items() if value]
+    needs = [name for name, value in options.items() if value]
     needs += [key for key in (*plan.limits, *plan.subgroup_limits) if LIMITS[key].scope == "threshold"]
     if needs:
         raise InputError(
@@ -224,42 +263,28 @@ def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[An
     return None
 
 
-def _second_model(part: Part, settings: Settings) -> FloatArray | None:
-    if settings.second_model is None:
-        return None
-    schema, rows = Schema(part.sample.classes), np.unique(part.rows)
-    values = read_probabilities(part.sheet, schema, settings.second_model, settings.scale, rows)
-    return np.asarray(values[np.unique(part.rows, return_inverse=True)[1]])
-
-
 def _rule(
-    certify: Part | None,
-    test: Sample,
-    calibrator: Calibrator | None,
-    event: int | None,
-    settings: Settings,
-    plan: Plan,
+    division: Division, calibrator: Calibrator | None, event: int | None, settings: Settings
 ) -> DecisionRule[Any] | None:
+    sample = division.parts.get("certify", division.parts[division.tested_on]).sample
     if calibrator is None and settings.scale == "logit":
         # A rule reads logits only through a calibrator.
         calibrator = TemperatureCalibrator(
-            inverse_temperature=1.0, **input_fields(test.scores.schema, LogTransform("logit"))
+            inverse_temperature=1.0, **input_fields(sample.scores.schema, LogTransform("logit"))
         )
-    if "costs" in plan.entries:
-        classes = None if calibrator else test.classes
-        return cost_rule(
-            plan.entries["costs"], plan.entries.get("deferral_cost"), calibrator, classes=classes
-        )
-    if certify is None:
+    if settings.costs is not None:
+        classes = None if calibrator else sample.classes
+        return cost_rule(settings.costs, settings.deferral_cost, calibrator, classes=classes)
+    if "certify" not in division.parts:
         return None
     if not settings.triage or event is None:
-        return zone_for(certify.sample, calibrator, settings.alpha, settings.delta, settings.estimand)
+        return zone_for(sample, calibrator, settings.alpha, settings.delta, settings.estimand)
     targets = {
         key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
     }
     fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
     check_targets(targets, *fixed)
-    return triage_for(certify.sample, calibrator, test.classes[event], targets, settings.delta, *fixed)
+    return triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed)
 
 
 def _checked(test: Sample) -> Sample:
@@ -277,14 +302,10 @@ def _checked(test: Sample) -> Sample:
 def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCalibrationResults:
     """With ``"auto"``, the full map if the rows support its intervals, and else the regularized one."""
     # Against another class, the coefficients are the event's own.
-    last = len(sample.classes) - 1
-    fit = partial(
-        fit_sample,
-        sample,
-        scale=settings.scale,
-        floor=settings.floor,
-        reference=sample.classes[last - (event == last)],
-    )
+    reference = sample.classes[-1]
+    if event == len(sample.classes) - 1:
+        reference = sample.classes[-2]
+    fit = partial(fit_sample, sample, scale=settings.scale, floor=settings.floor, reference=reference)
     if settings.fit != "auto":
         return fit(settings.fit)
     if len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
@@ -293,20 +314,3 @@ def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCali
             if isinstance(full, PenalizedResults) and full.supports_intervals:
                 return full
     return fit("regularized")
-
-
-def _baselines(
-    fit: Sample, test: Sample, final: Sample, settings: Settings
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    forecasts, failures = {"geometric": final}, {}
-    for name in ("uncalibrated", "temperature", "platt", "isotonic"):
-        try:
-            calibrator = comparison.fit_method(name, fit, settings.scale, settings.floor)
-        except EstimationError as error:
-            failures[name] = str(error)
-        else:
-            forecasts[name] = as_forecast(test, settings.scale, calibrator)
-    one_fold = np.zeros(len(test.labels), dtype=np.intp)
-    scores, differences = comparison.tabulate(forecasts, "geometric", one_fold, 0.345, settings.tail)
-    kept = [column for column in scores.columns if not column.startswith("error_capture")]
-    return scores[kept], differences[[column for column in kept if column in differences]], failures

@@ -1,4 +1,4 @@
-"""Compare confidence limits with the plan's acceptance limits."""
+"""The study's judgement: each of the plan's limits, the negative controls and the warnings."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from geostat._types import Label
-from geostat.decisions import TriageRule
-from geostat.deferral import NeutralZone
-from geostat.inference.interval import UNDEFINED, Interval
+from geostat.inference.interval import Interval
+from geostat.metrics.measures import LIMITS, Limit
 from geostat.report.assessment import Assessment
-from geostat.report.limits import LIMITS
+from geostat.report.cautions import cautions_of
+from geostat.report.findings import failed_controls
 from geostat.report.study import Study
 
 ORDER = ("fail", "inconclusive", "pass")
@@ -31,6 +31,23 @@ class Verdict:
     basis: str = "interval"
 
 
+@dataclass(frozen=True)
+class Judgement:
+    verdicts: Sequence[Verdict]
+    controls: Sequence[str]
+    warnings: Sequence[str]
+
+    @property
+    def outcome(self) -> str | None:
+        """The worst verdict. A study that fails a negative control is at best inconclusive."""
+        worst = min((each.verdict for each in self.verdicts), key=ORDER.index, default=None)
+        return "inconclusive" if worst == "pass" and self.controls else worst
+
+
+def judge(study: Study) -> Judgement:
+    return Judgement(verdicts_of(study), failed_controls(study), cautions_of(study))
+
+
 def judge_interval(interval: Interval, limit: float, is_maximum: bool) -> str:
     """Only an interval wholly on one side of the limit decides. One that is missing decides nothing."""
     if interval.high <= limit if is_maximum else interval.low >= limit:
@@ -42,100 +59,53 @@ def judge_interval(interval: Interval, limit: float, is_maximum: bool) -> str:
 
 def verdicts_of(study: Study) -> list[Verdict]:
     found = list(_judged(study, study.plan.limits, study.test, None))
-    for line in study.subgroups:
-        found += _judged(study, study.plan.subgroup_limits, line.assessment, f"{line.column} = {line.level}")
+    for subgroup in study.subgroups:
+        found += _judged(study, study.plan.subgroup_limits, subgroup.assessment, subgroup.name)
     return found
-
-
-def overall(verdicts: Sequence[Verdict], controls: Sequence[str]) -> str | None:
-    """A study that fails a negative control is at best inconclusive."""
-    outcomes = {verdict.verdict for verdict in verdicts} | (
-        {"inconclusive"} if verdicts and controls else set()
-    )
-    return next((outcome for outcome in ORDER if outcome in outcomes), None)
-
-
-def class_limits(key: str, given: Any, assessment: Assessment) -> dict[int, float]:
-    """The classes that a limit is for: those that it names, or else the event, or all."""
-    schema = assessment.given.scores.schema
-    if isinstance(given, Mapping):
-        return {schema.position(name, f"In the plan, {key}'s class"): limit for name, limit in given.items()}
-    is_for_all = assessment.event is None or key == "min_class_recall"
-    return dict.fromkeys(range(len(schema.classes)) if is_for_all else [assessment.event or 0], given)
 
 
 def _judged(
     study: Study, limits: Mapping[str, Any], assessment: Assessment, subgroup: str | None
 ) -> Iterator[Verdict]:
     for key, given in limits.items():
-        for column, limit, found in _measured(key, given, assessment):
-            # One true class at probability 0 proves an infinite log loss.
-            found = Interval(math.inf, math.inf, math.inf) if found.estimate == math.inf else found
-            verdict, basis = judge_interval(found, limit, key.startswith("max")), "interval"
-            if _is_in_sample(study, key, column):
-                if subgroup is None and verdict != "fail" and _is_certified(study, key, limit):
+        limit = LIMITS[key]
+        for column, bound in assessment.bounds(key, given).items():
+            found = assessment.limited(limit, column)
+            if found.estimate == math.inf:
+                # One true class at probability 0 proves an infinite log loss.
+                found = Interval(math.inf, math.inf, math.inf)
+            if column is None and limit.scope == "error" and assessment.is_measurable:
+                column = assessment.final.worst_error(limit.measure.key)[0]
+            verdict, basis = judge_interval(found, bound, limit.side == "max"), "interval"
+            if _is_in_sample(study, limit, column):
+                if subgroup is None and verdict != "fail" and _is_certified(study, limit, bound):
                     verdict, basis = "pass", "certificate"
                 else:
                     verdict, basis = verdict.replace("pass", "inconclusive"), "in-sample"
             name = None if column is None else assessment.given.classes[column]
-            yield Verdict(key, name, limit, found.estimate, found.low, found.high, verdict, subgroup, basis)
+            yield Verdict(key, name, bound, found.estimate, found.low, found.high, verdict, subgroup, basis)
 
 
-def _measured(key: str, given: Any, assessment: Assessment) -> list[tuple[int | None, float, Interval]]:
-    scope, measure = LIMITS[key].scope, LIMITS[key].measure.key
-    if assessment.given.design.n_units < 2:
-        limits = class_limits(key, given, assessment) if isinstance(given, Mapping) else {None: given}
-        return [(column, limit, UNDEFINED) for column, limit in limits.items()]
-    stage = assessment.final
-    if scope == "class" or isinstance(given, Mapping):
-        return [
-            (j, limit, stage.of_class(j, measure))
-            for j, limit in class_limits(key, given, assessment).items()
-        ]
-    if scope == "error":
-        column, found = stage.worst_error(measure)
-        return [(column, given, found)]
-    if scope == "change":
-        return [(None, given, assessment.log_loss_change)]
-    if scope == "overall":
-        return [(None, given, stage.metrics[measure])]
-    is_at_threshold = scope == "threshold" and assessment.is_judged_at_threshold
-    return [
-        (
-            None,
-            given,
-            (assessment.at_threshold if is_at_threshold else assessment.of_rule).get(measure, UNDEFINED),
-        )
-    ]
-
-
-def _is_in_sample(study: Study, key: str, column: int | None) -> bool:
+def _is_in_sample(study: Study, limit: Limit, column: int | None) -> bool:
     """Whether the figure comes from the rows that chose the rule, or fitted the map, and is not corrected."""
-    scope, measure = LIMITS[key].scope, LIMITS[key].measure.key
+    key, test = limit.measure.key, study.test
     if study.division.tested_on == "certify":
-        is_of_rule = scope == "rule" or (scope == "threshold" and not study.test.is_judged_at_threshold)
-        return is_of_rule and key != "max_deferral_rate" and isinstance(study.rule, NeutralZone | TriageRule)
-    # A two-class map that keeps the order of the risks keeps their AUROC.
-    is_unchanged = measure == "auroc" and len(study.test.given.classes) == 2
-    corrected = study.test.optimism
-    return (
-        bool(corrected)
-        and not is_unchanged
-        and (measure if column is None else (column, measure)) not in corrected
-    )
-
-
-def _is_certified(study: Study, key: str, limit: float) -> bool:
-    rule = study.rule
-    if study.settings.delta > study.settings.tail + 1e-12:
+        is_of_rule = limit.scope == "rule" or (limit.scope == "threshold" and not test.is_judged_at_threshold)
+        return is_of_rule and key != "deferral_rate" and study.rule is not None and study.rule._is_fitted
+    if key == "auroc" and len(test.given.classes) == 2:
+        # A two-class map that keeps the order of the risks keeps their AUROC.
         return False
-    if isinstance(rule, TriageRule):
-        return any(f"min_{p.measure}" == key and p.target >= limit for p in rule.held_promises)
-    if (
-        isinstance(rule, NeutralZone)
-        and key == "max_automated_error"
-        and rule.certified
-        and rule.estimand == "row"
-    ):
-        return max(each.alpha or 0.0 for each in rule.rules if each.threshold is not None) <= limit
-    return False
+    return bool(test.optimism) and (key if column is None else (column, key)) not in test.optimism
+
+
+def _is_certified(study: Study, limit: Limit, bound: float) -> bool:
+    """Whether the rule's guarantees imply the limit, with at least the confidence of the intervals."""
+    if study.rule is None:
+        return False
+    own = [each for each in study.rule._guarantees if each.key == limit.measure.key]
+    for guarantee in own:
+        is_enough = guarantee.bound <= bound if limit.side == "max" else guarantee.bound >= bound
+        is_sure = guarantee.delta <= study.settings.tail + 1e-12
+        if not (is_enough and is_sure and guarantee.basis.estimand == "row"):
+            return False
+    return bool(own)

@@ -34,6 +34,7 @@ def report(tmp_path_factory):
     return gs.validate(frame, label="label", plan=plan, subgroups="site", progress=False)
 
 
+@pytest.mark.slow
 def test_a_browser_shows_users_text_runs_nothing_and_fetches_nothing(report, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None and not os.environ.get("CI"):
@@ -85,6 +86,7 @@ def test_what_the_plan_leaves_out_is_shown_as_missing(report):
         (300, 2, {"calibrator": gs.calibrators.GeometricCalibrator(A=[[0.5]], b=[0], classes=[0, 1])}),
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_study_renders_with_no_stray_python(n, classes, options):
     frame = gs.datasets.simulate(n, classes=classes).frame
     found = gs.validate(frame, label="label", progress=False, **options)

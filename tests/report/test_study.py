@@ -1,4 +1,5 @@
 import hashlib
+import inspect
 import json
 import re
 import tomllib
@@ -11,8 +12,9 @@ from scipy import stats
 import geostat as gs
 from geostat.exceptions import InputError
 from geostat.metrics import Interval
-from geostat.report.limits import LIMITS
+from geostat.metrics.measures import LIMITS
 from geostat.report.plan import read_plan
+from geostat.report.settings import OPTIONS, PLAN_OPTIONS
 from geostat.report.verdicts import judge_interval
 
 CLASSES = ["a", "b", "c"]
@@ -220,3 +222,20 @@ def test_a_slip_in_the_plan_is_not_ignored(tmp_path, text, message):
 def test_an_argument_cannot_overrule_the_plan(tmp_path):
     with pytest.raises(InputError, match="The plan fixes alpha"):
         validate(plan=plan(tmp_path, "alpha = 0.01"), alpha=0.2)
+
+
+def test_every_option_is_declared_alike_in_python_and_on_the_command_line():
+    from geostat.cli import validating
+
+    arguments = set(inspect.signature(gs.validate).parameters)
+    assert arguments - {"data", "plan", "calibrator", "labels", "rng", "progress"} <= set(OPTIONS)
+    assert arguments - set(inspect.signature(validating.validate).parameters) == {"data", "progress"}
+    assert all(name in arguments or name in PLAN_OPTIONS for name in OPTIONS)
+
+
+def test_the_ledger_is_proved_afresh_only_on_request(monkeypatch):
+    monkeypatch.setattr("geostat.proofs.verify_all", None)
+    report = validate(FRAME[:300], raw=True)
+    assert all(line["passed"] is not False for line in report.figures["ledger"].values())
+    with pytest.raises(TypeError, match="not callable"):
+        validate(FRAME[:300], raw=True, ledger=True)

@@ -134,6 +134,7 @@ def test_the_intercept_is_the_events(study, columns):
     assert "risks run too low" in words(report)
 
 
+@pytest.mark.slow
 def test_a_bad_class_among_many_is_on_the_first_page_and_in_the_tables(study):
     names = [f"comp.system.{name}.hardware.misc" for name in "abcdefghij"]
     frame = gs.datasets.simulate(9000, classes=names, spread=14.0).frame
@@ -162,7 +163,7 @@ def test_names_keep_their_own_spaces_and_joiners():
 def test_a_failed_save_leaves_the_old_set(study, fault, tmp_path, monkeypatch):
     folder, replace = tmp_path / "out", Path.replace
     folder.mkdir()
-    for name in gs.report.dossier.OUTPUTS:
+    for name in gs.report.results.OUTPUTS:
         (folder / name).write_text("old")
     report = study(risks(600, centre=-1))
     for method in ("to_html", "to_json"):
@@ -179,7 +180,7 @@ def test_a_failed_save_leaves_the_old_set(study, fault, tmp_path, monkeypatch):
         report.save(folder)
     assert "report.pdf" in str(raised.value) or isinstance(fault, KeyboardInterrupt)
     assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(
-        gs.report.dossier.OUTPUTS, "old"
+        gs.report.results.OUTPUTS, "old"
     )
 
 
@@ -201,6 +202,7 @@ def test_two_parts_certify_on_the_rows_that_are_tested_and_pass_only_by_the_cert
     assert study(frame, shares=(0.5, 0, 0.5)).rule is None
 
 
+@pytest.mark.slow
 def test_a_map_on_all_rows_is_corrected_by_about_akaikes_optimism(study):
     frame = risks(800, centre=-1, shift=1.0)
     report = study(frame, "[limits]\nmax_observed_expected = 1.5", shares=(1, 0, 0), fit="scalar")
@@ -211,6 +213,7 @@ def test_a_map_on_all_rows_is_corrected_by_about_akaikes_optimism(study):
     assert (report.verdict, report.verdicts.basis[0]) == ("inconclusive", "in-sample")
 
 
+@pytest.mark.slow
 def test_a_risk_report_has_the_librarys_figures_and_fits_its_first_page(study, tmp_path):
     frame = risks(12_000, centre=-3)
     frame["old"] = frame.ill.sample(frac=1, random_state=0).to_numpy()
@@ -246,6 +249,7 @@ def test_a_risk_report_has_the_librarys_figures_and_fits_its_first_page(study, t
     assert re.search(r"certified earlier.*sensitivity is at least 90% \(here \d", words(review))
 
 
+@pytest.mark.slow
 def test_costs_in_the_plan_are_the_rule_that_is_saved(study, tmp_path):
     frame = gs.datasets.simulate(1500, classes=["a", "b", "c"]).frame
     report = study(

@@ -2,22 +2,22 @@
 
 import datetime
 
-from geostat.report.content import Document, Section
-from geostat.report.sections import calibration, calibrator, cases, deferral, methods, overview, record, risk
+from geostat.report.document import Document, Section
+from geostat.report.sections import cases, decisions, overview, performance, record, subgroups
 from geostat.report.study import Study
+from geostat.report.verdicts import Judgement
 
 
-def compose(study: Study, judgement: overview.Judgement) -> Document:
-    performance = calibration.performance if study.test.event is None else risk.performance
+def compose(study: Study, judgement: Judgement) -> Document:
     sections = [
         Section("Intended use, data and reference standard", cases.purpose(study)),
         Section("Every case accounted for", cases.accounting(study)),
         Section("Sample size", cases.sample_size(study)),
-        Section("The calibrator", calibrator.the_map(study)),
-        Section("Calibration and discrimination", performance(study)),
-        Section("Decisions and deferral", deferral.deferral(study)),
-        Section("Subgroups", deferral.subgroups(study)),
-        Section("Methods", methods.methods(study)),
+        Section("The calibrator", decisions.the_map(study)),
+        Section("Calibration and discrimination", performance.performance(study)),
+        Section("Decisions and deferral", decisions.the_rule(study)),
+        Section("Subgroups", subgroups.subgroups(study)),
+        Section("Methods", record.methods(study)),
         Section(
             "Limits of this evidence", record.limits(study, judgement.warnings[overview.MOST_WARNINGS :])
         ),
@@ -25,7 +25,7 @@ def compose(study: Study, judgement: overview.Judgement) -> Document:
         Section("Sign-off", record.sign_off()),
     ]
     if study.settings.ledger:
-        sections.append(Section("Appendix: the proof ledger", methods.appendix(study)))
+        sections.append(Section("Appendix: the proof ledger", record.appendix(study)))
     title, today = overview.title(study), datetime.date.today().isoformat()
     header = " · ".join(filter(None, (title, study.plan.model, today)))
     return Document(

@@ -3,19 +3,19 @@
 import math
 from typing import Any
 
-from geostat.deferral.summary import rate
 from geostat.metrics.measures import describe_rows
-from geostat.report.content import Block, Heading, Text
-from geostat.report.plan import TEXTS
-from geostat.report.sections.wording import MOST_CLASSES_SHOWN, level
+from geostat.report.document import Block, Heading, Text
+from geostat.report.plan import STATEMENTS
+from geostat.report.sections.wording import MOST_CLASSES_SHOWN, in_prose, level
 from geostat.report.study import Study
+from geostat.rules.guarantee import rate
 from geostat.tables import Table, count, number, percent
 
 
 def purpose(study: Study) -> list[Block]:
     blocks: list[Block] = []
     reason = "no plan was given" if study.plan.name is None else "the plan does not state it"
-    for key, title in TEXTS.items():
+    for key, title in STATEMENTS.items():
         text = study.plan.text(key)
         paragraphs = [Text(" ".join(part.split())) for part in (text or "").split("\n\n") if part.strip()]
         blocks += [Heading(title), *(paragraphs or [Text(f"Missing: {reason}.", "missing")])]
@@ -23,115 +23,112 @@ def purpose(study: Study) -> list[Block]:
 
 
 def accounting(study: Study) -> list[Block]:
-    division, account, settings = study.division, study.account(), study.settings
-    read = sum(sheet.n_rows for sheet in division.sheets.values())
-    text = f"Of {read:,} rows read, {read - division.dropped - division.unused:,} were used, and "
-    text += f"{division.dropped:,} dropped for a missing value or a weight of 0."
-    text += f" Another {division.unused:,} belong to parts that this assessment does not use." * bool(
-        division.unused
-    )
-
-    text = " ".join([text, *(remark for sheet in division.sheets.values() for remark in sheet.remarks)])
-
-    def line(title: str, values: list[float | None]) -> list[str]:
-        return [title, *("–" if value is None else count(value) for value in values)]  # noqa: RUF001
-
-    titles = {"rows": "Rows", "cases": "Cases, with weights", "groups": "Groups"}
-    titles |= (
-        {"effective_size": "Effective size, under the weights"}
-        if study.test.final.sample.design.is_weighted
-        else {}
-    )
-    titles |= {"floored_cells": "Probabilities raised to the floor", "deferred": "Cases deferred"}
-    columns = {key: [part[key] for part in account.values()] for key in titles}
-    rows = [
-        line(title, columns[key])
-        for key, title in titles.items()
-        if set(columns[key]) != {None} and (key != "cases" or columns[key] != columns["rows"])
+    division = study.division
+    sentences = [
+        f"Of {division.rows_read:,} rows read, {division.rows_read - division.dropped - division.unused:,} "
+        f"were used, and {division.dropped:,} dropped for a missing value or a weight of 0."
     ]
-    counts = [part["class_counts"] for part in account.values()]
-    if len(counts[0]) <= MOST_CLASSES_SHOWN:
-        classes = enumerate(study.test.final.sample.classes)
-        rows += [line(f"Cases of class {name}", [own[j] for own in counts]) for j, name in classes]
-    else:
-        rows += [
-            line(f"Cases of the {word} class", list(map(pick, counts)))
-            for word, pick in [("rarest", min), ("commonest", max)]
-        ]
-    if len(account) == 1:
-        apart = f"That these {study.plan.cases} are new to the classifier is for the data's owner to confirm."
-    else:
-        jobs = {
-            "fit": "made the map",
-            "certify": "chose the rule",
-            "test": "influenced neither" if len(account) == 3 else "influenced nothing",
-        }
-        apart = "; ".join(f"the {name} part {jobs[name]}" for name in account).capitalize() + ". "
-        checks = [
-            f"no {kind} of {column!r}"
-            for kind, column in [("group", settings.groups), ("id", settings.ids)]
-            if column
-        ]
-        apart += (
-            f"It was checked that {' and '.join(checks)} is in two parts."
-            if checks
-            else (
-                "No column of groups or ids was named, so a case with rows in two parts could not be "
-                "detected."
-            )
-        )
-    if division.tested_on != "test":
-        apart += (
-            f' There is no test part, so in this report "the test part" is the {division.tested_on} part.'
-        )
+    if division.unused:
+        sentences.append(f"Another {division.unused:,} belong to parts that this assessment does not use.")
+    sentences += [remark for table in division.tables.values() for remark in table.remarks]
     return [
-        Text(text),
-        Table("", ["", *account], rows),
-        Text(f"{division.method} {apart}"),
+        Text(" ".join(sentences)),
+        _counts(study),
+        Text(f"{division.method} {_separation(study)}"),
         Table("Columns read", ["column", "read as"], _columns(study), text_columns=2),
     ]
+
+
+def _counts(study: Study) -> Table:
+    account, test = study.account, study.test.given
+
+    def each_part(key: str) -> list[Any]:
+        return [part[key] for part in account.values()]
+
+    lines = {"Rows": each_part("rows")}
+    if each_part("cases") != each_part("rows"):
+        lines["Cases, with weights"] = each_part("cases")
+    if test.groups is not None:
+        lines["Groups"] = each_part("groups")
+    if test.design.is_weighted:
+        lines["Effective size, under the weights"] = each_part("effective_size")
+    lines["Probabilities raised to the floor"] = each_part("floored_cells")
+    if study.rule is not None:
+        lines["Cases deferred"] = each_part("deferred")
+    counts = each_part("class_counts")
+    if len(test.classes) <= MOST_CLASSES_SHOWN:
+        for j, name in enumerate(test.classes):
+            lines[f"Cases of class {name}"] = [own[j] for own in counts]
+    else:
+        lines["Cases of the rarest class"] = [min(own) for own in counts]
+        lines["Cases of the commonest class"] = [max(own) for own in counts]
+    rows = [[title, *("" if n is None else count(n) for n in line)] for title, line in lines.items()]
+    return Table("", ["", *account], rows)
+
+
+def _separation(study: Study) -> str:
+    """What each part was for, and what shows that they are apart."""
+    division, settings = study.division, study.settings
+    if len(division.used) == 1:
+        text = f"That these {study.plan.cases} are new to the classifier is for the data's owner to confirm."
+    else:
+        jobs = {"fit": "made the map", "certify": "chose the rule", "test": "influenced nothing"}
+        text = "; ".join(f"the {name} part {jobs[name]}" for name in division.used).capitalize() + ". "
+        columns = {"group": settings.groups, "id": settings.ids}
+        if checks := [f"no {kind} of {column!r}" for kind, column in columns.items() if column]:
+            text += f"It was checked that {' and '.join(checks)} is in two parts."
+        else:
+            text += "No column of groups or ids was named, so a case in two parts could not be detected."
+    if division.tested_on != "test":
+        text += f' There is no test part, so in this report "the test part" is the {division.tested_on} part.'
+    return text
 
 
 def _columns(study: Study) -> list[list[str]]:
     settings, rows = study.settings, [[name, role] for name, role in study.division.columns.items()]
     if len(rows) > 2 * MOST_CLASSES_SHOWN:
         rows = [*rows[:3], ["…", "report.json lists all"], *rows[-3:]]
-    others = [
-        (None if "the id" in study.division.columns.values() else settings.ids, "the id"),
-        (settings.second_model, "the second model"),
-        *((name, "a subgroup") for name in settings.subgroups),
-    ]
-    return rows + [
-        [name if isinstance(name, str) else ", ".join(name), role] for name, role in others if name
-    ]
+    if settings.ids and "the id" not in study.division.columns.values():
+        rows.append([settings.ids, "the id"])
+    if settings.second_model:
+        rows.append([in_prose(settings.second_model), "the second model"])
+    return rows + [[name, "a subgroup"] for name in settings.subgroups]
 
 
 def sample_size(study: Study) -> list[Block]:
-    found, test = study.sample_size, study.test.final.sample
     blocks: list[Block] = []
-    if "flawless_cases" in found:
-        text, which = "", ""
-        if found["predicted_class"] is not None:
-            text = (
-                f"Each predicted class is certified apart, and the weakest is {found['predicted_class']!r}. "
-            )
-            which = " predicted as that class"
-        text += (
-            f"Certifying an error of {rate(found['alpha'])} takes at least {found['flawless_cases']:,} "
-            "independent automated cases if all are right, and more for each error. "
+    if "flawless_cases" in study.sample_size:
+        blocks += [Heading("To certify the threshold"), _to_certify(study), _planned(study)]
+    return [*blocks, Heading("To test"), *_to_test(study)]
+
+
+def _to_certify(study: Study) -> Text:
+    found, design = study.sample_size, study.test.given.design
+    text, cases, units = "", "cases", f"{found['certify_units']:,}"
+    if found["predicted_class"] is not None:
+        text = f"Each predicted class is certified apart, and the weakest is {found['predicted_class']!r}. "
+        cases = "cases predicted as that class"
+    text += (
+        f"Certifying an error of {rate(found['alpha'])} takes at least {found['flawless_cases']:,} "
+        "independent automated cases if all are right, and more for each error. "
+    )
+    if design.is_simple:
+        return Text(f"{text}The certify part has {units} {cases}.")
+    basis = "under their weights" if design.groups is None else "if each group acts as one, and more if not"
+    return Text(f"{text}The certify part's {cases} are worth {units} independent ones {basis}.")
+
+
+def _to_test(study: Study) -> list[Block]:
+    found, test, event, risk = study.sample_size, study.test.given, study.test.event, study.test.final.risk
+    if event is not None and risk is not None:
+        names = {"observed_expected": "O:E", "slope": "the slope", "auroc": "the AUROC"}
+        widths = (f"{number(risk[key].high - risk[key].low, 2)} for {name}" for key, name in names.items())
+        precision = (
+            f"Precision rests on the events, of which the test part has {count(test.class_counts[event])}. "
+            f"Its intervals have a width of {', '.join(widths)}. Riley et al. (2021) aim for 0.2, 0.2 and "
+            "0.1; 'geostat plan' gives the sizes that reach those."
         )
-        if test.groups is None and not test.design.is_weighted:
-            text += f"The certify part has {found['certify_units']:,} cases{which}."
-        else:
-            text += (
-                f"The certify part's cases{which} are worth {found['certify_units']:,} independent ones"
-                + (
-                    " under their weights."
-                    if test.groups is None
-                    else " if each group acts as one, and more if not."
-                )
-            )
-        blocks += [Heading("To certify the threshold"), Text(text), _planned(study, found)]
+        return [Text(precision)]
     precision = (
         f"The test part's {describe_rows(test.design, study.plan.cases, study.plan.groups)} measure accuracy "
         f"to within about {100 * found['accuracy_margin']:.1f} points ({level(study)} interval). A perfectly "
@@ -143,22 +140,11 @@ def sample_size(study: Study) -> list[Block]:
         f"{found['reliability_sample_size']} independent cases (the paper's Theorem 2, corrected). That "
         "bound says nothing of any error rate."
     )
-    event, risk = study.test.event, study.test.final.risk
-    if event is None or risk is None:
-        return [*blocks, Heading("To test"), Text(precision), Text(theorem)]
-    widths = (
-        f"{number(risk[key].high - risk[key].low, 2)} for {name}"
-        for key, name in [("observed_expected", "O:E"), ("slope", "the slope"), ("auroc", "the AUROC")]
-    )
-    precision = (
-        f"Precision rests on the events, of which the test part has {count(test.class_counts[event])}. Its "
-        f"intervals have a width of {', '.join(widths)}. Riley et al. (2021) aim for 0.2, 0.2 and 0.1; "
-        "'geostat plan' gives the sizes that reach those."
-    )
-    return [*blocks, Heading("To test"), Text(precision)]
+    return [Text(precision), Text(theorem)]
 
 
-def _planned(study: Study, found: dict[str, Any]) -> Text:
+def _planned(study: Study) -> Text:
+    found = study.sample_size
     if "needed" not in found:
         return Text(
             "Missing: no plan gives an expected error and automated share, so no power was computed.",

@@ -1,17 +1,136 @@
-"""The limits, the provenance and the signatures."""
+"""The closing sections: methods, limits of the evidence, provenance, signatures and the proof ledger."""
 
-import hashlib
-import platform
-from collections.abc import Sequence
-from dataclasses import asdict
-from importlib.metadata import version
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from geostat._version import __version__
-from geostat.report.content import Block, Bullets, Text
+from geostat.metrics.measures import AT_THRESHOLD, ONE_CLASS, OVERALL
+from geostat.report import figures
+from geostat.report.document import Block, Bullets, Heading, Text
+from geostat.report.sections.wording import in_prose
+from geostat.report.settings import OPTIONS
 from geostat.report.study import Study
-from geostat.storage import dumps
 from geostat.tables import Table
+
+# Each is listed if a method's name holds its key.
+_REFERENCES = {
+    "Agresti": (
+        "Agresti and Min (2005). Simple improved confidence intervals for comparing matched proportions."
+    ),
+    "Learn-then-Test": (
+        "Angelopoulos, Bates, Candès, Jordan and Lei (2021). Learn then Test. arXiv:2110.01052."
+    ),
+    "loess": "Austin and Steyerberg (2019). The Integrated Calibration Index (ICI) and related metrics.",
+    "Chow": "Chow (1970). On optimum recognition error and reject tradeoff.",
+    "Clopper": (
+        "Clopper and Pearson (1934). The use of confidence or fiducial limits illustrated in the case of the "
+        "binomial."
+    ),
+    "geometric": (
+        "Das, Dasgupta and Dutta (2025). Geometric Calibration and Neutral Zones for Uncertainty-Aware "
+        "Multi-Class Classification. arXiv:2511.20960."
+    ),
+    "DeLong": (
+        "DeLong, DeLong and Clarke-Pearson (1988). Comparing the areas under two or more correlated ROC "
+        "curves."
+    ),
+    "optimism": "Harrell, Lee and Mark (1996). Multivariable prognostic models.",
+    "Hartung": (
+        "Hartung and Knapp (2001). On tests of the overall treatment effect in meta-analysis with normally "
+        "distributed responses."
+    ),
+    "Korn": (
+        "Korn and Graubard (1998). Confidence intervals for proportions with small expected number of "
+        "positive counts."
+    ),
+    "Obuchowski": "Obuchowski (1997). Nonparametric analysis of clustered ROC curve data.",
+    "order statistic": (
+        "Tong, Feng and Li (2018). Neyman-Pearson classification algorithms and NP receiver operating "
+        "characteristics."
+    ),
+    "closed test": (
+        "Vergouwe et al. (2017). A closed testing procedure to select an appropriate method for updating "
+        "prediction models."
+    ),
+    "betting": "Waudby-Smith and Ramdas (2024). Estimating means of bounded random variables by betting.",
+    "MOVER": "Zou and Donner (2008). Construction of confidence limits about effect measures.",
+}
+
+
+def methods(study: Study) -> list[Block]:
+    uses: dict[str, dict[str, None]] = {}
+    for title, method in _uses(study):
+        if method not in ("", "none"):
+            uses.setdefault(method, {})[title] = None
+    note = (
+        "geostat's manual gives each method's formula and measured coverage. 'Skew-adjusted', "
+        "'small-sample', 'weighted', 'scaled' and 'by test inversion' mark its own adjustments."
+    )
+    references = [text for key, text in _REFERENCES.items() if any(key in method for method in uses)]
+    return [
+        Table(
+            "",
+            ["method", "used for"],
+            [[method, "; ".join(titles)] for method, titles in uses.items()],
+            note,
+            2,
+        ),
+        Heading("The mathematics"),
+        Text(_leans_on(study)),
+        Heading("References"),
+        Bullets(references),
+    ]
+
+
+def _uses(study: Study) -> Iterator[tuple[str, str]]:
+    """Each figure or step, with the name of its method."""
+    test = study.test
+    if study.calibrator is not None and study.calibrator._method:
+        yield "The map", study.calibrator._method
+    if study.results is not None and study.settings.fit == "update":
+        yield "The choice of map", "closed test"
+    for stage in test.stages.values():
+        if test.event is None:
+            yield from ((OVERALL[key].title, each.method) for key, each in stage.metrics.items())
+            for line in stage.by_class:
+                yield from ((f"{ONE_CLASS[key].title} of a class", each.method) for key, each in line.items())
+        else:
+            yield from ((ONE_CLASS[key].title, each.method) for key, each in (stage.risk or {}).items())
+            yield "Calibration error", stage.of_class(test.event, "l2_error").method
+    for key, each in (test.change or {}).items():
+        if test.event is None or key == "log_loss":
+            yield f"Change in {OVERALL[key].title}", each.method
+    yield from ((AT_THRESHOLD[key].title, each.method) for key, each in test.at_threshold.items())
+    for sites in study.sites.values():
+        yield from (("The mean over sites", method) for method in sites.pooled["method"])
+    if test.decided is not None:
+        yield from ((test.decided.titles[key], each.method) for key, each in test.of_rule.items())
+        yield from test.decided.rule._methods()
+
+
+def _leans_on(study: Study) -> str:
+    facts = [
+        "that the log loss and the Brier score are proper, so that only better probabilities can improve them"
+    ]
+    if study.results is not None:
+        facts.append("the derivatives of the loss that the fit minimises")
+        if len(study.test.given.classes) == 2:
+            facts.append("that for two classes the map is Platt scaling")
+    outcome = "ran true" if study.ledger["passed"].all() else "did NOT all run true"
+    if study.settings.ledger:
+        checks = f"{outcome} while this report was made, and the appendix has every statement"
+    else:
+        checks = (
+            f"{outcome} for this version of geostat. The option 'ledger' runs them afresh, and adds every "
+            "statement as an appendix"
+        )
+    cited = "The large-sample theory of the intervals is"
+    if study.rule is not None and study.rule._guarantees:
+        cited = (
+            "The large-sample theory of the intervals, and the guarantee's search, weights and groups, are"
+        )
+    return (
+        f"This study leans on {'; '.join(facts)}. The symbolic checks of these {checks}. {cited} cited, not "
+        "checked."
+    )
 
 
 def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
@@ -36,51 +155,21 @@ def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
     return [Bullets([*(f"Warning: {text}" for text in warnings), *items])]
 
 
-def provenance_figures(study: Study) -> dict[str, Any]:
-    inputs = [
-        {
-            "role": extra or role,
-            "name": table.name,
-            "sha256": table.sha256,
-            "of": "file" if table.source.origin.files else "the frame as CSV",
-        }
-        for role, sheet in study.division.sheets.items()
-        for extra, table in sheet.inputs.items()
-    ]
-    if study.plan.name is not None:
-        inputs.append(
-            {"role": "plan", "name": study.plan.name, "sha256": study.plan.sha256 or "", "of": "file"}
-        )
-    if study.saved is not None:
-        inputs.append({"role": "saved calibrator", **study.saved, "of": "file"})
-    deployable = study.deployable
-    return {
-        "versions": {"geostat": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels", "sympy")},
-        "settings": asdict(study.settings),
-        "inputs": inputs,
-        "calibrator_sha256": deployable and hashlib.sha256(dumps(deployable).encode()).hexdigest(),
-    }
-
-
 def provenance(study: Study) -> list[Block]:
-    found = provenance_figures(study)
-    rows = [
-        [f"{item['role']}: {item['name']}" + " (as CSV)" * (item["of"] != "file"), item["sha256"]]
-        for item in found["inputs"]
-    ]
+    found, rows, settings = figures.provenance(study), [], []
+    for item in found["inputs"]:
+        name = item["name"] if item["of"] == "file" else f"{item['name']} (as CSV)"
+        rows.append([f"{item['role']}: {name}", item["sha256"]])
     if found["calibrator_sha256"]:
         rows.append(["output: calibrator.json", found["calibrator_sha256"]])
-    unused = () if not study.is_review else ("alpha", "delta", "estimand", "fit", "floor")
-    settings = [
-        f"{key} = {', '.join(value) if key == 'subgroups' else value}"
-        for key, value in found["settings"].items()
-        if value is not False and value not in (None, [], ()) and key not in unused
-    ]
+    for name, value in found["settings"].items():
+        is_unused = study.is_review and OPTIONS[name].metadata["step"] in ("fit", "certify", "zone")
+        if value is not None and value is not False and in_prose(value) and not is_unused:
+            settings.append(f"{name}: {in_prose(value)}")
     return [
-        Text(f"Versions: {', '.join(f'{name} {number}' for name, number in found['versions'].items())}."),
+        Text(f"Versions: {in_prose(found['versions'])}."),
         Text(
-            f"Settings: {'; '.join(settings)}. The same inputs and settings give the same figures; "
+            f"The settings were {'; '.join(settings)}. The same inputs and settings give the same figures; "
             "report.json holds them unrounded, with the rows of each part."
         ),
         Table("", ["", "SHA-256"], rows, style="code", text_columns=2),
@@ -90,3 +179,20 @@ def provenance(study: Study) -> list[Block]:
 def sign_off() -> list[Block]:
     rows = [[role, "", "", ""] for role in ("Prepared by", "Reviewed by", "Approved by")]
     return [Table("", ["", "name", "date", "signature"], rows, style="form", text_columns=4)]
+
+
+def appendix(study: Study) -> list[Block]:
+    rows, tones = [], []
+    for name, line in study.ledger.iterrows():
+        statement, finding = line["statement"], line["verdict"]
+        if finding == "refuted":
+            statement += f" Corrected: {line['correction']}"
+            finding += f": {line['finding']}"
+        rows.append([str(name), statement, finding if line["passed"] else "CHECK FAILED"])
+        tones.append("" if line["passed"] else "fail")
+    text = (
+        "These are the statements of geostat's sources, and its own guarantees, checked symbolically while "
+        "this report was made. One that is refuted does not hold as printed, and geostat uses the "
+        "corrected form. One that is cited is not machine-checked."
+    )
+    return [Text(text), Table("", ["claim", "statement", "finding"], rows, text_columns=3, tones=tones)]

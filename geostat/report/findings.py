@@ -7,11 +7,9 @@ from scipy.optimize import linprog
 
 from geostat._types import FloatArray
 from geostat.inference.design import sum_by
-from geostat.metrics.one_class import DISCRIMINATION
+from geostat.metrics.measures import LIMITS
 from geostat.report.assessment import Stage
-from geostat.report.limits import LIMITS
 from geostat.report.study import Study
-from geostat.report.verdicts import class_limits
 
 
 def failed_controls(study: Study) -> list[str]:
@@ -34,12 +32,12 @@ def failed_controls(study: Study) -> list[str]:
 def _beats_chance(stage: Stage) -> bool:
     if stage.event is not None:
         return stage.of_class(stage.event, "auroc").low > 0.5
-    areas = np.array([stage.of_class(j, "auroc").estimate for j in range(len(stage.ones))])
+    areas = np.array([stage.of_class(j, "auroc").estimate for j in range(len(stage.binary))])
     if np.isnan(areas).all() or np.nanmean(areas) <= 0.5:
         return False
     # Any one class will do, so its limit allows for their number.
     tail, order = stage.settings.tail / len(areas), np.argsort(-areas)
-    return any(DISCRIMINATION["auroc"].compute(stage.ones[j], tail).low > 0.5 for j in order)
+    return any(stage.of_class(j, "auroc", tail).low > 0.5 for j in order)
 
 
 def _blind_rule_passes(study: Study) -> bool:
@@ -51,7 +49,7 @@ def _blind_rule_passes(study: Study) -> bool:
     checks = []
     if "min_accuracy" in limits or "min_class_recall" in limits:
         least = np.zeros(len(shares))
-        for j, limit in class_limits("min_class_recall", limits.get("min_class_recall", 0.0), test).items():
+        for j, limit in test.bounds("min_class_recall", limits.get("min_class_recall", 0.0)).items():
             least[j] = limit
         accuracy = least @ shares + (1 - least.sum()) * shares.max()
         checks.append(least.sum() <= 1 and accuracy >= limits.get("min_accuracy", 0.0))

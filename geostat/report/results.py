@@ -11,21 +11,16 @@ from typing import Any
 import pandas as pd
 
 from geostat import storage
-from geostat._files import replace_together
-from geostat.deferral import NeutralZone
-from geostat.deferral.base import DecisionRule
+from geostat._files import check_not_an_input, replace_together
 from geostat.exceptions import InputError
-from geostat.files.sheet import Sheet
-from geostat.files.writing import check_not_an_input
 from geostat.model import GeometricCalibrationResults
-from geostat.report import render
-from geostat.report.cautions import cautions_of
-from geostat.report.content import Document
-from geostat.report.controls import failed_controls
+from geostat.report.document import Document, as_data, render_html, render_pdf
 from geostat.report.figures import figures_of
 from geostat.report.sections import compose, overview
 from geostat.report.study import Study
-from geostat.report.verdicts import verdicts_of
+from geostat.report.verdicts import Judgement
+from geostat.rules.base import DecisionRule
+from geostat.rules.zone import NeutralZone
 from geostat.tables import Summarised, Summary
 
 OUTPUTS = ("report.html", "report.pdf", "report.json", "calibrator.json")
@@ -63,11 +58,8 @@ class Report(Summarised):
     ['report.html', 'report.pdf', 'report.json']
     """
 
-    def __init__(self, study: Study, inputs: Sequence[Path | None]) -> None:
-        self._study, self._inputs = study, inputs
-        self._judgement = judgement = overview.Judgement(
-            verdicts_of(study), failed_controls(study), cautions_of(study)
-        )
+    def __init__(self, study: Study, judgement: Judgement) -> None:
+        self._study, self._judgement = study, judgement
         self.verdict: str | None = judgement.outcome
         self.verdicts = pd.DataFrame(map(asdict, judgement.verdicts))
         self.failed_controls: list[str] = list(judgement.controls)
@@ -95,7 +87,7 @@ class Report(Summarised):
         str
             The page, with its charts inside it.
         """
-        return render.render_html(self._document)
+        return render_html(self._document)
 
     def to_pdf(self) -> bytes:
         """The same report, in pages.
@@ -105,7 +97,7 @@ class Report(Summarised):
         bytes
             The content of the file.
         """
-        return render.render_pdf(self._document)
+        return render_pdf(self._document)
 
     def to_json(self) -> str:
         """``figures``, and under ``"document"`` the report's words and tables.
@@ -115,7 +107,7 @@ class Report(Summarised):
         str
             The text of report.json.
         """
-        content = self.figures | {"document": render.as_data(self._document, pictures=False)}
+        content = self.figures | {"document": as_data(self._document, pictures=False)}
         return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
@@ -134,9 +126,10 @@ class Report(Summarised):
             Without calibrator.json, if there is no map or rule.
         """
         deployable = self._study.deployable
-        check_folder(Path(folder), self._inputs, has_calibrator=deployable is not None)
+        check_folder(Path(folder), self._study.paths, has_calibrator=deployable is not None)
         contents = [self.to_html().encode(), self.to_pdf(), self.to_json().encode()]
-        contents += [] if deployable is None else [storage.dumps(deployable).encode()]
+        if deployable is not None:
+            contents.append(storage.dumps(deployable).encode())
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = [Path(folder) / name for name in OUTPUTS[: len(contents)]]
         replace_together(dict(zip(paths, contents, strict=True)))
@@ -145,10 +138,6 @@ class Report(Summarised):
     @cached_property
     def _document(self) -> Document:
         return compose(self._study, self._judgement)
-
-
-def sheets_of(report: Report) -> list[Sheet]:
-    return list(report._study.division.sheets.values())
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, has_calibrator: bool) -> None:

@@ -1,15 +1,66 @@
-"""One document as HTML and as PDF. Both templates receive it as data, never as markup."""
+"""What a report is made of, and its forms as HTML and PDF.
+
+Every string is plain text. The templates receive it as data, never as markup.
+"""
 
 import base64
 import json
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from geostat._extras import require
-from geostat.report.content import Document
-from geostat.tables import printable
+from geostat.tables import Table, printable
+
+
+@dataclass(frozen=True)
+class Text:
+    """``tone`` is "body", "note", "formula" or "missing", or a verdict, which is set as a banner."""
+
+    text: str
+    tone: str = "body"
+    kind: str = "text"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    kind: str = "heading"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+    kind: str = "bullets"
+
+
+@dataclass(frozen=True)
+class Chart:
+    svg: str
+    caption: str
+    kind: str = "chart"
+
+
+Block = Text | Heading | Bullets | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    """The first page, and the numbered sections after it. ``header`` runs above every later page."""
+
+    title: str
+    subtitle: str
+    overview: Sequence[Block]
+    sections: Sequence[Section]
+    header: str
 
 
 def render_html(document: Document) -> str:
