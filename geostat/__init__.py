@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
     from geostat.comparison import Comparison, compare
     from geostat.export import to_sql
+    from geostat.inputs.censoring import CensoredOutcome, censored
     from geostat.model import (
         GeometricCalibrationModel,
         GeometricCalibrationResults,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from geostat.workflow import CertifiedCalibration, calibrate_and_certify
 
 __all__ = [
+    "CensoredOutcome",
     "CertifiedCalibration",
     "Comparison",
     "GeometricCalibrationModel",
@@ -56,6 +58,7 @@ __all__ = [
     "__version__",
     "calibrate_and_certify",
     "calibrators",
+    "censored",
     "compare",
     "compare_models",
     "datasets",
@@ -79,6 +82,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CensoredOutcome": "inputs.censoring",
     "CertifiedCalibration": "workflow",
     "Comparison": "comparison",
     "GeometricCalibrationModel": "model",
@@ -90,6 +94,7 @@ _HOMES = {
     "Table": "tables",
     "WaldTest": "model",
     "calibrate_and_certify": "workflow",
+    "censored": "inputs.censoring",
     "compare": "comparison",
     "compare_models": "model_comparison",
     "load": "storage",

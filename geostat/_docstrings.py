@@ -35,7 +35,8 @@ from typing import Any, TypeVar
 
 PARAMETERS = {
     "params": "The parameters, in the order of ``exog_names``.",
-    "labels": "Each row's true class: a list, a NumPy array, or a pandas or polars column.",
+    "labels": "Each row's true class: a list, a NumPy array, or a pandas or polars column.\n"
+    "For an outcome with follow-up, what ``gs.censored`` returns.",
     "probs": "A row for each case and a column for each class. A vector is the second of two classes.",
     "classes": "The label of each column. By default, the columns' names, or 0 to c - 1 if they have none.",
     "scale": "Whether the scores are probabilities or logits. It is never guessed.",

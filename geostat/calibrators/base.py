@@ -242,6 +242,8 @@ def read_with(
     sampling_weights: Data,
     prevalence: Prevalence | None,
     groups: Data,
+    *,
+    allow_censored: bool = False,
 ) -> Sample:
     """Labelled rows in the columns, and on the scale, of a calibrator or a rule, if there is one."""
     if fitted is not None and classes is not None and tuple(map(as_label, classes)) != tuple(fitted.classes):
@@ -249,7 +251,8 @@ def read_with(
             f"classes= differs from the fitted classes, {list_names(fitted.classes)}. Leave classes= out."
         )
     names, scale = (classes, "probability") if fitted is None else (fitted._schema, fitted.scale)
-    return read_sample(labels, probs, names, freq_weights, sampling_weights, prevalence, groups, scale=scale)
+    design = freq_weights, sampling_weights, prevalence, groups
+    return read_sample(labels, probs, names, *design, scale=scale, allow_censored=allow_censored)
 
 
 def rows_fitted_on(fitted: Any) -> Sample | None:

@@ -48,6 +48,8 @@ def row_hashes(sample: "Sample") -> Hashes:
         # A class is known by the sum of its column, and not by its name or place.
         hashes += pd.util.hash_array(cells + pd.util.hash_array(cells).sum())
     weights = [sample.design.counts, sample.design.sampling_weights]
+    if sample.design.censoring is not None:
+        weights += [sample.design.censoring.time, sample.design.censoring.is_lost.astype(np.float64)]
     for column in [*weights, *(sample.covariates[name] for name in sorted(sample.covariates))]:
         if isinstance(column, pd.Categorical):
             hashes = pd.util.hash_array(hashes + pd.util.hash_array(column))

@@ -11,9 +11,15 @@ import pandas as pd
 
 from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
 from geostat.exceptions import InputError, warn
-from geostat.inference.design import SamplingDesign
-from geostat.inference.effects import error_correlation
+from geostat.inference.design import SamplingDesign, error_correlation
 from geostat.inference.standard import interval_cautions
+from geostat.inputs.censoring import (
+    CensoredOutcome,
+    check_follow_up,
+    follow_up_cautions,
+    follow_up_problem,
+    state_columns,
+)
 from geostat.inputs.columns import Schema
 from geostat.inputs.containers import pandas_index
 from geostat.inputs.covariates import Covariates
@@ -42,6 +48,7 @@ class Sample:
     design: SamplingDesign
     kept: BoolArray | None = None  # Which input rows these are, if any were dropped.
     caution: str | None = None  # The warning that reading them gave.
+    outcome: CensoredOutcome | None = None  # The follow-up of these rows, if it stood in for labels.
 
     @property
     def labels(self) -> IntArray:
@@ -100,7 +107,15 @@ class Sample:
     @property
     def class_counts(self) -> FloatArray:
         """The cases of each class that were seen, whatever their sampling weights."""
-        return np.bincount(self.labels, self.design.row_counts, len(self.classes)).astype(np.float64)
+        counts = self.design.row_counts
+        if self.design.censoring is not None:
+            counts = np.where(self.design.censoring.is_lost, 0.0, counts)
+        return np.bincount(self.labels, counts, len(self.classes)).astype(np.float64)
+
+    @property
+    def reaches_horizon(self) -> bool:
+        """Whether some case stands for those that were censored. If not, nothing can be estimated."""
+        return self.design.follow_up is None or self.design.follow_up.reaches_horizon
 
     def probability_of(self, classes: IntArray) -> FloatArray:
         return np.take_along_axis(self.probs, classes[:, None], axis=1)[:, 0]
@@ -112,14 +127,23 @@ class Sample:
         return replace(self, scores=replace(self.scores, values=probs))
 
     def take(self, rows: IntArray | BoolArray) -> "Sample":
-        """A random part, which stands for the same population."""
-        design = self.design.take(rows)
-        check_strata(design, self.classes, "One part of the split")
-        return Sample(self.scores.take(rows), design)
+        """A random part, which stands for the same population. Its censoring weights are its own."""
+        part = self._part(rows, self.design)
+        check_strata(part.design, self.classes, "One part of the split")
+        if part.outcome is not None and not part.reaches_horizon:
+            check_follow_up(part.outcome, "One part of the split")
+        return part
 
     def subpopulation(self, rows: BoolArray) -> "Sample":
         """The rows of one site, subgroup or decision, whose class shares are their own."""
-        return replace(self, design=self.design.without_strata()).take(rows)
+        part = self._part(rows, self.design.without_strata())
+        if part.outcome is not None and not part.reaches_horizon:
+            warn(f"{follow_up_problem(part.outcome, 'A site or subgroup')} Its figures cannot be relied on.")
+        return part
+
+    def _part(self, rows: IntArray | BoolArray, design: SamplingDesign) -> "Sample":
+        outcome = None if self.outcome is None else self.outcome[rows]
+        return Sample(self.scores.take(rows), design.take(rows), outcome=outcome)
 
     def with_intervals(self, intervals: IntervalKind) -> "Sample":
         """The sample whose measures all get these intervals, with a warning where they may mislead."""
@@ -161,16 +185,18 @@ def read_sample(
     covariates: Data = None,
     needs: Sequence[str] | None = None,
     factors: Collection[str] = (),
+    allow_censored: bool = False,
 ) -> Sample:
     """Check everything once. Rows of zero weight are dropped, as a row repeated zero times would be.
 
     ``needs`` and ``factors`` are those of ``read_covariates``. A covariate's missing number stays as NaN,
-    unless ``missing="drop"``.
+    unless ``missing="drop"``. A censored outcome is refused, unless the caller allows for its weights.
     """
     check_choice("scale", scale, SCALES)
     check_choice("missing", missing, ("raise", "drop"))
+    outcome = labels if allow_censored and isinstance(labels, CensoredOutcome) else None
     given = {
-        "labels": labels,
+        "labels": labels if outcome is None else outcome._rows,
         "freq_weights": freq_weights,
         "sampling_weights": sampling_weights,
         "groups": groups,
@@ -182,13 +208,33 @@ def read_sample(
     scores, vectors, kept, name_row = read_rows(given, scores, scale, missing)
     if len(scores.values) == 0:
         raise InputError(NO_ROWS)
-    codes = encode_labels(vectors["labels"], scores.schema, name_row)
+    if outcome is None:
+        codes = encode_labels(vectors["labels"], scores.schema, name_row)
+    else:
+        outcome, columns = outcome[vectors["labels"]], state_columns(outcome, scores)
+        codes = columns[outcome._states]
     design, caution = read_design(codes, vectors, prevalence, scores)
-    found = (caution, winners_score_caution(scores, codes, scale), percent_caution(scores, scale))
+    found = [caution, winners_score_caution(scores, codes, scale), percent_caution(scores, scale)]
+    if outcome is not None:
+        design = _with_censoring(design, outcome)
+        event_free = scores.values[:, columns[0]]
+        if scale == "logit":
+            event_free = event_free - scores.values.mean(axis=1)
+        found += follow_up_cautions(outcome, design, event_free)
     cautions = [text for text in found if text]
     for text in cautions:
         warn(text)
-    return Sample(scores, design, kept, " ".join(cautions) or None)
+    return Sample(scores, design, kept, " ".join(cautions) or None, outcome)
+
+
+def _with_censoring(design: SamplingDesign, outcome: CensoredOutcome) -> SamplingDesign:
+    if design.prevalence is not None:
+        raise InputError(
+            "prevalence= weights cases by their class, and a censored case has none. If cases were sampled "
+            "by their outcome, pass the inverse of each one's chance of inclusion as sampling_weights=."
+        )
+    check_follow_up(outcome, "The sample")
+    return replace(design, censoring=outcome._censoring)
 
 
 def choose_event(sample: Sample, event: Label | None) -> int:

@@ -15,6 +15,10 @@ from geostat.inputs.containers import alignment, as_array, column_names, table_c
 from geostat.inputs.options import check_fraction
 from geostat.inputs.scores import RowNamer, Scores
 
+CENSORING_HINT = (
+    "If labels are missing because follow-up ended early, dropping those cases biases the result: pass "
+    "gs.censored(time, status, horizon) in place of the labels."
+)
 _WEIGHTS = {"freq_weights": "counts of 0 or more", "sampling_weights": "finite numbers of 0 or more"}
 # Weights are taken to follow the class if its F statistic is this large, and it moves log weights this far.
 _CLEAR_F, _LEAST_EFFECT = 10, 0.1
@@ -51,7 +55,7 @@ def read_vectors(given: dict[str, Data], scores: Scores) -> dict[str, Data]:
     for name, data in given.items():
         if isinstance(data, pd.DataFrame) and data.shape[1] == 1:
             data = data.iloc[:, 0]
-        vector = _as_vector(data, name)
+        vector = as_vector(data, name)
         if len(vector) != len(scores.values):
             raise InputError(
                 f"There are {len(vector):,} {name} for {len(scores.values):,} rows of probabilities. "
@@ -66,7 +70,7 @@ def read_vectors(given: dict[str, Data], scores: Scores) -> dict[str, Data]:
     return vectors
 
 
-def _as_vector(data: Data, name: str) -> Data:
+def as_vector(data: Data, name: str) -> Data:
     if np.ma.isMaskedArray(data):
         data = np.where(np.ma.getmaskarray(data), np.array(None), np.ma.getdata(data))
     if name == "labels" and isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
@@ -117,10 +121,11 @@ def _usable_rows(vectors: dict[str, Data], scores: Scores, missing: str) -> Bool
     for name, gap in gaps.items():
         if missing == "raise" and gap.any():
             count = f" ({gap.sum():,} such rows)" if scores.first_row is None and gap.sum() > 1 else ""
-            raise InputError(
-                f"{scores.name_row(int(np.argmax(gap)))} has a missing value in the {name}"
-                f'{count}. Fill or remove such rows, or give the model missing="drop".'
-            )
+            remedy = 'Fill or remove such rows, or give the model missing="drop".'
+            if name == "labels":
+                remedy += f" {CENSORING_HINT}"
+            row = scores.name_row(int(np.argmax(gap)))
+            raise InputError(f"{row} has a missing value in the {name}{count}. {remedy}")
         drop |= gap
     for name in _WEIGHTS.keys() & vectors.keys():
         drop |= vectors[name] == 0
