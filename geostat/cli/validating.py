@@ -103,8 +103,8 @@ def validate(
 ) -> None:
     """Fit, certify and test on separate cases, and write the report."""
     arguments = _arguments(locals())
-    from geostat.report.results import check_folder
     from geostat.report.settings import PARTS
+    from geostat.report.validation import check_folder
 
     require(*_REPORT_NEEDS)
     if len(files) not in (1, len(PARTS)):

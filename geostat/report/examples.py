@@ -8,8 +8,7 @@ import pandas as pd
 from geostat import datasets
 from geostat._files import replacing
 from geostat.exceptions import InputError
-from geostat.report.results import Report
-from geostat.report.validation import validate
+from geostat.report.validation import Report, validate
 
 _REAL_PLAN = """\
 title = "Heavy use of doctors in the RAND Health Insurance Experiment"

@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geostat import planning
 from geostat._version import __version__
+from geostat.calibrators.base import as_forecast
 from geostat.deployable import fields_of
-from geostat.exceptions import InferenceError
+from geostat.exceptions import InferenceError, InputError
 from geostat.inference.interval import Interval
+from geostat.inputs.sample import Sample
 from geostat.metrics.measures import OF_RULE
 from geostat.report.assessment import Stage, Subgroup
 from geostat.report.study import Study
 from geostat.report.verdicts import Judgement
+from geostat.rules.certify import flawless_cases_needed
 from geostat.storage import dumps
 
 _FORMAT_VERSION = 1
@@ -45,7 +49,7 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
             "tested_on": division.tested_on,
             "columns": division.columns,
         },
-        "sample_size": study.sample_size,
+        "sample_size": sample_sizes(study),
         "calibrator": _calibrator(study),
         "before": _stage(test.before),
         "after": test.after and _stage(test.after),
@@ -204,3 +208,52 @@ def provenance(study: Study) -> dict[str, Any]:
         "inputs": inputs,
         "calibrator_sha256": deployable and hashlib.sha256(dumps(deployable).encode()).hexdigest(),
     }
+
+
+def sample_sizes(study: Study) -> dict[str, Any]:
+    """What each part's size allows, and what the weakest target on the error needs and has.
+
+    With groups, each counts as one case at most, which is safe.
+    """
+    division, test, expected = study.division, study.test, study.plan.entries.get("sample_size", {})
+    accuracy = test.final.overall("accuracy")
+    found = {
+        "independent_units": {name: _independent_units(part.sample) for name, part in division.parts.items()},
+        "accuracy_margin": (accuracy.high - accuracy.low) / 2,
+        "ece_if_calibrated": test.final.overall("ece_if_calibrated").estimate,
+        "reliability_sample_size": planning.reliability_sample_size(0.1, 0.01, len(test.given.classes)),
+    }
+    if test.rule is None or "certify" not in division.parts:
+        return found
+    sample = as_forecast(division.parts["certify"].sample, test.settings.scale, test.calibrator)
+    targets, lines = [target for target in test.rule._targets if target.rate.is_error], []
+    for target in targets:
+        own, name = sample, target.decided_as
+        if name is not None:
+            own = sample.subpopulation(sample.predicted == sample.classes.index(name))
+        needs = _needs(target.bound, target.delta / len(targets), _independent_units(own), expected)
+        lines.append({"predicted_class": name, **needs})
+    return found | min(lines, key=_strength, default={})
+
+
+def _independent_units(sample: Sample) -> int:
+    return math.floor(sample.design.kish_effective_size + 1e-9) if sample.nobs else 0
+
+
+def _strength(line: Mapping[str, Any]) -> tuple[float, float]:
+    return line.get("power", 0), line["certify_units"] / line["flawless_cases"]
+
+
+def _needs(alpha: float, delta: float, units: int, expected: Mapping[str, float]) -> dict[str, Any]:
+    found = {"alpha": alpha, "certify_units": units, "flawless_cases": flawless_cases_needed(alpha, delta)}
+    if {"error_rate", "automated_share"} <= expected.keys():
+        plan: dict[str, Any] = {key: expected[key] for key in ("error_rate", "automated_share")}
+        plan |= {"delta": delta, "search": True}
+        try:
+            found["needed"] = planning.certification_sample_size(
+                alpha, power=expected.get("power", 0.8), **plan
+            )
+        except InputError as error:
+            raise InputError(f"In the plan's [sample_size]: {error}") from None
+        found["power"] = planning.certification_power(units, alpha, **plan) if units else 0.0
+    return found

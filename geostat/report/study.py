@@ -32,7 +32,6 @@ from geostat.report.optimism import optimism
 from geostat.report.parts import ONE_OR_THREE, Division, check_copies, divide, open_tables
 from geostat.report.plan import Plan, read_plan
 from geostat.report.settings import Settings, settle
-from geostat.report.sizing import sample_sizes
 from geostat.rules.base import DecisionRule, parts_of
 from geostat.rules.costs import cost_rule
 from geostat.rules.triage_fitting import check_targets, triage_for
@@ -146,10 +145,6 @@ class Study:
         tables = comparison.tabulate(forecasts, "geometric", one_fold, 0.345, settings.tail)
         scores, differences = (table.filter(regex="^(?!error_capture)") for table in tables)
         return Baselines(scores, differences, failures)
-
-    @cached_property
-    def sample_size(self) -> dict[str, Any]:
-        return sample_sizes(self.division, self.test, self.plan.entries.get("sample_size", {}))
 
     @cached_property
     def account(self) -> dict[str, dict[str, Any]]:

@@ -163,7 +163,7 @@ def test_names_keep_their_own_spaces_and_joiners():
 def test_a_failed_save_leaves_the_old_set(study, fault, tmp_path, monkeypatch):
     folder, replace = tmp_path / "out", Path.replace
     folder.mkdir()
-    for name in gs.report.results.OUTPUTS:
+    for name in gs.report.validation.OUTPUTS:
         (folder / name).write_text("old")
     report = study(risks(600, centre=-1))
     for method in ("to_html", "to_json"):
@@ -180,7 +180,7 @@ def test_a_failed_save_leaves_the_old_set(study, fault, tmp_path, monkeypatch):
         report.save(folder)
     assert "report.pdf" in str(raised.value) or isinstance(fault, KeyboardInterrupt)
     assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(
-        gs.report.results.OUTPUTS, "old"
+        gs.report.validation.OUTPUTS, "old"
     )
 
 

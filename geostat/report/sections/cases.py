@@ -5,6 +5,7 @@ from typing import Any
 
 from geostat.metrics.measures import describe_rows
 from geostat.report.document import Block, Heading, Text
+from geostat.report.figures import sample_sizes
 from geostat.report.plan import STATEMENTS
 from geostat.report.sections.wording import MOST_CLASSES_SHOWN, in_prose, level
 from geostat.report.study import Study
@@ -97,13 +98,14 @@ def _columns(study: Study) -> list[list[str]]:
 
 def sample_size(study: Study) -> list[Block]:
     blocks: list[Block] = []
-    if "flawless_cases" in study.sample_size:
-        blocks += [Heading("To certify the threshold"), _to_certify(study), _planned(study)]
-    return [*blocks, Heading("To test"), *_to_test(study)]
+    found = sample_sizes(study)
+    if "flawless_cases" in found:
+        blocks += [Heading("To certify the threshold"), _to_certify(study, found), _planned(study, found)]
+    return [*blocks, Heading("To test"), *_to_test(study, found)]
 
 
-def _to_certify(study: Study) -> Text:
-    found, design = study.sample_size, study.test.given.design
+def _to_certify(study: Study, found: dict[str, Any]) -> Text:
+    design = study.test.given.design
     text, cases, units = "", "cases", f"{found['certify_units']:,}"
     if found["predicted_class"] is not None:
         text = f"Each predicted class is certified apart, and the weakest is {found['predicted_class']!r}. "
@@ -118,8 +120,8 @@ def _to_certify(study: Study) -> Text:
     return Text(f"{text}The certify part's {cases} are worth {units} independent ones {basis}.")
 
 
-def _to_test(study: Study) -> list[Block]:
-    found, test, event, risk = study.sample_size, study.test.given, study.test.event, study.test.final.risk
+def _to_test(study: Study, found: dict[str, Any]) -> list[Block]:
+    test, event, risk = study.test.given, study.test.event, study.test.final.risk
     if event is not None and risk is not None:
         names = {"observed_expected": "O:E", "slope": "the slope", "auroc": "the AUROC"}
         widths = (f"{number(risk[key].high - risk[key].low, 2)} for {name}" for key, name in names.items())
@@ -143,8 +145,7 @@ def _to_test(study: Study) -> list[Block]:
     return [Text(precision), Text(theorem)]
 
 
-def _planned(study: Study) -> Text:
-    found = study.sample_size
+def _planned(study: Study, found: dict[str, Any]) -> Text:
     if "needed" not in found:
         return Text(
             "Missing: no plan gives an expected error and automated share, so no power was computed.",

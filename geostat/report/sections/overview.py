@@ -14,7 +14,7 @@ from geostat.plots.risk import draw_calibration
 from geostat.report.assessment import Stage
 from geostat.report.charts import Draw, chart, decisions_panel
 from geostat.report.document import Block, Bullets, Heading, Text
-from geostat.report.sections import sentences
+from geostat.report.sections import wording
 from geostat.report.sections.performance import on_test
 from geostat.report.sections.wording import MOST_CLASSES_SHOWN, headline_class, level
 from geostat.report.study import Study
@@ -36,15 +36,15 @@ def subtitle(study: Study) -> str:
 
 def first_page(study: Study, judgement: Judgement) -> list[Block]:
     return [
-        Text(sentences.assessed(study)),
+        Text(wording.assessed(study)),
         Text(_verdict_line(study, judgement), judgement.outcome or "body"),
         *_verdict_table(study, judgement.verdicts),
         Heading("Calibration and discrimination"),
-        Text(sentences.calibration(study)),
+        Text(wording.calibration(study)),
         _picture(study),
         _key_figures(study),
         Heading("Decisions"),
-        Text(sentences.decisions(study)),
+        Text(wording.decisions(study)),
         *_warnings(judgement.warnings),
         Text(
             "This report supplies evidence. It does not say that anything complies with a regulation.", "note"
@@ -55,10 +55,10 @@ def first_page(study: Study, judgement: Judgement) -> list[Block]:
 def as_summary(study: Study, judgement: Judgement) -> Summary:
     """The same page, for a terminal or a notebook."""
     lines = [
-        ("Assessed", sentences.assessed(study)),
+        ("Assessed", wording.assessed(study)),
         ("Verdict", _verdict_line(study, judgement)),
-        ("Calibration", sentences.calibration(study)),
-        ("Decisions", sentences.decisions(study)),
+        ("Calibration", wording.calibration(study)),
+        ("Decisions", wording.decisions(study)),
     ]
     tables = [
         Table("", (), lines, text_columns=2),

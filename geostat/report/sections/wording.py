@@ -1,4 +1,4 @@
-"""The words and figures that several sections print alike."""
+"""The report's figures in words. Each sentence of the first page reads the same intervals as the verdicts."""
 
 import math
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from geostat._types import BoolArray
 from geostat.inference.interval import Interval
-from geostat.metrics.measures import LIMITS
+from geostat.metrics.measures import LIMITS, describe_rows
 from geostat.report.assessment import Stage
 from geostat.report.study import Study
-from geostat.rules.guarantee import rate
-from geostat.tables import count, percent
+from geostat.rules.guarantee import Guarantee, rate
+from geostat.tables import count, number, percent
 
 MOST_CLASSES_SHOWN = 8
 
@@ -81,3 +81,152 @@ def shown_classes(study: Study) -> tuple[list[int], str]:
         f"has all {c}."
     )
     return sorted(list(dict.fromkeys(worst))[:MOST_CLASSES_SHOWN]), note
+
+
+def assessed(study: Study) -> str:
+    test, plan, event = study.test.given, study.plan, study.test.event
+    rows = describe_rows(test.design, plan.cases, plan.groups)
+    if event is None:
+        return f"Judged on {rows}, of {len(test.classes)} classes. {_what_was_fitted(study)}"
+    return (
+        f"Judged on {rows}, of which {count(test.class_counts[event])} had the event, {test.classes[event]} "
+        f"({_share_of_cases(study, test.mean(test.labels == event))}). {_what_was_fitted(study)}"
+    )
+
+
+def _share_of_cases(study: Study, share: float) -> str:
+    return f"{percent(share)} of the population" if study.test.given.design.is_weighted else percent(share)
+
+
+def _what_was_fitted(study: Study) -> str:
+    cases, tested_on = study.plan.cases, study.division.tested_on
+    sizes = {name: count(part.sample.nobs) for name, part in study.division.parts.items()}
+    if study.is_review:
+        return "Nothing was fitted here."
+    if tested_on == "fit" and not study.test.optimism:
+        return "No update was called for."
+    if tested_on == "fit":
+        return (
+            f"The map was fitted on the same {cases}, so the accuracy, the losses and an event's slope are "
+            "corrected for optimism by the bootstrap; the rest flatter it."
+        )
+    steps = []
+    if "fit" in sizes:
+        steps.append(f"The map was fitted on {sizes['fit']} others.")
+    if study.rule is not None and study.rule._is_fitted:
+        if tested_on == "certify":
+            steps.append(f"The rule was chosen on these same {cases}, so its figures are in-sample.")
+        else:
+            steps.append(f"The rule was chosen on {sizes['certify']} {'more' if steps else 'others'}.")
+    return " ".join(steps)
+
+
+def calibration(study: Study) -> str:
+    test = study.test
+    text = f"As given, {_direction(test.before)}"
+    if test.after is None or (study.results is not None and study.results.structure == "identity"):
+        return text
+    text += f" After recalibration, {_direction(test.after)} "
+    change, after = test.log_loss_change(), test.after.overall("log_loss").estimate
+    if not math.isfinite(change.estimate):
+        return text + "The log loss is infinite where some true class is given probability 0."
+    before, remark = number(after - change.estimate, 3), "which may be chance"
+    if math.isinf(test.before.overall("log_loss").estimate):
+        before += " with its zeros floored"
+    if change.high < 0:
+        remark = "a clear gain"
+    elif change.low > 0:
+        remark = "a clear loss"
+    return text + f"The log loss, where lower is better, went from {before} to {number(after, 3)}, {remark}."
+
+
+def _direction(stage: Stage) -> str:
+    j, sample = headline_class(stage), stage.sample
+    one = stage.binary[j]
+    ratio, slope, error = (stage.of_class(j, key) for key in ("observed_expected", "slope", "l2_error"))
+    subject = "the risks" if stage.event is not None else f"the probabilities of {one.name}, the worst class,"
+    text = (
+        f"{subject} {_fault(ratio, slope, error)}: they average {percent(sample.mean(one.risk))}, where "
+        f"{percent(sample.mean(one.event))} was observed"
+    )
+    if slope.high < 1 or slope.low > 1:
+        text += f", and their slope is {number(slope.estimate, 2)}"
+    if stage.overall("l2_error").low > error.high:
+        text += (
+            f". The predicted class is given {percent(sample.mean(sample.confidence))} on average, and is "
+            f"right {percent(sample.mean(sample.correct))} of the time"
+        )
+    return text + "."
+
+
+def _fault(ratio: Interval, slope: Interval, error: Interval) -> str:
+    signs = {
+        "too low": ratio.low > 1,
+        "too high": ratio.high < 1,
+        "against the outcome": slope.high < 0,
+        "too extreme": 0 <= slope.high < 1,
+        "too cautious": slope.low > 1,
+    }
+    if faults := [fault for fault, is_clear in signs.items() if is_clear]:
+        return f"run {' and '.join(faults)}"
+    return "are off in places" if error.low > 0 else "show no clear bias"
+
+
+def decisions(study: Study) -> str:
+    return " ".join([*_at_threshold(study), *_of_the_rule(study)])
+
+
+def _at_threshold(study: Study) -> list[str]:
+    cut, threshold = study.test.cut, study.settings.threshold
+    if cut is None or threshold is None:
+        return []
+    event = cut.one.event
+    return [
+        f"{acting_from(study, threshold)} would miss {how_many(study, event & ~cut.positive)} of the "
+        f"{how_many(study, event)} events, and flag {how_many(study, ~event & cut.positive)} of the "
+        f"{how_many(study, ~event)} others."
+    ]
+
+
+def _of_the_rule(study: Study) -> list[str]:
+    decided, rates, cases = study.test.decided, study.test.of_rule, study.plan.cases
+    if decided is None:
+        return ["No deferral rule was assessed."]
+    if decided.deferred.all():
+        return [f"The rule automated none of the {cases}: all go to a person."]
+    sentences = [
+        decided.rule._describe(decided.event),
+        f"It decided {how_many(study, ~decided.deferred)} {cases} "
+        f"({_share_of_cases(study, 1 - rates['deferral_rate'].estimate)}), and sent "
+        f"{how_many(study, decided.deferred)} to a person.",
+    ]
+    if decided.event is not None:
+        missed = how_many(study, decided.is_event & decided.ruled_out)
+        sentences.append(f"It missed {missed} of the {how_many(study, decided.is_event)} events.")
+    if decided.rule._event is None:
+        sentences.append(f"Of those it decided, {in_words(rates['automated_error'], study)} were wrong.")
+    if decided.rule._guarantees:
+        sentences.append(_guarantee(study, decided.rule._guarantees))
+    return sentences
+
+
+def _guarantee(study: Study, guarantees: list[Guarantee]) -> str:
+    first = guarantees[0]
+    confidence = f"{rate(1 - first.delta)} confidence"
+    if first.basis.qualifier:
+        confidence += f" ({first.basis.qualifier})"
+    if first.decided_as is None:
+        held = " and ".join(f"{each.statement} (here {_today(study, each)})" for each in guarantees)
+    else:
+        held = "the error among the cases decided as each class is at most its alpha"
+    return f"It {'was certified earlier' if study.is_review else 'is certified'}: with {confidence}, {held}."
+
+
+def _today(study: Study, guarantee: Guarantee) -> str:
+    found, bound = study.test.of_rule[guarantee.key], guarantee.bound
+    is_worse = found.estimate > bound if guarantee.rate.is_error else found.estimate < bound
+    if not is_worse:
+        return percent(found.estimate)
+    if found.low <= bound <= found.high:
+        return f"{percent(found.estimate)}, which chance can explain"
+    return f"{percent(found.estimate)}, which is worse beyond chance"
