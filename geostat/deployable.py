@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 
 from geostat import sql
-from geostat._types import FloatArray, IntArray, Label, Scale
+from geostat._types import Data, FloatArray, IntArray, Label, Scale
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema
-from geostat.inputs.scores import Scores
+from geostat.inputs.scores import Scores, read_scores
 from geostat.simplex import reliability_score
 
 # The choice for a case that goes to a person.
 DEFERRED = -1
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Each class that can be saved, by the name that its files give. A file never names code to import.
 KINDS: dict[str, type["Deployable"]] = {}
 
@@ -61,6 +61,16 @@ class Deployable(ABC):
         """The covariates that it reads besides."""
         return ()
 
+    def _read_scores(self, probs: Data, covariates: Data) -> Scores:
+        self._check_takes(covariates)
+        return read_scores(
+            probs, classes=self._schema, scale=self.scale, covariates=covariates, needs=self._needs
+        )
+
+    def _check_takes(self, covariates: Data) -> None:
+        if covariates is not None and not self._needs:
+            raise InputError(f"This {type(self).__name__} reads no covariates. Leave covariates= out.")
+
     @property
     def _decisions(self) -> Sequence[Label]:
         """What a case can be decided as."""
@@ -95,6 +105,10 @@ class Deployable(ABC):
     @abstractmethod
     def _describe(self, event: int | None = None) -> str:
         """What it does, in a sentence or two. ``event`` is a column, if the reader cares for one class."""
+
+    def _covariates_sql(self) -> dict[str, sql.Covariate]:
+        """``_needs`` as SQL, each under the name by which every step can use it."""
+        return {}
 
     def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
         """``_calibrate`` as SQL, from the columns ``x`` to the columns ``q``."""

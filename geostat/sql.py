@@ -1,7 +1,7 @@
 """Pieces of SQL that SQLite and DuckDB read alike."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from geostat._types import Label
 from geostat.exceptions import InputError
@@ -11,6 +11,13 @@ Step: TypeAlias = dict[str, str]
 # A threshold may be the very score of a row that it was chosen on. With coarse scores many later rows have it
 # too, and must fall on the same side whatever an engine's last digits are.
 TOLERANCE = 1e-12
+
+
+class Covariate(NamedTuple):
+    """A column of the table: a number, or with ``levels``, the place of its level, or -1 for a new one."""
+
+    name: str
+    levels: Sequence[str] | None = None
 
 
 def names(stem: str, n: int) -> list[str]:

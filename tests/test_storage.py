@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,7 +76,7 @@ def test_reformatting_the_file_does_no_harm(saved):
     [
         (lambda text: text[: len(text) // 2], "damaged: it is not valid JSON"),
         (lambda text: text.replace('"delta": 0.05', '"delta": 0.01'), "does not match its checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "newer than this geostat"),
+        (lambda text: re.sub('"version": .', '"version": 99', text), "newer than this geostat"),
         (lambda text: "[1, 2]", "not a geostat calibrator"),
     ],
 )

@@ -16,7 +16,7 @@ from geostat.exceptions import InputError, warn
 from geostat.inference.design import SamplingDesign
 from geostat.inputs.columns import Schema, as_label, check_unique, list_names
 from geostat.inputs.sample import Sample, read_sample
-from geostat.inputs.scores import Scores, read_scores
+from geostat.inputs.scores import Scores
 from geostat.inputs.transform import LogTransform, softmax, true_zeros_caution
 from geostat.tables import Table
 
@@ -41,6 +41,9 @@ class Calibrator(Deployable):
         Probabilities below ``floor`` are raised to it. With ``floor_zeros_only``, only zeros are.
     smoothing
         Added to every probability before its logarithm is taken.
+    prevalence
+        Each class's share of the population that it is calibrated for, in the order of ``classes``, or None
+        if that is not known. It plays no part in predictions or equality.
     metadata
         What ``gs.save`` was given to keep with it. It plays no part in predictions or equality.
     from_vector
@@ -54,6 +57,7 @@ class Calibrator(Deployable):
     floor: float | None = None
     floor_zeros_only: bool = False
     smoothing: float = 0.0
+    prevalence: Sequence[float] | None = field(default=None, compare=False, repr=False, metadata={"since": 3})
     metadata: Mapping[str, Any] = field(
         default_factory=dict, compare=False, repr=False, metadata={"since": 2}
     )
@@ -71,6 +75,11 @@ class Calibrator(Deployable):
             if len(columns) != len(classes) and (len(columns), len(classes)) != (1, 2):
                 raise InputError("columns must name each of two or more classes.")
             object.__setattr__(self, "columns", columns)
+        if self.prevalence is not None:
+            shares = frozen_array(self.prevalence, "prevalence", (len(classes),))
+            if shares.min() < 0 or abs(shares.sum() - 1) > 1e-6:
+                raise InputError("prevalence must hold a share for each class, and they must sum to 1.")
+            object.__setattr__(self, "prevalence", tuple(shares.tolist()))
         transform_of(self)
 
     @cached_property
@@ -81,20 +90,22 @@ class Calibrator(Deployable):
     def _transform(self) -> LogTransform:
         return LogTransform(self.scale, self.floor, self.floor_zeros_only, self.smoothing)
 
-    def predict(self, probs: Data) -> FloatArray | pd.DataFrame | pd.Series:
+    def predict(self, probs: Data, *, covariates: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
         """Calibrated probabilities, in the shape of ``probs``. Named columns are matched by name.
 
         Parameters
         ----------
         probs
             The classifier's outputs, on the map's ``scale``.
+        covariates
+            A frame with the other columns that the map was fitted with, if any. They are matched by name.
 
         Returns
         -------
         ndarray, DataFrame or Series
             A pandas object, with its index, for a pandas object; otherwise an array.
         """
-        scores = read_scores(probs, classes=self._schema, scale=self.scale)
+        scores = self._read_scores(probs, covariates)
         return scores.wrap(self._calibrate(scores))
 
     def _calibrate(self, scores: Scores) -> FloatArray:
@@ -190,6 +201,12 @@ def schema_of(fitted: Deployable) -> Schema:  # FORWARDING
     return fitted._schema
 
 
+def class_mix(sample: Sample) -> list[float]:
+    """Each class's share of the population that these rows stand for."""
+    totals = np.bincount(sample.labels, sample.weights, len(sample.classes))
+    return [float(total) for total in totals / totals.sum()]
+
+
 def transform_of(calibrator: Calibrator) -> LogTransform:
     return calibrator._transform
 
@@ -215,9 +232,7 @@ def _calibrate_in_blocks(calibrator: Calibrator, scores: Scores) -> FloatArray:
     calibrated, step = np.empty(scores.values.shape), _BLOCK_CELLS // scores.values.shape[1]
     for start in range(0, len(calibrated), step):
         rows = slice(start, start + step)
-        index = None if scores.index is None else scores.index[rows]
-        part = Scores(scores.values[rows], scores.schema, index, False, (scores.first_row or 0) + start)
-        calibrated[rows] = calibrator._calibrate(part)
+        calibrated[rows] = calibrator._calibrate(scores.take(rows))
     return calibrated
 
 
@@ -242,17 +257,34 @@ def read_with(
     sampling_weights: Data,
     prevalence: Prevalence | None,
     groups: Data,
+    covariates: Data = None,
+    by: str | None = None,
     *,
     allow_censored: bool = False,
 ) -> Sample:
-    """Labelled rows in the columns, and on the scale, of a calibrator or a rule, if there is one."""
+    """Labelled rows in the columns, and on the scale, of a calibrator or a rule, if there is one.
+
+    Of the ``covariates``, those that it needs are read, and the column ``by``.
+    """
     if fitted is not None and classes is not None and tuple(map(as_label, classes)) != tuple(fitted.classes):
         raise InputError(
             f"classes= differs from the fitted classes, {list_names(fitted.classes)}. Leave classes= out."
         )
     names, scale = (classes, "probability") if fitted is None else (fitted._schema, fitted.scale)
     design = freq_weights, sampling_weights, prevalence, groups
-    return read_sample(labels, probs, names, *design, scale=scale, allow_censored=allow_censored)
+    needs = [] if fitted is None else list(fitted._needs)
+    if by is not None and by not in needs:
+        needs.append(by)
+    return read_sample(
+        labels,
+        probs,
+        names,
+        *design,
+        scale=scale,
+        covariates=covariates,
+        needs=needs,
+        allow_censored=allow_censored,
+    )
 
 
 def rows_fitted_on(fitted: Any) -> Sample | None:

@@ -18,7 +18,7 @@ class GeometricCalibrator(Calibrator):
 
     Parameters
     ----------
-    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+    classes, columns, scale, floor, floor_zeros_only, smoothing, prevalence, metadata, from_vector
         How the input is read, as for every ``Calibrator``.
     A
         The matrix, with a row and a column for each class but the reference.

@@ -23,7 +23,7 @@ class IsotonicCalibrator(Calibrator):
 
     Parameters
     ----------
-    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+    classes, columns, scale, floor, floor_zeros_only, smoothing, prevalence, metadata, from_vector
         How the input is read, as for every ``Calibrator``.
     knots, values
         For each class, the rising probabilities at which the line bends, and its heights there.

@@ -19,7 +19,7 @@ class PlattCalibrator(Calibrator):
 
     Parameters
     ----------
-    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+    classes, columns, scale, floor, floor_zeros_only, smoothing, prevalence, metadata, from_vector
         How the input is read, as for every ``Calibrator``.
     slope, intercept
         One for each class.

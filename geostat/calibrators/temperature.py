@@ -25,7 +25,7 @@ class TemperatureCalibrator(Calibrator):
 
     Parameters
     ----------
-    classes, columns, scale, floor, floor_zeros_only, smoothing, metadata, from_vector
+    classes, columns, scale, floor, floor_zeros_only, smoothing, prevalence, metadata, from_vector
         How the input is read, as for every ``Calibrator``.
     inverse_temperature
         Below 1 it softens the probabilities, and above 1 it sharpens them.

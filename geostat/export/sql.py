@@ -7,10 +7,11 @@ from typing import Any
 from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.inputs.columns import order_by_name
+from geostat.inputs.covariates import MISSING_LEVEL
 from geostat.inputs.scores import LARGEST_LOGIT, NEGATIVE_SLACK, SUM_SLACK
 from geostat.rules.base import as_deployable
 from geostat.rules.base import parts_of as parts_of  # FORWARDING
-from geostat.sql import Step, add, carry, identifier, names, number
+from geostat.sql import Covariate, Step, add, carry, identifier, literal, names, number
 
 # A step holds up to two columns for each class, and the query grows with their square.
 _MOST_CLASSES = 200
@@ -68,6 +69,8 @@ def to_sql(
     choosing = [*fitted._choose_sql(q), {"choice": "CASE WHEN q0 IS NOT NULL THEN choice END"}]
     steps = _reading(inputs, x, fitted.scale) + fitted._calibrate_sql(x, q)
     steps += [carry(q) | step for step in choosing]
+    covariates = {name: _covariate(each) for name, each in fitted._covariates_sql().items()}
+    steps = [covariates | steps[0], *(carry(covariates) | step for step in steps[1:])]
     return _query(steps, [table] if isinstance(table, str) else list(table), keep, dict(outputs))
 
 
@@ -104,15 +107,36 @@ def input_columns(fitted: Deployable, columns: Sequence[str] | None) -> list[str
     return [given[place] for place in order_by_name(given, fitted.classes) or range(c)]
 
 
+def _as_number(name: str) -> str:
+    # Unless it is qualified, SQLite takes a column that does not exist for text.
+    column = f"t.{identifier(name)}"
+    cast = f"CAST({column} AS DOUBLE PRECISION)"
+    # SQLite casts any text to a number, but text never equals one.
+    return f"CASE WHEN {cast} = {column} THEN {cast} END"
+
+
+def _covariate(covariate: Covariate) -> str:
+    """Levels are text, and are matched by each way in which an engine may write their values."""
+    if covariate.levels is None:
+        return _as_number(covariate.name)
+    text, cases = f"CAST(t.{identifier(covariate.name)} AS VARCHAR)", []
+    for place, level in enumerate(covariate.levels):
+        others = []
+        if level.removeprefix("-").isdecimal():
+            others.append(f"{level}.0")
+        elif level in ("false", "true"):
+            others.append("1" if level == "true" else "0")
+        spellings = [level, *(each for each in others if each not in covariate.levels)]
+        condition = f"{text} IN ({', '.join(map(literal, spellings))})"
+        if level == MISSING_LEVEL:
+            condition += f" OR TRIM(COALESCE({text}, '')) IN ('', 'nan')"
+        cases.append(f"WHEN {condition} THEN {place}")
+    return f"CASE {' '.join(cases)} ELSE -1 END"
+
+
 def _reading(inputs: Sequence[str], x: list[str], scale: str) -> list[Step]:
     """From the table's columns to x, which is NULL throughout in a row that cannot be used."""
-    # Unless it is qualified, SQLite takes a column that does not exist for text.
-    given = [f"CAST(t.{identifier(name)} AS DOUBLE PRECISION)" for name in inputs]
-    # SQLite casts any text to a number, but text never equals one.
-    given = [
-        f"CASE WHEN {cast} = t.{identifier(name)} THEN {cast} END"
-        for cast, name in zip(given, inputs, strict=True)
-    ]
+    given = [_as_number(name) for name in inputs]
     given = [f"{each} / 100" for each in given] if scale == "percent" else given
     if len(given) == 1:
         given.insert(0, number(0) if scale == "logit" else f"1 - {given[0]}")

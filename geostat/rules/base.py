@@ -11,7 +11,7 @@ import pandas as pd
 
 from geostat import sql
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence, Scale
+from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, read_with, rows_fitted_on
 from geostat.deployable import DEFERRED, Deployable, from_dict
 from geostat.exceptions import InputError, warn
@@ -19,7 +19,7 @@ from geostat.inference.design import EstimatedShares
 from geostat.inputs.columns import Schema, as_label
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, copies_caution, for_inference
-from geostat.inputs.scores import Scores, read_scores
+from geostat.inputs.scores import Scores
 from geostat.rules.guarantee import Guarantee
 from geostat.tables import Summarised
 
@@ -77,52 +77,58 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
         """What ``decide`` can give, besides None."""
         return self._decisions
 
-    def predict(self, probs: Data) -> FloatArray | pd.DataFrame | pd.Series:
+    def predict(self, probs: Data, *, covariates: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
         """The probabilities that the rule judges: the calibrator's, if it has one.
 
         Parameters
         ----------
         probs
             The classifier's outputs, as at the fit. Named columns are matched by name.
+        covariates
+            A frame with the other columns that the rule or its map reads, if any.
 
         Returns
         -------
         ndarray, DataFrame or Series
             In the shape and kind of ``probs``.
         """
-        calibrated = self._read(probs)
+        calibrated = self._read(probs, covariates)
         return calibrated.wrap(calibrated.values.copy())
 
-    def defer(self, probs: Data) -> BoolArray | pd.Series:
+    def defer(self, probs: Data, *, covariates: Data = None) -> BoolArray | pd.Series:
         """For each case, whether it goes to a person.
 
         Parameters
         ----------
         probs
             The classifier's outputs, as at the fit. Named columns are matched by name.
+        covariates
+            A frame with the other columns that the rule or its map reads, if any.
 
         Returns
         -------
         ndarray or Series
             Of booleans.
         """
-        calibrated = self._read(probs)
+        calibrated = self._read(probs, covariates)
         return calibrated.wrap_rows(self._choose(calibrated) == DEFERRED, "defer")
 
-    def decide(self, probs: Data) -> np.ndarray | pd.Series:
+    def decide(self, probs: Data, *, covariates: Data = None) -> np.ndarray | pd.Series:
         """For each case, the class that is decided, or None if it is deferred.
 
         Parameters
         ----------
         probs
             The classifier's outputs, as at the fit. Named columns are matched by name.
+        covariates
+            A frame with the other columns that the rule or its map reads, if any.
 
         Returns
         -------
         ndarray or Series
             Of objects.
         """
-        calibrated = self._read(probs)
+        calibrated = self._read(probs, covariates)
         decisions = self._outcomes[self._choose(calibrated)]
         if calibrated.index is None:
             return decisions
@@ -138,18 +144,30 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
+        covariates: Data = None,
         alpha: float = 0.05,
+        intervals: IntervalKind = "adjusted",
     ) -> Result:
         """What the rule does on rows that it was not fitted on, with intervals of level ``1 - alpha``.
+
+        Parameters
+        ----------
+        covariates
+            A frame with the other columns that the rule or its map reads, if any.
 
         Returns
         -------
         ZoneEvaluation or RuleEvaluation
             With ``summary()`` and ``to_frame()``.
         """
-        sample = read_with(self, labels, probs, None, freq_weights, sampling_weights, prevalence, groups)
         check_fraction("alpha", alpha)
-        calibrated = for_inference(as_forecast(sample, self.scale, self.calibrator))
+        self._check_takes(covariates)
+        design, by = (
+            (freq_weights, sampling_weights, prevalence, groups),
+            None if covariates is None else self._by,
+        )
+        sample = read_with(self, labels, probs, None, *design, covariates, by, allow_censored=True)
+        calibrated = for_inference(as_forecast(sample, self.scale, self.calibrator)).with_intervals(intervals)
         return self._evaluate(self._decided(calibrated), alpha)
 
     # Deciding
@@ -163,8 +181,8 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     def _needs(self) -> tuple[str, ...]:
         return () if self.calibrator is None else self.calibrator._needs
 
-    def _read(self, probs: Data) -> Scores:
-        return self._calibrated(read_scores(probs, classes=self._schema, scale=self.scale))
+    def _read(self, probs: Data, covariates: Data) -> Scores:
+        return self._calibrated(self._read_scores(probs, covariates))
 
     def _calibrate(self, scores: Scores) -> FloatArray:
         return scores.values if self.calibrator is None else self.calibrator._calibrate(scores)
@@ -179,6 +197,9 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     def _decision_outputs(self, calibrated: Scores) -> dict[str, Any]:
         outputs = super()._decision_outputs(calibrated)
         return outputs | {"deferred": outputs["decision"].codes == DEFERRED}
+
+    def _covariates_sql(self) -> dict[str, sql.Covariate]:
+        return {} if self.calibrator is None else self.calibrator._covariates_sql()
 
     def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
         if self.calibrator is None:
@@ -207,6 +228,11 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     @property
     def _guarantees(self) -> list[Guarantee]:
         return [target for target in self._targets if target.is_certified]
+
+    @property
+    def _by(self) -> str | None:
+        """The column whose levels each have a guarantee, whether or not the rule ``_needs`` it."""
+        return None
 
     @property
     def _n_groups(self) -> int | None:

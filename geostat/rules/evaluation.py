@@ -80,7 +80,7 @@ class Decided(Decisions):
         return proportion_interval(self.wrong, ~self.deferred, design, alpha, assume_unseen_clusters=True)
 
     def share(self, rows: BoolArray, alpha: float) -> Interval:
-        return proportion_interval(rows, None, self.sample.design, alpha)
+        return proportion_interval(rows, None, self.sample.design.at_entry, alpha)
 
     def event_measures(self, alpha: float) -> dict[str, Interval]:
         """Those of ruling out and of ruling in. A deferred case is neither."""

@@ -147,20 +147,22 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
         """
         return self._per_rule([rule.cases_needed for rule in self.rules])
 
-    def reliability(self, probs: Data) -> FloatArray | pd.Series:
+    def reliability(self, probs: Data, *, covariates: Data = None) -> FloatArray | pd.Series:
         """Each case's score R.
 
         Parameters
         ----------
         probs
             The classifier's outputs, as at the fit. Named columns are matched by name.
+        covariates
+            A frame with the other columns that the map reads, if any.
 
         Returns
         -------
         ndarray or Series
             From 0 to 1.
         """
-        calibrated = self._read(probs)
+        calibrated = self._read(probs, covariates)
         return calibrated.wrap_rows(self._reliability(calibrated.values), "reliability")
 
     def summary(self) -> Summary:
