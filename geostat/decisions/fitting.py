@@ -1,1 +1,0 @@
-from geostat.rules.triage_fitting import *  # noqa: F403  FORWARDING

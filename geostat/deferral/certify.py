@@ -1,1 +1,0 @@
-from geostat.rules.certify import *  # noqa: F403  FORWARDING

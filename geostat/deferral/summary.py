@@ -1,1 +1,0 @@
-from geostat.rules.guarantee import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.files.samples import identifiers as identifiers  # FORWARDING

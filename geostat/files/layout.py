@@ -1,1 +1,0 @@
-from geostat.files.source import Layout as Layout  # FORWARDING

@@ -1,1 +1,0 @@
-from geostat.files.columns import Names as Names  # FORWARDING

@@ -1,3 +1,0 @@
-from geostat.files.table import CaseTable
-
-Sheet = CaseTable  # FORWARDING

@@ -1,1 +1,0 @@
-from geostat.inference.design import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.inputs.sample import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.inputs.columns import *  # noqa: F403  FORWARDING

@@ -1,1 +1,0 @@
-from geostat.metrics.measures import *  # noqa: F403  FORWARDING
