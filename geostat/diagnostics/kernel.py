@@ -14,6 +14,7 @@ from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, Prevalence, Seed
 from geostat.inference.design import sum_by
 from geostat.inputs.options import check_count, check_positive
+from geostat.inputs.order import canonical_order
 from geostat.inputs.sample import Sample, for_inference, read_sample
 
 _EXACT = _POOLS = 384
@@ -93,6 +94,7 @@ def run_kernel_test(
     sample: Sample, rng: np.random.Generator, bandwidth: float | None = None, resamples: int = 999
 ) -> KernelTest:
     sample = sample.expanded()
+    sample = sample.take(canonical_order(sample))
     n, c = sample.probs.shape
     is_exact = n <= _EXACT
     n_landmarks = min(_LANDMARKS, max(16, 32 * _LANDMARKS // c))

@@ -21,6 +21,17 @@ Hashes = NDArray[np.uint64]
 _DROPPED_BITS = np.uint64(20)
 
 
+def group_codes(groups: np.ndarray) -> IntArray:
+    """Each row's group, numbered in the order of the ids, whether those came as numbers or as text."""
+    if groups.dtype.kind in "iuf":
+        return np.asarray(pd.factorize(groups, sort=True)[0])
+    codes, ids = pd.factorize(groups)
+    # Shorter texts come first, which puts "9" before "10".
+    keys = [(len(text), text) for text in map(str, ids)]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return np.asarray(np.argsort(order)[codes])
+
+
 def canonical_order(sample: "Sample") -> IntArray:
     """The rows by group, and then by a hash of their contents. Rows that tie are interchangeable."""
     hashes = row_hashes(sample)

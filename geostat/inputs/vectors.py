@@ -13,6 +13,7 @@ from geostat.inference.design import SamplingDesign, sum_by
 from geostat.inputs.columns import Schema, as_label, find_name, list_names
 from geostat.inputs.containers import alignment, as_array, column_names, table_column
 from geostat.inputs.options import check_fraction
+from geostat.inputs.order import group_codes
 from geostat.inputs.scores import RowNamer, Scores
 
 CENSORING_HINT = (
@@ -201,7 +202,7 @@ def read_design(
     elif counts is not None and weights is None and prevalence is None:
         caution = _resemblance_to_sampling_weights(counts, scores.values)
     shares = None if prevalence is None else read_prevalence(prevalence, schema)
-    groups = pd.factorize(vectors["groups"])[0] if "groups" in vectors else None
+    groups = group_codes(vectors["groups"]) if "groups" in vectors else None
     design = SamplingDesign(labels, counts, weights, shares, groups)
     check_strata(design, schema.classes, "The sample")
     if weights is not None:

@@ -11,6 +11,7 @@ import pandas as pd
 from geostat._types import IntArray
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.exceptions import EstimationError, InputError
+from geostat.inputs.order import canonical_order
 from geostat.inputs.sample import Sample
 from geostat.metrics.binary import fit_coefficient, one_class
 from geostat.metrics.scores import row_brier, row_log_loss
@@ -26,6 +27,7 @@ def optimism(
     ``fit`` is repeated whole, with any choice of structure. The keys are measures, or the event with a
     measure.
     """
+    sample = sample.take(canonical_order(sample))
     rng, gaps = np.random.default_rng(seed), []
     for _ in range(RESAMPLES):
         with suppress(EstimationError, InputError):
