@@ -23,7 +23,7 @@ from geostat.inputs.censoring import (
 from geostat.inputs.columns import Schema
 from geostat.inputs.containers import pandas_index
 from geostat.inputs.covariates import Covariates
-from geostat.inputs.event import event_column, guessed_event_caution
+from geostat.inputs.event import event_column, guessed_event_caution, most_probable
 from geostat.inputs.options import check_choice
 from geostat.inputs.order import canonical_order
 from geostat.inputs.scores import SCALES, Scores, unchecked_scores
@@ -89,8 +89,8 @@ class Sample:
 
     @cached_property
     def predicted(self) -> IntArray:
-        """The most probable class. Ties go to the first column."""
-        return np.asarray(self.probs.argmax(axis=1))
+        """The most probable class. Ties go to the first column, or to the no of a pair."""
+        return most_probable(self.probs, self.classes)
 
     @property
     def confidence(self) -> FloatArray:

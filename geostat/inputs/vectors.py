@@ -24,6 +24,7 @@ _WEIGHTS = {"freq_weights": "counts of 0 or more", "sampling_weights": "finite n
 # Weights are taken to follow the class if its F statistic is this large, and it moves log weights this far.
 _CLEAR_F, _LEAST_EFFECT = 10, 0.1
 _CONFIDENCE_BANDS = 20
+_MOST_SCORES = 20  # Each takes a sort, to see whether the weights follow it.
 _AFFIRMATIVE = re.compile(r"(.*[\W_])?(yes|y|true|t|pos|positive|event)", re.IGNORECASE)
 
 
@@ -257,8 +258,18 @@ def _class_factors(design: SamplingDesign, weights: FloatArray, scores: FloatArr
         effects, f_statistic = _two_way_anova(logs, design, n_classes, confidence)
         if f_statistic <= _CLEAR_F or np.ptp(effects) < _LEAST_EFFECT:
             return None
+        if any(_follows(logs, score) for score in (confidence, *scores.T[:_MOST_SCORES])):
+            return None
     effects = np.where(sizes > 0, effects, effects[sizes > 0].max())
     return np.asarray(np.exp(effects - effects.max())) if np.ptp(effects) > 1e-9 else None
+
+
+def _follows(values: FloatArray, score: FloatArray) -> bool:
+    """Whether they are a function of the score that turns at most twice, as a chance set by the risk is."""
+    order = np.argsort(score)
+    steps = np.abs(np.diff(values[order]))
+    is_function = not steps[np.diff(score[order]) == 0].any()
+    return bool(is_function and steps.sum() <= 3 * np.ptp(values))
 
 
 def _two_way_anova(

@@ -8,6 +8,7 @@ from geostat.metrics.per_class import class_breakdown, class_calibration, class_
 from geostat.metrics.properness import Counterexample, PropernessSearch, check_properness
 from geostat.metrics.scores import brier_score, expected_score, log_loss, row_scores, score_decomposition
 from geostat.metrics.sites import SiteMeasures, site_measures
+from geostat.metrics.subgroups import SubgroupMeasures, subgroup_measures
 
 __all__ = [
     "Counterexample",
@@ -15,6 +16,7 @@ __all__ = [
     "Interval",
     "PropernessSearch",
     "SiteMeasures",
+    "SubgroupMeasures",
     "brier_score",
     "calibration_error",
     "calibration_error_if_calibrated",
@@ -31,4 +33,5 @@ __all__ = [
     "row_scores",
     "score_decomposition",
     "site_measures",
+    "subgroup_measures",
 ]

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
-from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with
+from geostat.calibrators.base import as_calibrator, as_forecast, read_with
 from geostat.diagnostics.cumulative import critical_range, cumulative_path, path_test
-from geostat.inputs.options import check_count, check_fraction
+from geostat.exceptions import InputError
+from geostat.inputs.event import event_column
+from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, for_inference
 from geostat.metrics.binned import cell_table, event, interval_cells
 from geostat.plots import canvas
@@ -53,7 +55,9 @@ def reliability_diagram(
     probs: Data,
     *,
     calibrator: Any = None,
+    covariates: Data = None,
     target: Label | None = None,
+    kind: Literal["top"] | None = None,
     bins: int = 10,
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
@@ -74,8 +78,12 @@ def reliability_diagram(
     calibrator
         A calibrator or fitted results, to draw the rows before and after it. ``probs`` are then on its
         scale, and should be rows that it was not fitted on.
+    covariates
+        The columns that the calibrator was fitted with, if any.
     target
-        A class, or None for the top label.
+        The class to draw. By default, the event of two classes, and with more, the top label.
+    kind
+        ``"top"`` draws the top label for two classes too. Errors in opposite directions can then cancel.
     bins
         The number of equal-width, right-closed bins, at most 100.
 
@@ -92,12 +100,12 @@ def reliability_diagram(
     """
     check_count("bins", bins, most=100)
     check_fraction("alpha", alpha)
-    fitted = as_calibrator(calibrator)
-    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    stages = read_stages(sample, fitted, target)
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, groups
+    stages = _read_stages(calibrator, covariates, target, kind, *rows)
+    is_top = stages[0].column is None
     tables = [_table(stage, bins, alpha) for stage in stages]
     # A confidence is at least 1 / c, so the space to the left of it would be wasted.
-    left = min(float(table["lower"].min()) for table in tables) if target is None else 0.0
+    left = min(float(table["lower"].min()) for table in tables) if is_top else 0.0
     left = min(left, 0.5)
 
     ax = canvas.make_axes(ax)
@@ -106,7 +114,7 @@ def reliability_diagram(
     _draw_counts(ax, stages, tables, left, numbered=bins * (1 - left) <= _MOST_NUMBERED)
     ax.set(xlim=(left - 0.02, 1.02), ylim=(-0.04 - _STRIP * len(stages), 1.03), yticks=np.linspace(0, 1, 6))
     ax.spines["left"].set_bounds(0, 1)
-    x, y = ("Confidence", "Share correct") if target is None else ("Forecast", "Observed frequency")
+    x, y = ("Confidence", "Share correct") if is_top else ("Forecast", "Observed frequency")
     canvas.label_axes(ax, x, f"{y}, with {100 * (1 - alpha):g}% bands", stages[0].subject)
     if len(stages) > 1:
         canvas.add_legend(ax, entries, loc="upper left")
@@ -182,7 +190,9 @@ def cumulative_differences(
     probs: Data,
     *,
     calibrator: Any = None,
+    covariates: Data = None,
     target: Label | None = None,
+    kind: Literal["top"] | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -202,8 +212,12 @@ def cumulative_differences(
     calibrator
         A calibrator or fitted results, to draw the rows before and after it. ``probs`` are then on its
         scale, and should be rows that it was not fitted on.
+    covariates
+        The columns that the calibrator was fitted with, if any.
     target
-        A class, or None for the top label.
+        The class to draw. By default, the event of two classes, and with more, the top label.
+    kind
+        ``"top"`` draws the top label for two classes too. Errors in opposite directions can then cancel.
 
     Returns
     -------
@@ -220,9 +234,9 @@ def cumulative_differences(
     >>> data = gs.datasets.simulate(500)
     >>> ax = gs.plots.cumulative_differences(data.labels, data.probs, target=0)
     """
-    fitted = as_calibrator(calibrator)
-    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    stages = read_stages(sample, fitted, target)
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, groups
+    stages = _read_stages(calibrator, covariates, target, kind, *rows)
+    is_top = stages[0].column is None
     ax = canvas.make_axes(ax)
     ax.hlines(0, 0, 1, color=canvas.GREY, linewidth=0.7)
     entries = []
@@ -246,7 +260,7 @@ def cumulative_differences(
     # The legend gets room of its own above the paths.
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.1 * len(stages) * (high - low))
-    order = "confidence" if target is None else "forecast"
+    order = "confidence" if is_top else "forecast"
     canvas.label_axes(
         ax, f"Share of rows, by rising {order}", "Cumulative (outcome less forecast) / n", stages[0].subject
     )
@@ -263,8 +277,19 @@ def _outline(values: FloatArray) -> IntArray:
     return np.unique(np.concatenate(kept))
 
 
-def read_stages(sample: Sample, calibrator: Calibrator | None, target: Label | None) -> list[Stage]:
-    column = None if target is None else sample.scores.schema.position(target, "target")
+def _read_stages(
+    fitted: Any, covariates: Data, target: Label | None, kind: str | None, *rows: Any
+) -> list[Stage]:
+    if kind is not None:
+        check_choice("kind", kind, ("top",))
+        if target is not None:
+            raise InputError('kind="top" is about no one class. Leave target= or kind= out.')
+    calibrator, column = as_calibrator(fitted), None
+    sample = read_with(calibrator, *rows, covariates=covariates, allow_censored=True)
+    if target is not None:
+        column = sample.scores.schema.position(target, "target")
+    elif kind is None and len(sample.classes) == 2:
+        column = event_column(sample.scores)
     if calibrator is None:
         return [Stage("forecasts", canvas.BLUE, "o", "-", for_inference(sample), column)]
     before, after = (

@@ -31,7 +31,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL_SIZE - 1}
 
 
-def make_axes(ax: "Axes | None") -> "Axes":
+def make_axes(ax: "Axes | None", height: float = FIGURE_SIZE[1]) -> "Axes":
     """``ax`` in the package's style. Only when it is None is pyplot used, to make a figure."""
     require("plots", "matplotlib")
     from matplotlib.axes import Axes
@@ -39,7 +39,7 @@ def make_axes(ax: "Axes | None") -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(FIGURE_SIZE[0], height), layout="constrained")[1]
     elif not isinstance(ax, Axes):
         raise InputError(
             f"ax must be one matplotlib Axes, or None for a new figure, not {type(ax).__name__}."
@@ -61,6 +61,11 @@ def short_names(names: Iterable[object], most: int = 24) -> list[str]:
     while len({short_name(name, most) for name in names}) < len({printable(str(name)) for name in names}):
         most += 2
     return [short_name(name, most) for name in names]
+
+
+def event_title(event: object) -> str:
+    """Every plot of one class names it."""
+    return "" if event is None else f"Risk of {short_name(event)}"
 
 
 def label_axes(ax: "Axes", x: str = "", y: str = "", title: str = "") -> None:

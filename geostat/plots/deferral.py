@@ -4,25 +4,22 @@ With a ``zone``, ``probs`` are read as the zone reads them, so through its calib
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, IntArray, Prevalence
+from geostat._types import Data, FloatArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
 from geostat.deferral import NeutralZone
-from geostat.deferral.base import DEFERRED, choose
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice
-from geostat.inputs.sample import Sample
+from geostat.metrics.decisions import Decisions
 from geostat.metrics.ranking import auroc_influence
 from geostat.plots import canvas
 from geostat.rules.curve import running_counts
 from geostat.rules.evaluation import confusion_table
 from geostat.rules.guarantee import rate
-from geostat.simplex import reliability_score
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -31,33 +28,26 @@ if TYPE_CHECKING:
 _MOST_NUMBERED, _MOST_NAMED = 7, 25
 
 
-@dataclass(frozen=True)
-class _Judged:
-    sample: Sample
-    scores: FloatArray
-    choices: IntArray
+def _decide(zone: NeutralZone | None, covariates: Data, *rows: Any) -> Decisions:
+    """With no zone, every case is decided as its most probable class."""
+    if not isinstance(zone, NeutralZone | None):
+        raise InputError(f"zone must be what fit_neutral_zone returns, not a {type(zone).__name__}.")
+    sample = read_with(zone, *rows, covariates=covariates, allow_censored=True)
+    if zone is None:
+        return Decisions(sample, sample.predicted)
+    return zone._decided(as_forecast(sample, zone.scale, zone.calibrator))
 
-    @classmethod
-    def of(cls, zone: NeutralZone | None, *rows: Any) -> "_Judged":
-        if not isinstance(zone, NeutralZone | None):
-            raise InputError(f"zone must be what fit_neutral_zone returns, not a {type(zone).__name__}.")
-        sample = read_with(zone, *rows)
-        if zone is None:
-            return cls(sample, reliability_score(sample.probs), sample.predicted)
-        sample = as_forecast(sample, zone.scale, zone.calibrator)
-        return cls(
-            sample, reliability_score(sample.probs, sensitivity=zone.sensitivity), choose(zone, sample.probs)
-        )
 
-    def curve(self) -> FloatArray:
-        """Rows of (cases automated, errors automated), from the strictest threshold to all cases."""
-        _, *counts = running_counts(self.scores, ~self.sample.correct, self.sample.weights)
-        return np.column_stack(counts)[canvas.thinned(len(counts[0]))]
+def _curve(decided: Decisions) -> FloatArray:
+    """Rows of (cases automated, errors automated), from the strictest threshold to all cases."""
+    _, *counts = running_counts(decided.scores, ~decided.sample.correct, decided.sample.weights)
+    return np.column_stack(counts)[canvas.thinned(len(counts[0]))]
 
-    def point(self) -> FloatArray:
-        """The same two counts at the zone's own threshold."""
-        automated = self.sample.weights * (self.choices != DEFERRED)
-        return np.array([[automated.sum(), automated @ ~self.sample.correct]])
+
+def _point(decided: Decisions) -> FloatArray:
+    """The same two counts at the zone's own threshold."""
+    automated = decided.sample.weights * ~decided.deferred
+    return np.array([[automated.sum(), automated @ ~decided.sample.correct]])
 
 
 @shared
@@ -66,6 +56,7 @@ def confusion_matrix(
     probs: Data,
     *,
     zone: NeutralZone | None = None,
+    covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -78,6 +69,8 @@ def confusion_matrix(
     ----------
     zone
         A rule whose decisions to draw, with a deferred column. Its calibrator is applied to ``probs``.
+    covariates
+        The columns that the zone was fitted with, if any.
 
     Returns
     -------
@@ -89,8 +82,9 @@ def confusion_matrix(
     >>> import geostat as gs
     >>> ax = gs.plots.confusion_matrix([0, 1, 1], [0.2, 0.4, 0.9])
     """
-    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
-    table = confusion_table(judged.sample, judged.choices)
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
+    decided = _decide(zone, covariates, *rows)
+    table = confusion_table(decided.sample, decided.choices)
     if zone is None:
         table = table.iloc[:, :-1]
     counts = table.to_numpy()
@@ -125,6 +119,7 @@ def reliability_histogram(
     probs: Data,
     *,
     zone: NeutralZone | None = None,
+    covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -137,6 +132,8 @@ def reliability_histogram(
     ----------
     zone
         A rule whose thresholds to mark. Its calibrator is applied to ``probs``.
+    covariates
+        The columns that the zone was fitted with, if any.
 
     Returns
     -------
@@ -149,16 +146,17 @@ def reliability_histogram(
     >>> data = gs.datasets.simulate(500)
     >>> ax = gs.plots.reliability_histogram(data.labels, data.probs)
     """
-    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
-    sample, ax = judged.sample, canvas.make_axes(ax)
-    edges = np.linspace(min(float(judged.scores.min()), 0.9), 1, 31)
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
+    decided = _decide(zone, covariates, *rows)
+    sample, ax = decided.sample, canvas.make_axes(ax)
+    edges = np.linspace(min(float(decided.scores.min()), 0.9), 1, 31)
     entries: list[tuple[Artist, str]] = []
     styles: dict[str, dict[str, Any]] = {
         "right": {"fill": True, "color": canvas.BLUE, "alpha": 0.45},
         "wrong": {"edgecolor": canvas.VERMILION, "hatch": "////", "linewidth": 1.1},
     }
-    for rows, (name, style) in zip([sample.correct, ~sample.correct], styles.items(), strict=True):
-        counts = np.histogram(judged.scores[rows], edges, weights=sample.weights[rows])[0]
+    for kind, (name, style) in zip([sample.correct, ~sample.correct], styles.items(), strict=True):
+        counts = np.histogram(decided.scores[kind], edges, weights=sample.weights[kind])[0]
         entries.append((ax.stairs(counts, edges, **style), f"{name} ({counts.sum():,.0f})"))
     cuts = [] if zone is None else [rule.threshold for rule in zone.rules if rule.threshold is not None]
     lines = [ax.axvline(max(cut, edges[0]), color=canvas.INK, linestyle="--", linewidth=0.9) for cut in cuts]
@@ -178,6 +176,7 @@ def error_detection(
     *,
     kind: Literal["roc", "precision_recall"] = "roc",
     zone: NeutralZone | None = None,
+    covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -192,6 +191,8 @@ def error_detection(
         The curve to draw.
     zone
         A rule whose point to mark. Its calibrator is applied to ``probs``.
+    covariates
+        The columns that the zone was fitted with, if any.
 
     Returns
     -------
@@ -205,9 +206,10 @@ def error_detection(
     >>> ax = gs.plots.error_detection(data.labels, data.probs, kind="precision_recall")
     """
     check_choice("kind", kind, ("roc", "precision_recall"))
-    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
-    sample, ax = judged.sample, canvas.make_axes(ax)
-    n, n_errors = judged.curve()[-1]
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
+    decided = _decide(zone, covariates, *rows)
+    sample, ax = decided.sample, canvas.make_axes(ax)
+    n, n_errors = _curve(decided)[-1]
     if not 0 < n_errors < n:
         raise InputError(
             "Error detection needs both right and wrong predictions, and these rows have one kind."
@@ -219,12 +221,12 @@ def error_detection(
             return (deferred - caught) / (n - n_errors), caught / n_errors
         return caught / n_errors, caught / np.where(deferred > 0, deferred, np.nan)
 
-    line = ax.plot(*coordinates(np.vstack([[0, 0], judged.curve()])), color=canvas.BLUE)[0]
+    line = ax.plot(*coordinates(np.vstack([[0, 0], _curve(decided)])), color=canvas.BLUE)[0]
     chance = ax.plot([0, 1], [0, 1] if kind == "roc" else [n_errors / n] * 2, ":", color=canvas.GREY)[0]
-    area = auroc_influence(-judged.scores, ~sample.correct, sample.weights)[0]
+    area = auroc_influence(-decided.scores, ~sample.correct, sample.weights)[0]
     entries: list[tuple[Artist, str]] = [(line, f"by R (AUROC {area:.3f})"), (chance, "at random")]
     if zone:
-        entries.append((_mark(ax, *coordinates(judged.point())), "the zone"))
+        entries.append((_mark(ax, *coordinates(_point(decided))), "the zone"))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if kind == "roc":
         canvas.label_axes(ax, "Share of right predictions deferred", "Share of errors deferred")
@@ -240,6 +242,7 @@ def risk_coverage(
     probs: Data,
     *,
     zone: NeutralZone | None = None,
+    covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -252,6 +255,8 @@ def risk_coverage(
     ----------
     zone
         A rule whose point to mark, and its alpha if it has just one. Its calibrator is applied to ``probs``.
+    covariates
+        The columns that the zone was fitted with, if any.
 
     Returns
     -------
@@ -264,8 +269,9 @@ def risk_coverage(
     >>> data = gs.datasets.simulate(500)
     >>> ax = gs.plots.risk_coverage(data.labels, data.probs)
     """
-    judged = _Judged.of(zone, labels, probs, classes, freq_weights, sampling_weights, prevalence, None)
-    ax, curve = canvas.make_axes(ax), judged.curve()
+    rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
+    decided = _decide(zone, covariates, *rows)
+    ax, curve = canvas.make_axes(ax), _curve(decided)
     n, n_errors = curve[-1]
     # The first few cases make the error jump between 0 and 1.
     automated, errors = curve[curve[:, 0] >= min(10, n)].T
@@ -278,7 +284,7 @@ def risk_coverage(
         if len(zone.rules) == 1 and zone.alpha is not None:
             target = ax.axhline(zone.alpha, color=canvas.INK, linestyle="--", linewidth=0.9)
             entries.append((target, f"alpha, {rate(zone.alpha)}"))
-        automated, errors = judged.point().T
+        automated, errors = _point(decided).T
         if automated[0]:
             entries.append((_mark(ax, 1 - automated / n, errors / automated), "the zone"))
     ax.set(xlim=(-0.02, 1.02), ylim=(0, max(ax.get_ylim()[1] * 1.25, 0.01)))

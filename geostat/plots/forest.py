@@ -11,8 +11,9 @@ from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.estimation.parameters import identity_parameters, intercept_mask
 from geostat.exceptions import InferenceError, InputError
 from geostat.inputs.options import check_choice, check_fraction
-from geostat.metrics.measures import RISK, Measure
+from geostat.metrics.measures import AT_THRESHOLD, ONE_CLASS, OVERALL, RISK, Measure
 from geostat.metrics.sites import POOLED, SiteMeasures
+from geostat.metrics.subgroups import SubgroupMeasures
 from geostat.plots import canvas
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from geostat.model import GeometricCalibrationResults
 
 _MOST_SITES = 50  # More are drawn without their names.
+_MOST_LEVELS = 60
+_SHARE = (-0.02, 1.01)
 _MOST_NAMED = 20
 
 
@@ -57,40 +60,117 @@ def site_forest(
     table, events = (sites.sites.xs(key, level="measure") for key in (measure, "events"))
     pooled, k = sites.pooled.loc[measure], len(table)
     ax = canvas.make_axes(ax)
-    _draw_forest(ax, table, np.arange(k), RISK[measure], "sites", pooled[["low", "high"]].tolist())
+    _draw_forest(
+        ax, table, np.arange(k), "sites", *_scale_of(RISK[measure]), pooled[["low", "high"]].tolist()
+    )
     diamond = pooled[["low", "estimate", "high", "estimate"]].tolist()
     ax.fill(diamond, k + 0.5 + np.array([0, -0.35, 0, 0.35]), color=canvas.INK)
     ax.hlines(k + 1.5, *pooled[["prediction_low", "prediction_high"]], color=canvas.VERMILION, linewidth=2)
     names = _with_events(events["estimate"]) if k <= _MOST_SITES else []
     ax.set_yticks([*range(len(names)), k + 0.5, k + 1.5], [*names, "Pooled", "A new site"], **canvas.PLAIN)
     ax.set_ylim(k + 2.2, -0.7)
-    canvas.label_axes(ax, RISK[measure].title, "Site (events)")
+    canvas.label_axes(ax, RISK[measure].title, "Site (events)", canvas.event_title(sites.event))
     return ax
 
 
+@shared
+def subgroup_forest(
+    subgroups: SubgroupMeasures,
+    measure: str | None = None,
+    *,
+    differences: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """One measure in each level of each covariate, with its interval and the level's number of events.
+
+    Parameters
+    ----------
+    subgroups
+        What ``metrics.subgroup_measures`` returns, with up to 60 levels.
+    measure
+        The one to draw, such as ``"sensitivity"``. By default, the AUROC, or with no event, the accuracy.
+    differences
+        Whether to draw each level less its reference level.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.load_rand_heavy_use()
+    >>> found = gs.metrics.subgroup_measures(data.labels, data.probs, data.frame[["coinsurance"]])
+    >>> ax = gs.plots.subgroup_forest(found, "observed_expected")
+    """
+    if not isinstance(subgroups, SubgroupMeasures):
+        raise InputError(f"Pass what subgroup_measures returns, not a {type(subgroups).__name__}.")
+    keys = [key for key in subgroups.levels.index.unique("measure") if key not in ("cases", "events")]
+    measure = next(iter(keys), "") if measure is None else measure
+    check_choice("measure", measure, keys)
+    unit, known = ("cases", OVERALL) if subgroups.event is None else ("events", ONE_CLASS)
+    table, sizes = (subgroups.levels.xs(key, level="measure") for key in (measure, unit))
+    if len(table) > _MOST_LEVELS:
+        raise InputError(f"{len(table):,} levels are too many to name. Draw up to {_MOST_LEVELS} at a time.")
+    title, ideal, bounds = subgroups._titles[measure], None, _SHARE
+    if differences:
+        is_reference = [subgroups.reference[column] == level for column, level in table.index]
+        table = subgroups.differences.reindex([(*key, measure) for key in table.index]).set_axis(table.index)
+        table.loc[is_reference, "estimate"] = 0.0
+        title, ideal, bounds = f"{title},\nless the reference level", 0.0, (-np.inf, np.inf)
+    elif record := known.get(measure) or AT_THRESHOLD.get(measure):
+        ideal, bounds = _scale_of(record)
+    # Each column's name has a line of its own, above its levels.
+    column, columns = pd.factorize(table.index.get_level_values("column"))
+    y = np.arange(len(table)) + column + 1
+    headings = y[np.unique(column, return_index=True)[1]] - 1
+    ax = canvas.make_axes(ax, height=max(3.0, 1 + 0.14 * y[-1]))
+    _draw_forest(ax, table, y, "levels", ideal, bounds)
+    names = [*_with_events(sizes["estimate"].droplevel("column")), *canvas.short_names(columns)]
+    ax.set_yticks([*y, *headings], names, **canvas.PLAIN)
+    for label in ax.get_yticklabels()[len(y) :]:
+        label.set_fontweight("bold")
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(y[-1] + 0.7, -0.7)
+    canvas.label_axes(ax, title, f"Level ({unit})", canvas.event_title(subgroups.event))
+    return ax
+
+
+def _scale_of(measure: Measure[Any]) -> tuple[float | None, tuple[float, float]]:
+    """Its ideal value, if it has one, and how far an axis for it may reach."""
+    ideal = None if isinstance(measure.best, str) else measure.best
+    if measure.is_share:
+        return ideal, _SHARE
+    return ideal, (-0.02 if measure.key == "observed_expected" else -np.inf, np.inf)
+
+
 def _draw_forest(
-    ax: "Axes", table: pd.DataFrame, y: IntArray, measure: Measure[Any], gid: str, keep: Sequence[float] = ()
+    ax: "Axes",
+    table: pd.DataFrame,
+    y: IntArray,
+    gid: str,
+    ideal: float | None,
+    bounds: tuple[float, float],
+    keep: Sequence[float] = (),
 ) -> None:
-    """A table of measures at the heights ``y``, with its ideal value, on axes that also hold ``keep``."""
-    ideal = [] if isinstance(measure.best, str) else [measure.best]
+    """A table of measures at the heights ``y``, on axes that also hold the values in ``keep``."""
     # One line with hardly any events would otherwise squeeze the rest.
     limits = table[["low", "high"]].replace([-np.inf, np.inf], np.nan).quantile([0.2, 0.8])
-    seen = np.concatenate([table["estimate"], limits.to_numpy().ravel(), keep, ideal]).astype(float)
+    seen = np.array([*table["estimate"], *limits.to_numpy().flat, *keep, ideal], dtype=np.float64)
     seen = seen[np.isfinite(seen)]
     left, right = (seen.min(), seen.max()) if len(seen) else (0.0, 1.0)
     margin = 0.3 * (right - left) + 0.01
-    left, right = left - margin, right + margin
-    if measure.is_share or measure.key == "observed_expected":
-        left = max(left, -0.02)
-    if measure.is_share:
-        right = min(right, 1.01)
-    low, high = table["low"].clip(lower=left), table["high"].clip(upper=right)
-    ax.hlines(y, low, high, color=canvas.BLUE, linewidth=0.9)
+    left, right = np.clip([left - margin, right + margin], *bounds)
+    ax.hlines(y, table["low"].clip(lower=left), table["high"].clip(upper=right), color=canvas.BLUE, lw=0.9)
     ax.plot(table["estimate"].to_numpy(), y, "s", color=canvas.BLUE, markersize=3, gid=gid)
+    for end, is_cut, marker in [(left, table["low"] < left, "<"), (right, table["high"] > right, ">")]:
+        if is_cut.any():
+            ax.plot([end] * is_cut.sum(), y[is_cut], marker, color=canvas.BLUE, markersize=2.5, clip_on=False)
     for height in y[table["estimate"].isna()].tolist():
         ax.text((left + right) / 2, height, "not estimable", color=canvas.GREY, **canvas.CENTRED)
-    for value in ideal:
-        ax.axvline(value, color=canvas.GREY, linewidth=0.7, zorder=0)
+    if ideal is not None:
+        ax.axvline(ideal, color=canvas.GREY, linewidth=0.7, zorder=0)
     ax.set_xlim(left, right)
 
 

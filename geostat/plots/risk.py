@@ -9,7 +9,9 @@ import numpy as np
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, as_forecast, read_with
+from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_fraction
+from geostat.inputs.precision import least_reaching
 from geostat.metrics.binary import OneClass, read_event
 from geostat.metrics.binned import cell_table, interval_cells
 from geostat.metrics.decisions import Cut, read_thresholds
@@ -33,6 +35,7 @@ def calibration_curve(
     event: Label | None = None,
     *,
     calibrator: Any = None,
+    covariates: Data = None,
     bins: int = 10,
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
@@ -51,6 +54,8 @@ def calibration_curve(
     ----------
     calibrator
         A calibrator or fitted results. The plot is then of the calibrated risks, with the curve from before.
+    covariates
+        The columns that the calibrator was fitted with, if any.
     bins
         The number of groups, at most 100.
 
@@ -71,9 +76,8 @@ def calibration_curve(
     """
     check_count("bins", bins, most=100)
     check_fraction("alpha", alpha)
-    risks = _read(
-        labels, probs, event, calibrator, classes, freq_weights, sampling_weights, prevalence, groups
-    )
+    design = classes, freq_weights, sampling_weights, prevalence, groups
+    risks = _read(labels, probs, event, calibrator, covariates, *design)
     return draw_calibration(risks, bins, alpha, ax=ax)
 
 
@@ -113,7 +117,8 @@ def roc_curve(
     >>> ax = gs.plots.roc_curve(data.labels, data.probs, thresholds=[0.2, 0.5])
     """
     check_fraction("alpha", alpha)
-    risks = _read(labels, probs, event, None, classes, freq_weights, sampling_weights, prevalence, groups)
+    design = classes, freq_weights, sampling_weights, prevalence, groups
+    risks = _read(labels, probs, event, None, None, *design)
     return draw_roc(risks, [] if thresholds is None else read_thresholds(thresholds), alpha, ax=ax)
 
 
@@ -124,6 +129,7 @@ def decision_curve(
     event: Label | None = None,
     *,
     calibrator: Any = None,
+    covariates: Data = None,
     thresholds: Iterable[float] | None = None,
     alpha: float = 0.05,
     classes: Iterable[Any] | None = None,
@@ -141,6 +147,8 @@ def decision_curve(
         One model's probabilities, or a mapping of names to several. The last has a pointwise band.
     calibrator
         A calibrator or fitted results, to draw one model before and after it.
+    covariates
+        The columns that the calibrator was fitted with, if any.
     thresholds
         By default, up to the risk whose odds are eight times the event's.
 
@@ -160,9 +168,8 @@ def decision_curve(
     >>> ax = gs.plots.decision_curve(data.labels, data.probs)
     """
     check_fraction("alpha", alpha)
-    risks = _read(
-        labels, probs, event, calibrator, classes, freq_weights, sampling_weights, prevalence, groups
-    )
+    design = classes, freq_weights, sampling_weights, prevalence, groups
+    risks = _read(labels, probs, event, calibrator, covariates, *design)
     return draw_decision(risks, None if thresholds is None else read_thresholds(thresholds), alpha, ax=ax)
 
 
@@ -235,7 +242,7 @@ def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | 
         text = f"risk {100 * mark:.3g}%"
         ax.annotate(text, spot, offset, textcoords="offset points", fontsize=canvas.SMALL_SIZE, ha=side)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    canvas.label_axes(ax, "1 - specificity", "Sensitivity")
+    canvas.label_axes(ax, "1 - specificity", "Sensitivity", canvas.event_title(one.name))
     canvas.add_legend(ax, entries, loc="lower right")
     return ax
 
@@ -261,14 +268,14 @@ def draw_decision(
     entries += [(on_all, "act on all"), (ax.axhline(0, color=canvas.INK, linewidth=0.7), "act on none")]
     ax.set(xlim=(0, x[-1]), ylim=(-0.25 * rate, 1.25 * rate))
     canvas.as_percent(ax.xaxis, float(x[-1]))
-    canvas.label_axes(ax, "Threshold risk", "Net benefit")
+    canvas.label_axes(ax, "Threshold risk", "Net benefit", canvas.event_title(last.name))
     canvas.add_legend(ax, entries, loc="upper right")
     return ax
 
 
 def _net_benefit(one: OneClass, thresholds: FloatArray) -> FloatArray:
     levels, called, events = running_counts(one.risk, one.event, one.sample.weights)
-    place = np.searchsorted(-levels, -thresholds, side="right")
+    place = np.searchsorted(-levels, -least_reaching(thresholds), side="right")
     true, false = (np.append(0, v)[place] for v in (events, called - events))
     return np.asarray((true - false * thresholds / (1 - thresholds)) / one.sample.nobs)
 
@@ -281,17 +288,23 @@ def _styles(n: int) -> list[dict[str, Any]]:
     ]
 
 
-def _read(labels: Data, probs: Data, event: Label | None, calibrator: Any, *design: Any) -> Risks:
-    fitted, risks = as_calibrator(calibrator), {}
+def _read(
+    labels: Data, probs: Data, event: Label | None, calibrator: Any, covariates: Data, *design: Any
+) -> Risks:
+    fitted, samples, risks = as_calibrator(calibrator), {}, {}
     if not isinstance(probs, Mapping):
         probs = {"": probs}
+    if not probs:
+        raise InputError("probs names no model. Pass at least one.")
     for name, own in probs.items():
-        sample = read_with(fitted, labels, own, *design)
+        sample = read_with(fitted, labels, own, *design, covariates=covariates, allow_censored=True)
         if fitted is None:
-            risks[str(name)] = read_event(sample, event)
+            samples[str(name)] = sample
         else:
-            for stage, applied in [("before", None), ("after", fitted)]:
-                risks[f"{name} {stage}".strip()] = read_event(
-                    as_forecast(sample, fitted.scale, applied), event
-                )
+            samples[f"{name} before".strip()] = as_forecast(sample, fitted.scale)
+            samples[f"{name} after".strip()] = as_forecast(sample, fitted.scale, fitted)
+    # The first settles the event for all, whatever the order of the others' columns.
+    for name, sample in samples.items():
+        risks[name] = read_event(sample, event)
+        event = risks[name].name
     return risks

@@ -186,3 +186,21 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match="'plots' extra"):
         plots.simplex_map(RESULTS)
+
+
+def test_two_classes_are_drawn_as_the_events_risk_unless_the_top_label_is_asked_for(ax):
+    # Both risks are 20 points too high, which cancels in the confidence of 60%.
+    labels = ["yes"] * 2 + ["no"] * 8 + ["yes"] * 4 + ["no"] * 6
+    rows = labels, [[0.4, 0.6]] * 10 + [[0.6, 0.4]] * 10
+    plots.reliability_diagram(*rows, classes=["yes", "no"], ax=ax)
+    np.testing.assert_allclose(part(ax, "forecasts-bins").get_xydata(), [[0.4, 0.2], [0.6, 0.4]])
+    assert ax.get_title() == "Class yes"
+    ax.clear()
+    plots.reliability_diagram(*rows, classes=["yes", "no"], kind="top", ax=ax)
+    np.testing.assert_allclose(part(ax, "forecasts-bins").get_xydata(), [[0.6, 0.6]])
+
+
+@pytest.mark.parametrize("plot", [plots.roc_curve, plots.decision_curve, plots.calibration_curve])
+def test_a_plot_of_one_class_names_it(plot, ax):
+    plot(DATA.labels, DATA.probs, "_b", ax=ax)
+    assert "isk of _b" in ax.get_title() + ax.get_xlabel()
