@@ -1,5 +1,6 @@
 """Write a file whole or not at all, and never over an input."""
 
+import codecs
 import os
 import shutil
 import uuid
@@ -34,6 +35,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+    except OSError as error:
+        if error.filename is None or Path(error.filename) == scratch:
+            # The user knows nothing of the scratch file, and a failed write names no file at all.
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -95,3 +101,17 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     check_replaceable(output)
     if not os.access(output.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {output}: its folder cannot be written to. Give another.")
+
+
+def check_json_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """As ``check_output``, for a saved map or rule. It may replace another, but never a table or a plan."""
+    check_output(output, inputs)
+    if not output.exists() or not output.stat().st_size:
+        return
+    with output.open("rb") as stream:
+        start = stream.read(100).removeprefix(codecs.BOM_UTF8).lstrip()
+    if not start.startswith(b"{") or output.suffix.lower() in (".jsonl", ".ndjson"):
+        raise InputError(
+            f"{output} exists and is no saved map, but -o would replace it with one. Give a name such as "
+            "map.json."
+        )

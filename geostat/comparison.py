@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from geostat._docstrings import shared
 from geostat._process_state import ignoring
+from geostat._progress import progress_bar
 from geostat._types import Data, FloatArray, IntArray, Prevalence, Scale, Seed
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.calibrators.isotonic import isotonic_for
@@ -228,9 +228,7 @@ def compare(
     names, failures = _chosen(methods, baseline, len(sample.classes))
     fold = split_by_group(sample, [1.0] * folds, rng)
     held_out = {}
-    with tqdm(
-        total=len(names) * folds, desc="Comparing", unit="fit", delay=1, leave=False, disable=not progress
-    ) as bar:
+    with progress_bar(progress, "Comparing", total=len(names) * folds, unit="fit", delay=1) as bar:
         for name in names:
             try:
                 held_out[name] = _out_of_fold(name, sample, fold, scale, floor, bar)

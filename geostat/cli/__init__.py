@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
@@ -90,10 +91,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         complain("There is not enough memory. Pass fewer rows, or fit from Python with gs.integrations.dask.")
         sys.exit(Status.BAD_INPUT)
     except OSError as error:
-        remedy = "Check the path, and that it is not open elsewhere."
+        place, remedy = "Reading or writing failed", "Check the path, and that it is not open elsewhere."
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            remedy = "Free some space for the output, and in the folder for temporary files."
-        complain(f"{error.filename or 'A file'}: {error.strerror or error}. {remedy}")
+            place = f"Standard output, or a temporary file in {tempfile.gettempdir()}"
+            remedy = (
+                "Free some space for the output, and in the folder for temporary files, which TMPDIR sets."
+            )
+        complain(f"{error.filename or place}: {error.strerror or error}. {remedy}")
         sys.exit(Status.BAD_INPUT)
     except Exception:
         # Python's own status for this is 1 too.

@@ -1,20 +1,16 @@
 """geostat fit, apply and compare."""
 
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import geostat as gs
-from geostat._files import check_output
+from geostat._files import check_json_output, check_output
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
 from geostat.tables import Summarised
-
-_MANY_ROWS = 500_000
 
 
 def fit(
@@ -39,27 +35,23 @@ def fit(
     from geostat.files.samples import read_predictions
 
     if output is not None:
-        check_output(output, [file, cases.labels])
+        check_json_output(output, [file, cases.labels])
     table = cases.open(file, saved_as)
-    with ThreadPoolExecutor(1) as spare_core:
-        # statsmodels takes as long to load as a large file to read. With a small one, a mistake in a
-        # column's name is heard of without that wait.
-        if table.source.expected_rows > _MANY_ROWS:
-            spare_core.submit(import_module, "geostat.workflow")
-        sample = read_predictions(table, cases.roles())
+    sample = read_predictions(table, cases.roles())
     console.say_columns(table)
-    from geostat.workflow import fit_sample
+    from geostat.model.fitting import fit_map
 
-    results = fit_sample(sample, fit, cases.scale, floor, cov_type)
+    fitted = fit_map(sample, fit, cases.scale, floor, cov_type)
     if output is not None:
-        gs.save(results, output)
+        gs.save(fitted.calibrator, output)
     if as_json:
+        from geostat.model.model import results_of
         from geostat.report.figures import fit_figures
 
         about = {"classes": sample.classes, "dropped": sample.n_dropped, "columns": table.read_as}
-        console.show_json(about | fit_figures(results, 0.05))
+        console.show_json(about | fit_figures(results_of(fitted), 0.05))
     else:
-        console.show(results.summary())
+        console.show(fitted.summary())
     if output is not None:
         console.remark(f"Wrote {output}")
 

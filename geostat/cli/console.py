@@ -26,7 +26,11 @@ class Status(IntEnum):
     BROKEN_PIPE = 141
 
 
-# The library's messages name Python arguments.
+# The library's messages name Python arguments. These have flags of the same name.
+_SAME_NAMES = [
+    *("label", "probs", "classes", "groups", "covariates", "void", "absent", "scale", "floor", "event"),
+    *("fit", "shares", "split", "raw", "alpha", "delta", "automate", "by", "intervals", "horizon"),
+]
 _FLAGS = {
     r'(pass|Pass) scale="logit" to the model(, or apply a softmax first)?': r"\1 --scale logit",
     r'(give the model )?missing="drop"': "--missing drop",
@@ -44,7 +48,7 @@ _FLAGS = {
     r'\bcov_type="(\w+)"': r"--cov-type \1",
     r"\bcov_type=": "--cov-type",
     r'\bestimand="group"': "--estimand group",
-    r"\b(probs|classes|groups|floor|alpha|delta|fit|shares|split|scale|raw|event)=(?![\w\"'])": r"--\1",
+    rf"\b({'|'.join(_SAME_NAMES)})=(?![\w\"'])": r"--\1",
 }
 
 

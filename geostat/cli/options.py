@@ -69,6 +69,26 @@ Floor = Annotated[
     float | None, Option(help="Raise smaller probabilities to this. By default only zeros are raised.")
 ]
 Missing = Annotated[str, Option(help="raise, or drop: what to do about rows with a missing value.")]
+Void = Annotated[
+    list[str] | None,
+    Option(help="A label that marks a case with no outcome, to leave out. May be repeated.", metavar="LABEL"),
+]
+Absent = Annotated[
+    str | None,
+    Option(
+        help="If the --labels file lists only the events, the label of every other case.", metavar="LABEL"
+    ),
+]
+Automate = Annotated[
+    str | None,
+    Option(
+        help="Decide only these classes, and defer the rest: 1 keeps what is surely right.", metavar="CLASSES"
+    ),
+]
+Intervals = Annotated[
+    str | None,
+    Option(help="adjusted, or standard: such as DeLong's, as other software gives. [default: adjusted]"),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 
 Delimiter = Annotated[
@@ -123,6 +143,8 @@ class CaseOptions:
     prevalence: Prevalence = None
     scale: Scale = "probability"
     missing: Missing = "raise"
+    void: Void = None
+    absent: Absent = None
 
     def roles(self) -> "Roles":
         from geostat.files.columns import Roles
@@ -137,6 +159,8 @@ class CaseOptions:
             prevalence=shares(self.prevalence),
             scale=self.scale,
             missing=self.missing,
+            void=self.void,
+            absent=self.absent,
         )
 
     def open(self, file: Path, saved_as: FileOptions) -> "CaseTable":

@@ -43,7 +43,7 @@ def apply_saved(
         raise InputError(
             f"{table.name} already has a column {taken[0]!r}. Give the new ones a --prefix, such as new_."
         )
-    write_output(Output(table, table.notation(columns), no_rows, blocks), path)
+    write_output(Output(table, columns, no_rows, blocks), path)
     return dict(counts)
 
 

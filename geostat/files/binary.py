@@ -4,12 +4,14 @@ import hashlib
 import json
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -17,7 +19,7 @@ from geostat._extras import require
 from geostat._process_state import ignoring
 from geostat.exceptions import InputError
 from geostat.files import limits
-from geostat.files.cells import Notation, is_nested, is_numeric
+from geostat.files.cells import Notation, is_nested, is_numeric, natural_order
 from geostat.files.source import (
     Block,
     Layout,
@@ -35,6 +37,8 @@ from geostat.files.text import header_hint
 from geostat.inputs.columns import as_label, list_names
 
 PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
+# In a cell's format, a sign in quotation marks or after a backslash is only shown, and scales nothing.
+_FORMAT_TEXT = re.compile(r'"[^"]*"|\\.')
 _TYPES_BY_CONTENT = {
     "integer": "BIGINT",
     "floating": "DOUBLE",
@@ -58,7 +62,11 @@ class ParquetSource(QuerySource):
         with self.reading() as connection:
             described = connection.sql(f"DESCRIBE FROM {self._rows})").fetchall()
             self.expected_rows = connection.sql(f"SELECT count(*) FROM {self._rows})").fetchall()[0][0]
-        self.header = [name for name, *_ in described]
+            names = f"SELECT name, max(precision) FROM parquet_schema({files}) GROUP BY name"
+            digits = dict(connection.sql(names).fetchall())
+        # Beside "Id", DuckDB calls "id" "id_1".
+        self.header = [name if name in digits else name.rpartition("_")[0] for name, *_ in described]
+        self._too_wide = [place for place, name in enumerate(self.header) if (digits.get(name) or 0) > 38]
         self._types = [kind for _, kind, *_ in described]
         self._values = [f"#{place + 1}" for place in range(len(described))]
         partitions = {str(file.absolute()): _partitions(file, origin.path) for file in origin.files}
@@ -70,6 +78,8 @@ class ParquetSource(QuerySource):
                 self._types.append("VARCHAR")
 
     def query(self, request: Request) -> str:
+        if request.most_rows is None:
+            self._refuse_wide_decimals(request)
         items = ["false AS irregular"]
         for place, (value, kind) in enumerate(zip(self._values, self._types, strict=True)):
             text = f"to_json({value})" if is_nested(kind) else value
@@ -83,8 +93,27 @@ class ParquetSource(QuerySource):
             return f"value{place}::DOUBLE"
         return super().number(place, notation)
 
-    def types(self, notation: Notation) -> list[str]:
+    def types(self, notation: Notation, numbers: Collection[int]) -> list[str]:
         return self._types
+
+    def stored_as(self, place: int) -> Literal["text"] | None:
+        is_partition = not self._values[place].startswith("#")
+        return "text" if self._types[place] == "VARCHAR" and not is_partition else None
+
+    def _refuse_wide_decimals(self, request: Request) -> None:
+        """DuckDB rounds a decimal of over 38 digits, and before version 2 it misreads some."""
+        expressions, is_old = " ".join(request.expressions), int(duckdb.__version__.partition(".")[0]) < 2
+        for place in self._too_wide:
+            if place in request.texts or re.search(rf"\bc{place}\b", expressions):
+                remedy = "Save it as text, or let apply write .parquet."
+            elif is_old and place in request.numbers:
+                remedy = "Save it as floating-point numbers, or install DuckDB 2 or later."
+            else:
+                continue
+            raise InputError(
+                f"The column {self.header[place]!r} of {self.origin.name} holds decimals of over 38 digits, "
+                f"which cannot be read exactly. {remedy}"
+            )
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -98,7 +127,7 @@ def parquet_files(folder: Path) -> list[Path]:
     if strangers or not files:
         content = f"holds {strangers[0].name}" if strangers else "has no files"
         raise InputError(f"The folder {folder} {content}. Pass one file, or a folder of Parquet files alone.")
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    return sorted(files, key=lambda path: natural_order(str(path)))
 
 
 def _partitions(file: Path, given: Path | None) -> dict[str, str]:
@@ -110,6 +139,14 @@ def _partitions(file: Path, given: Path | None) -> dict[str, str]:
             is_null = value in ("__HIVE_DEFAULT_PARTITION__", "NULL")
             found[unquote(name)] = "NULL" if is_null else literal(unquote(value))
     return found
+
+
+class Percentage(float):
+    """A workbook's 0.59 that is shown as 59%."""
+
+    @property
+    def as_shown(self) -> str:
+        return f"{Decimal(repr(self)).scaleb(2):f}"
 
 
 class FrameSource(Source):
@@ -131,16 +168,23 @@ class FrameSource(Source):
             yield Block(
                 pd.RangeIndex(start, start + len(part)),
                 {place: _texts(part.iloc[:, place], as_labels=True) for place in request.texts},
-                {place: _numbers(part.iloc[:, place]) for place in request.numbers},
+                {place: _numbers(part.iloc[:, place], request.notation) for place in request.numbers},
                 expressions,
             )
 
-    def types(self, notation: Notation) -> list[str]:
+    def types(self, notation: Notation, numbers: Collection[int]) -> list[str]:
         def own(cells: pd.Series) -> str:
             sized = {"float32": "FLOAT", "uint64": "UBIGINT"}.get(str(cells.dtype))
             return sized or _TYPES_BY_CONTENT.get(pd.api.types.infer_dtype(cells), "VARCHAR")
 
         return [own(cells) for _, cells in self.cells.items()]
+
+    def stored_as(self, place: int) -> Literal["text", "category"] | None:
+        cells = self.cells.iloc[:, place]
+        is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+        if pd.api.types.infer_dtype(cells.cat.categories if is_category else cells) == "string":
+            return "text"
+        return "category" if is_category else None
 
     def line(self, row: int) -> int:
         return row if self._lines is None else self._lines[row]
@@ -158,7 +202,9 @@ def _texts(cells: pd.Series, as_labels: bool = False) -> pd.Series:
         if isinstance(value, list | tuple | np.ndarray | dict):
             plain = value.tolist() if isinstance(value, np.ndarray) else value
             return json.dumps(plain, default=as_label, skipkeys=True)
-        return str(as_label(value) if as_labels else value)
+        if not as_labels:
+            return str(value)
+        return f"{value.as_shown}%" if isinstance(value, Percentage) else str(as_label(value))
 
     if cells.dtype == object or str(cells.dtype).endswith(">[pyarrow]"):
         texts = np.array([*map(text, cells.tolist()), None], dtype=object)[:-1]
@@ -170,10 +216,12 @@ def _texts(cells: pd.Series, as_labels: bool = False) -> pd.Series:
     return pd.Series(texts, cells.index, dtype=object)
 
 
-def _numbers(cells: pd.Series) -> Numbers:
+def _numbers(cells: pd.Series, notation: Notation) -> Numbers:
     if pd.api.types.is_numeric_dtype(cells):
         values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         return Numbers(pd.Series(values, cells.index), pd.Series(dtype=object))
+    if notation.in_percent:
+        cells = cells.map(lambda cell: float(cell.as_shown) if isinstance(cell, Percentage) else cell)
     values = np.array([cell if isinstance(cell, int | float) else np.nan for cell in cells], dtype=np.float64)
     return Numbers(pd.Series(values, cells.index), _texts(cells[np.isnan(values)]).dropna())
 
@@ -274,6 +322,8 @@ def _is_filled(cell: object) -> bool:
 
 def _shown(cell: Any) -> Any:
     """A whole number that the sheet pads with zeros is an identifier, and keeps them."""
+    if type(cell.value) in (int, float) and "%" in _FORMAT_TEXT.sub("", cell.number_format):
+        return Percentage(cell.value)
     if type(cell.value) is int and len(cell.number_format) > 1 and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
     return cell.value

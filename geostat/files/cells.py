@@ -1,13 +1,16 @@
 """What the text of a cell means: no value, a number, or a number for each class."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from geostat.inputs.columns import loose
+from geostat.tables import escape_formula
 
 # As SQL: what stands for no value in a column of text that is otherwise numbers or dates.
 NO_VALUE = "('', 'NA', 'NaN', 'nan')"
@@ -24,6 +27,20 @@ _TYPOGRAPHY = str.maketrans("\u2212\uff0e\uff0d\uff05", "-.-%")
 
 # The numbers in one cell, by class or by place.
 Vector = dict[str | int, float]
+
+
+def plain_text(cell: object) -> str:
+    """Without surrounding spaces, or the apostrophe that ``apply`` puts before what looks like a formula."""
+    return without_apostrophe(cell.strip()) if isinstance(cell, str) else ""
+
+
+def without_apostrophe(text: str) -> str:
+    return text[1:] if text.startswith("'") and escape_formula(text[1:]) == text else text
+
+
+def natural_order(text: str) -> str:
+    """A key by which "part 2" comes before "part 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
 
 
 def is_missing(text: str) -> bool:
@@ -53,7 +70,8 @@ class Notation:
 
     def parse(self, text: str) -> float | None:
         """The number; NaN for no value; or None for any other text."""
-        plain = _THOUSANDS_SPACE.sub("", text.strip().translate(_TYPOGRAPHY))
+        # Weka puts a star before the largest probability of a row.
+        plain = _THOUSANDS_SPACE.sub("", text.strip().removeprefix("*").translate(_TYPOGRAPHY))
         if self.other_mark not in plain and "_" not in plain:
             plain = plain.replace(",", ".")
             try:
@@ -96,19 +114,36 @@ class Element:
 
 
 def parse_vector(text: str) -> Vector | None:
-    """The numbers of a list as JSON, NumPy or Spark prints it, or of an object with one for each class."""
+    """The numbers of a list as JSON, NumPy or Spark prints it, or of an object with one for each class.
+
+    Hugging Face's pipelines give a list of objects, each with a ``label`` and a ``score``, best first.
+    """
     try:
+        if text.startswith("[") and "{" in text:
+            entries = _json_or_python(text)
+            if len(entries) == 1 and isinstance(entries[0], list):
+                entries = entries[0]
+            scores = {str(entry["label"]): float(entry["score"]) for entry in entries}
+            return {name: scores[name] for name in sorted(scores, key=natural_order)}
         if text.startswith("[") and text.endswith("]"):
             items = text[1:-1].replace(",", " ").replace("null", "nan").replace("None", "nan")
             return dict(enumerate(map(float, items.split())))
         if text.startswith("{"):
-            found = json.loads(text if '"' in text else text.replace("'", '"'))
+            found = _json_or_python(text)
             if found.keys() == {"type", "size", "indices", "values"}:
                 return _spark_vector(found["size"], found["indices"], found["values"])
             return {name: np.nan if value is None else float(value) for name, value in found.items()}
-    except (ValueError, TypeError, IndexError):
+    except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError):
         pass
     return None
+
+
+def _json_or_python(text: str) -> Any:
+    """pandas writes a cell that holds objects as Python prints it."""
+    try:
+        return json.loads(text.replace("'", '"') if '"' not in text else text)
+    except ValueError:
+        return ast.literal_eval(text)
 
 
 def _spark_vector(size: int | None, indices: list[int] | None, values: list[float]) -> Vector:

@@ -46,12 +46,17 @@ OTHER_ROLES = {
     "freq_weights": Role("the count", "numbers"),
     "sampling_weights": Role("the sampling weight", "numbers"),
 }
+_PYTHON_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _QUANTITIES = {"percent": "percentage", "unnormalized": "unnormalized score"}
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user said of the columns. ``void`` is a label that marks a case with no outcome."""
+    """What the user said of the columns.
+
+    ``void`` holds the labels that mark a case with no outcome. ``absent`` is the label of a case that a
+    second table of labels does not list.
+    """
 
     label: Names | None = None
     probs: Names | None = None
@@ -62,7 +67,8 @@ class Roles:
     missing: str = "raise"
     sampling_weights: str | None = None
     prevalence: Prevalence | None = None
-    void: str | None = None
+    void: Label | Sequence[Label] | None = None
+    absent: Label | None = None
     time: str | None = None
     time_format: str | None = None
     audited: str | None = None
@@ -81,7 +87,10 @@ class Roles:
         return [] if self.label is None else find_columns(table, self.label)
 
     def is_void(self, label: str) -> bool:
-        return self.void is not None and label_key(label) == label_key(self.void)
+        if self.void is None:
+            return False
+        void = self.void if isinstance(self.void, list | tuple) else [self.void]
+        return label_key(label) in map(label_key, void)
 
 
 @dataclass(frozen=True)
@@ -131,7 +140,7 @@ def choose_columns(table: CaseTable, roles: Roles, known: Schema | None = None) 
     table.read_as |= dict.fromkeys(outcome, "the true label")
     table.read_as |= {column: f"the {quantity} of {name}" for column, name in pairs}
     table.read_as |= {column: OTHER_ROLES[role].description for role, column in others.items()}
-    return ChosenColumns(outcome, naming.columns, known or _schema(naming, roles), others)
+    return ChosenColumns(outcome, naming.columns, known or _schema(table, naming, roles, outcome), others)
 
 
 def _load(table: CaseTable, outcome: Sequence[str], probs: Sequence[str], others: Mapping[str, str]) -> None:
@@ -180,13 +189,18 @@ def _named_by_one_hot(table: CaseTable, roles: Roles, labels: list[str], taken: 
     return Naming(columns, [column.strip() for column in columns])
 
 
-def _schema(naming: Naming, roles: Roles) -> Schema:
+def _schema(table: CaseTable, naming: Naming, roles: Roles, outcome: Sequence[str]) -> Schema:
     """The map remembers its columns, unless they are just the classes."""
     classes = tuple(map(as_label, roles.classes or naming.classes))
+    # A rule's decisions must equal the labels as pandas reads them, and the text "1" is not the number 1.
+    are_whole = all(_PYTHON_INTEGER.fullmatch(str(name)) for name in classes)
+    are_truths = sorted(map(loose, classes)) == ["false", "true"]
+    if (are_whole or are_truths) and table.stored_as(outcome[0]) != "text":
+        classes = tuple(loose(name) == "true" if are_truths else int(name) for name in classes)
     columns = tuple(column.strip() for column in naming.columns)
     check_unique(classes)
     check_unique(columns)
-    return Schema(classes, None if columns == tuple(map(str, classes)) else columns)
+    return Schema(classes, None if columns == classes else columns)
 
 
 def find_columns(table: CaseTable, names: Names) -> list[str]:
@@ -298,6 +312,8 @@ def _two_classes(table: CaseTable, column: str, labels: Sequence[str]) -> list[s
         first, second = distinct
         example = f" ({first},{second} if it is {second!r}, or {second},{first} if it is {first!r})"
     remedy = f"Say which that is with classes={example}, or name a column for each class."
+    if len(distinct) > 2:
+        remedy += " If a label marks cases with no outcome, leave them out by naming it in void=."
     raise InputError(
         f"One column, {column!r}, gives the probability of the second of two classes, but the labels are "
         f"{list_names(distinct)}. {winners_score_hint(table, column) or remedy}"

@@ -20,6 +20,8 @@ ASK = "Name the columns of probabilities with probs=."
 _WINNERS_SCORE = re.compile(
     r"(prediction|pred|predicted|max|top|top1)[\W_]?(score|prob|probability)|confidence"
 )
+# What ``apply`` adds, after any prefix. Taken for raw outputs, these would be calibrated twice.
+_CALIBRATED = re.compile(r"(?<!un)(?<!non)(?<!non_)(?<!not_)calibrated_.")
 _TOTALS = {"probability": 1.0, "percent": 100.0}
 _MOST_AFFIXES = 20
 _SYNONYMS = {"0": "false", "1": "true", "false": "0", "true": "1"}
@@ -60,7 +62,8 @@ def discover_columns(
     ]
     if len(matrices) == 1:
         return matrices[0]
-    search = _Search(table, [name for name in table.columns if name not in taken], scale, basis)
+    free = [name for name in table.columns if name not in taken and not _CALIBRATED.search(loose(name))]
+    search = _Search(table, free, scale, basis)
     candidates = search.by_affixes(classes) + [
         Candidate(list(own.values()))
         for own in table.vectors.values()
@@ -264,6 +267,8 @@ def _nothing_found(
     else:
         start = f"No columns of {table.name} are named for, and hold the probabilities of,"
     aside = f" A class in a name, as in {near[0].named[0]!r}, is not enough." if near else ""
+    if calibrated := [name for name in table.columns if _CALIBRATED.search(loose(name))]:
+        aside += f" Columns such as {calibrated[0]!r} are already calibrated, and are read only if named."
     hint = winners_score_hint(table) or ("" if near else table.source.header_hint)
     return InputError(
         f"{start} the classes {list_names(classes)}; its columns are {list_names(table.columns, 12)}.{aside} "

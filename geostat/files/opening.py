@@ -26,12 +26,16 @@ from geostat.files.columns import Roles
 from geostat.files.source import Layout, Numbers, Origin, Scratch, Source
 from geostat.files.table import CaseTable
 from geostat.files.text import DELIMITERS, JSON_ENDINGS, DelimitedSource, JsonLinesSource
-from geostat.inputs.columns import loose
+from geostat.inputs.columns import label_key, loose
 from geostat.inputs.containers import as_pandas_table
 
 ENDINGS = (*DELIMITERS, *JSON_ENDINGS, *PARQUET_ENDINGS, ".xlsx", ".npz")
 # A spreadsheet drops the zeros of 007, and pandas writes 7.0 beside a missing value.
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:\.0+)?")
+_ONE_CLASS = (
+    "All its labels are the same. If a case that it lacks had no event, give such cases' label in absent=."
+)
+_OPPOSITES = {"0": "1", "false": "true", "no": "yes"}
 
 
 def open_table(file: str | os.PathLike[str], layout: Layout | None = None) -> CaseTable:
@@ -68,6 +72,8 @@ def table_of_frame(frame: Data, name: str) -> CaseTable:
 def with_labels(predictions: CaseTable, labels: CaseTable | None, ids: str | None, roles: Roles) -> CaseTable:
     """The predictions, with their labels if those are in a second table."""
     if labels is None:
+        if roles.absent is not None:
+            raise InputError("absent= is the label of cases that a second table lacks. Give labels= too.")
         return predictions
     if ids is None:
         raise InputError(
@@ -126,17 +132,26 @@ class JoinedTable(CaseTable):
     """The predictions' rows, with the outcome from the second table, and any column that only it has."""
 
     def __init__(self, predictions: CaseTable, labels: CaseTable, ids: str, roles: Roles) -> None:
-        outcome = roles.outcome(labels)
+        self._absent = None if roles.absent is None else str(roles.absent)
+        # A table of ids alone lists the events.
+        self._listed = _OPPOSITES.get(label_key(self._absent)) if len(labels.columns) == 1 else None
+        self._outcome = outcome = [str(roles.label)] if self._listed else roles.outcome(labels)
+        if self._absent is not None and len(outcome) != 1:
+            raise InputError("absent= needs one column of labels. Name it with label=.")
         super().__init__(predictions.source)
         self.footprint, self.shows_progress = predictions.footprint, predictions.shows_progress
         replaced = {loose(name) for name in outcome}
         own = [name for name in predictions.columns if loose(name) not in replaced]
         taken = {loose(name) for name in own}
         self._labels, self._added = labels, [name for name in labels.columns if loose(name) not in taken]
+        if self._listed:
+            self._added = outcome
         self.columns = own + self._added
-        self._rows = self._match(ids, outcome, roles)
+        self._rows = self._match(ids, [] if self._listed else outcome, roles)
         self._places = {name: place for name, place in self._places.items() if name not in self._added}
-        self.first_texts |= {name: labels.first_texts[name] for name in self._added}
+        self.first_texts |= {name: labels.first_texts.get(name, []) for name in self._added}
+        if self._absent is not None:
+            self.first_texts[outcome[0]] = self.texts(outcome[0]).cat.categories.tolist()
 
     @property
     def inputs(self) -> dict[str, CaseTable]:
@@ -151,12 +166,19 @@ class JoinedTable(CaseTable):
     def texts(self, column: str, rows: IntArray | None = None) -> pd.Series:
         if column not in self._added:
             return super().texts(column, rows)
-        texts = self._labels.texts(column)
-        if "" not in texts.cat.categories:
-            texts = texts.cat.add_categories("")
-        found = texts.array.take(self._rows, allow_fill=True, fill_value="")
+        unlisted = (self._absent or "") if column in self._outcome else ""
+        if self._listed:
+            texts = pd.Categorical([self._listed]).repeat(self._labels.n_rows)
+        else:
+            texts = self._labels.texts(column).array
+        if unlisted not in texts.categories:
+            texts = texts.add_categories(unlisted)
+        found = texts.take(self._rows, allow_fill=True, fill_value=unlisted)
         joined = pd.Series(found.remove_unused_categories(), name=column)
         return joined if rows is None else joined.iloc[rows]
+
+    def stored_as(self, column: str) -> str | None:
+        return self._labels.stored_as(column) if column in self._added else super().stored_as(column)
 
     def raw_numbers(self, column: str) -> Numbers:
         if column not in self._added:
@@ -196,17 +218,26 @@ class JoinedTable(CaseTable):
                 f"No id of {self.name}, such as {own[0]!r}, is among those of {labels.name}, such as "
                 f"{theirs[0]!r}. Check that {ids!r} holds the same ids in both."
             )
-        if unlabelled and roles.missing != "drop":
-            problem = (
-                f"holds {own[np.argmax(rows < 0)]!r}, which has no label in {labels.name} ({unlabelled:,} "
-                'such rows). Add their labels, or leave such rows out with missing="drop".'
-            )
-            raise self.error(int(np.argmax(rows < 0)), own_column, problem)
+        with_none = "with none"
+        if self._absent is not None:
+            with_none = f"with none, and so labelled {self._absent!r}"
+        elif unlabelled:
+            first = int(np.argmax(rows < 0))
+            problem = f"holds {own[first]!r}, which has no label in {labels.name} ({unlabelled:,} such rows)."
+            lists_one_class = len(stated.drop_duplicates()) == 1
+            # In a log, the first labels to come may happen to agree.
+            if lists_one_class and roles.time is None:
+                raise self.error(first, own_column, f"{problem} {_ONE_CLASS}")
+            if lists_one_class:
+                self.remarks.append(f"Warning: {labels.name} may list only the events. {_ONE_CLASS}")
+            if roles.missing != "drop":
+                remedy = 'Add their labels, or leave such rows out with missing="drop".'
+                raise self.error(first, own_column, f"{problem} {remedy}")
         self.read_as[own_column] = "the id"
         self.remarks.append(
             f"Labels came from {labels.name}, by {own_column!r}. Predictions with a label: "
-            f"{len(rows) - unlabelled:,}; with none: {unlabelled:,}. Labels with no prediction: {unused:,}; "
-            f"listed again: {copies.sum():,}."
+            f"{len(rows) - unlabelled:,}; {with_none}: {unlabelled:,}. Labels with no prediction: "
+            f"{unused:,}; listed again: {copies.sum():,}."
         )
         return np.asarray(rows)
 

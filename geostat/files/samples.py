@@ -21,6 +21,7 @@ from geostat.files.columns import (
     find_columns,
 )
 from geostat.files.table import CaseTable
+from geostat.files.times import column_times, read_start
 from geostat.inputs.columns import Schema, label_key, list_names, loose
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
@@ -42,20 +43,12 @@ class Log:
 
     def since(self, start: str | None) -> IntArray:
         """Places in the log from this time on, in order of time. Cases of one time are shuffled."""
-        from geostat.monitoring.cases import read_times
-
         if self.times is None:
             return np.arange(len(self.rows))
         order = np.lexsort((np.random.default_rng(0).random(len(self.times)), self.times))
         if start is None:
             return order
-        try:
-            first = read_times(np.array([start]), str)[0] if self.times.dtype.kind == "M" else float(start)
-        except ValueError:
-            raise InputError(
-                f"--since must be like 2026-01-31, or a number if the times are, not {start!r}."
-            ) from None
-        return np.asarray(order[self.times[order] >= first])
+        return np.asarray(order[self.times[order] >= read_start(start, self.times)])
 
 
 def read_predictions(table: CaseTable, roles: Roles, known: Schema | None = None) -> Sample:
@@ -66,7 +59,7 @@ def read_predictions(table: CaseTable, roles: Roles, known: Schema | None = None
     rows = _rows_with_outcomes(table, chosen, roles)
     probs = _matrix(table, chosen.probs, drop, rows)
     labels = _labels(table, chosen, drop, rows)
-    if roles.probs is None and not drop:
+    if (roles.probs is None or known is not None) and not drop:
         # A mistyped label is the cause, and a sum that then lacks its column only the effect.
         _check_labels(table, labels, chosen.schema, rows, is_saved=known is not None)
     others = _other_columns(table, chosen, roles, drop, rows)
@@ -166,8 +159,9 @@ def _rows_with_outcomes(table: CaseTable, chosen: ChosenColumns, roles: Roles) -
     """The rows that are not void. None stands for all."""
     if roles.void is None or not chosen.outcome:
         return None
-    if any(roles.is_void(str(name)) for name in chosen.schema.classes):
-        raise InputError(f"--void {roles.void} names a class. Give the label of cases that have no outcome.")
+    for name in chosen.schema.classes:
+        if roles.is_void(str(name)):
+            raise InputError(f"void= names a class, {name!r}. Give the label of cases that have no outcome.")
     texts = table.texts(chosen.outcome[0])
     is_void = texts.isin([text for text in texts.cat.categories if roles.is_void(text)]).to_numpy()
     remark = f"Cases left out as void: {is_void.sum():,}."
@@ -194,7 +188,7 @@ def _other_columns(
             case "ids":
                 found[role] = identifiers(table, column, allow_missing, rows).to_numpy()
             case "times":
-                found[role] = _times(table, table.texts(column, rows), roles.time_format)
+                found[role] = column_times(table, table.texts(column, rows), roles.time_format)
             case "flags":
                 found[role] = _flags(table, table.texts(column, rows))
     return found
@@ -242,10 +236,14 @@ def _one_hot_labels(
     is_one_hot = np.isin(marks, (0, 1)).all(axis=1) & (marks.sum(axis=1) == 1)
     if (is_bad := ~is_blank & ~is_one_hot).any():
         first = int(np.argmax(is_bad))
-        problem = (
-            f"and the other outcome columns hold {marks[first].tolist()}. Exactly one must be 1, and the "
-            "rest 0."
-        )
+        problem = f"and the other outcome columns hold {marks[first].tolist()}. "
+        if np.isin(marks[first], (0, 1)).all() and marks[first].sum() > 1:
+            problem += (
+                "Exactly one must be 1. If a case can have several labels, treat each as its own two-class "
+                "problem: pass one outcome column in label=, and its column in probs=."
+            )
+        else:
+            problem += "Exactly one must be 1, and the rest 0."
         raise table.error(first if rows is None else int(rows[first]), outcome[0], problem)
     codes = np.where(is_blank, -1, marks.argmax(axis=1))
     return pd.Categorical.from_codes(codes, pd.Index(chosen.schema.classes, dtype=object))
@@ -280,11 +278,10 @@ def _check_labels(
         return
     first = int(np.argmax(np.isin(labels.codes, strangers)))
     with table.located(rows):
-        if is_saved:
+        if is_saved or schema.is_positional:
             raise InputError(
                 f"Row {first} has the label {labels[first]!r}, which is not one of the classes "
-                f"{list_names(schema.classes)}. Correct it; or if such a case has no outcome, name its label "
-                "in --void."
+                f"{list_names(schema.classes)}. Correct it."
             )
         raise unknown_label(f"Row {first}", labels[first], schema)
 
@@ -293,21 +290,6 @@ def _refuse_gaps(table: CaseTable, texts: pd.Series, is_gap: BoolArray) -> None:
     if is_gap.any():
         first = int(np.argmax(is_gap))
         raise table.no_value(int(texts.index[first]), texts.name, texts.iloc[first], int(is_gap.sum()))
-
-
-def _times(table: CaseTable, texts: pd.Series, time_format: str | None) -> Data:
-    """Each distinct text is read once. Plain numbers only put the cases in order."""
-    # The monitor's package takes long to load, and a fit does not need it.
-    from geostat.monitoring.cases import read_times
-
-    codes, distinct = pd.factorize(texts.astype(object))
-    numbers = pd.to_numeric(distinct, errors="coerce")
-    if time_format is None and not numbers.isna().any():
-        distinct = numbers
-    with table.located(texts.index.to_numpy()):
-        return read_times(np.asarray(distinct), lambda code: f"Row {np.argmax(codes == code)}", time_format)[
-            codes
-        ]
 
 
 def _flags(table: CaseTable, texts: pd.Series) -> BoolArray:

@@ -8,12 +8,12 @@ import shutil
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
@@ -24,6 +24,7 @@ from geostat.files.cells import Notation
 from geostat.inputs.options import check_choice, check_count
 
 _BLOCK_CELLS, _BLOCK_BYTES = 800_000, 32_000_000
+_MOST_BUFFER_BYTES = 2_000_000_000
 VECTOR_ROWS = 2048  # DuckDB hands over rows in multiples of this.
 
 
@@ -133,8 +134,12 @@ class Source(ABC):
     def blocks(self, request: Request) -> Iterator[Block]: ...
 
     @abstractmethod
-    def types(self, notation: Notation) -> list[str]:
-        """The SQL type of each column."""
+    def types(self, notation: Notation, numbers: Collection[int]) -> list[str]:
+        """The SQL type of each column. Those at the places ``numbers`` are known to hold quantities."""
+
+    def stored_as(self, place: int) -> Literal["text", "category"] | None:
+        """What the file itself says of a column, by which 1 and 2 in it are not numbers."""
+        return None
 
     def line(self, row: int) -> int:
         """What a person would call the row at this position."""
@@ -179,14 +184,22 @@ class QuerySource(Source):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         start = 0
-        with self.reading() as connection:
-            result = connection.execute(self._selection(request))
-            while len(frame := result.fetch_df_chunk(self.block_rows(request) // VECTOR_ROWS)):
-                if request.most_rows is None and frame["irregular"].any():
-                    self.check_rows()
-                frame.index = pd.RangeIndex(start, start + len(frame))
-                start += len(frame)
-                yield _as_block(frame, request)
+        while True:
+            try:
+                with self.reading() as connection:
+                    result = connection.execute(self._selection(request, start))
+                    while len(frame := result.fetch_df_chunk(self.block_rows(request) // VECTOR_ROWS)):
+                        if request.most_rows is None and frame["irregular"].any():
+                            self.check_rows()
+                        frame.index = pd.RangeIndex(start, start + len(frame))
+                        yield _as_block(frame, request)
+                        start += len(frame)
+                return
+            except MemoryError:
+                # A run of long rows needs a larger buffer than the first rows promised.
+                if self.buffer_bytes is None or self.buffer_bytes > _MOST_BUFFER_BYTES:
+                    raise
+                self.buffer_bytes *= 3
 
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -207,7 +220,7 @@ class QuerySource(Source):
     def _first_state(self) -> list[tuple[int, int]]:
         return self.origin.state
 
-    def _selection(self, request: Request) -> str:
+    def _selection(self, request: Request, start: int) -> str:
         """Python's strings are slow to make, so a number or a usual value travels as a number.
 
         The rare row with any other cell brings its texts as one list, ``unread``.
@@ -226,7 +239,9 @@ class QuerySource(Source):
             wanted.append(f"CASE WHEN {' OR '.join(gaps)} THEN to_json([{cells}])::VARCHAR END AS unread")
         values = ", ".join(f"{sql} AS {name}" for name, sql in items.items())
         selection = f"SELECT {', '.join(wanted)} FROM (SELECT *, {values} FROM ({self.query(request)}))"
-        return selection if request.most_rows is None else f"{selection} LIMIT {request.most_rows}"
+        if request.most_rows is not None:
+            selection += f" LIMIT {request.most_rows - start}"
+        return f"{selection} OFFSET {start}" if start else selection
 
 
 def _as_block(frame: pd.DataFrame, request: Request) -> Block:

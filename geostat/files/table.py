@@ -9,11 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
-from tqdm.auto import tqdm
 
+from geostat._progress import progress_bar
 from geostat._types import FloatArray, IntArray
 from geostat.exceptions import InputError
-from geostat.files.cells import Element, Notation, decimal_mark, is_missing, parse_vector
+from geostat.files.cells import (
+    Element,
+    Notation,
+    decimal_mark,
+    is_missing,
+    parse_vector,
+    plain_text,
+    without_apostrophe,
+)
 from geostat.files.limits import FITTING, Footprint
 from geostat.files.source import Block, Numbers, Request, Source
 from geostat.inputs.columns import list_names, loose
@@ -33,7 +41,7 @@ class CaseTable:
     """
 
     def __init__(self, source: Source) -> None:
-        self.source, self.columns = source, source.header
+        self.source, self.columns = source, list(map(without_apostrophe, source.header))
         self.in_percent, self.shows_progress = False, True
         self.footprint: Footprint = FITTING
         self.read_as: dict[str, str] = {}
@@ -48,7 +56,7 @@ class CaseTable:
         most = min(_FIRST_ROWS, max(_FIRST_CELLS // max(len(self.columns), 1), 20))
         for block in source.blocks(Request(texts=range(len(self.columns)), most_rows=most)):
             for name, place in self._places.items():
-                self.first_texts[name] += map(_trimmed, block.texts[place].tolist())
+                self.first_texts[name] += map(plain_text, block.texts[place].tolist())
 
     @property
     def name(self) -> str:
@@ -113,6 +121,9 @@ class CaseTable:
         self._decimal = self._decimal or decimal_mark(texts)
         return Notation(self._decimal or ".", self.in_percent)
 
+    def stored_as(self, column: str) -> str | None:
+        return self.source.stored_as(self._places[column]) if column in self._places else None
+
     def first_numbers(self, column: str) -> FloatArray | None:
         """None for a column that is mostly something else. Reading it in full finds any stray cell."""
         if column not in self._first_numbers:
@@ -140,9 +151,9 @@ class CaseTable:
             expressions=expressions,
             usual={place: values for place, values in usual.items() if values},
         )
-        rows, total, is_quiet = 0, self.source.expected_rows, not self.shows_progress
-        with tqdm(
-            desc=self.name, total=total, unit=" rows", unit_scale=True, delay=3, leave=False, disable=is_quiet
+        rows, total = 0, self.source.expected_rows
+        with progress_bar(
+            self.shows_progress, self.name, total=total, unit=" rows", unit_scale=True, delay=3
         ) as bar:
             for block in self.source.blocks(request):
                 found = {name: _parsed(block.numbers[self._places[name]], request.notation) for name in plain}
@@ -228,6 +239,8 @@ class CaseTable:
             row, rest = int(found[2] or found[1]), str(error)[found.end() :]
             if rows is not None:
                 row = int(rows[row])
+            if rest.startswith(" has the label"):
+                rest += " If such a case has no outcome, leave it out by naming its label in void=."
             raise InputError(f"{self.place(row)}{rest}{self._footer_hint(row)}") from None
 
     @cached_property
@@ -276,14 +289,10 @@ class CaseTable:
         return f" If that is a totals row or a note below the table, pass --skip-footer {rest}."
 
 
-def _trimmed(cell: object) -> str:
-    return cell.strip() if isinstance(cell, str) else ""
-
-
 def _as_categories(cells: pd.Series) -> pd.Categorical:
     """A label that occurs a million times is kept once."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    merged, texts = pd.factorize(np.array(list(map(_trimmed, distinct.tolist())), dtype=object))
+    merged, texts = pd.factorize(np.array(list(map(plain_text, distinct.tolist())), dtype=object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(texts, dtype=object), validate=False)
 
 

@@ -8,11 +8,11 @@ import json
 import re
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import duckdb
 
@@ -20,6 +20,7 @@ from geostat._process_state import long_csv_fields
 from geostat.exceptions import InputError
 from geostat.files.cells import NO_VALUE, Notation
 from geostat.files.source import (
+    VECTOR_ROWS,
     Block,
     Layout,
     Origin,
@@ -140,7 +141,7 @@ class DelimitedSource(TextSource):
         if not first:
             raise InputError(f"{origin.name} is empty. Pass a file with a header and a row for each case.")
         self.header, self.header_hint = first[0][1], header_hint(first, self.delimiter)
-        self.buffer_bytes = 64_000_000 + 500_000 * len(self.header)
+        self.buffer_bytes = 64_000_000 + 500_000 * len(self.header) + round(8_000 * self.row_bytes)
         if any(self._is_ragged(cells) for _, cells in first):
             self.check_rows()
 
@@ -180,27 +181,36 @@ class DelimitedSource(TextSource):
                         raise self._ragged_error(line, len(cells), place, rest)
         self._is_checked = True
 
-    def types(self, notation: Notation) -> list[str]:
-        """A column is typed only if every cell survives it: "007" and a 20-digit id stay text."""
-        mark = rf"\{notation.decimal}"
-        patterns = {
-            "BIGINT": r"-?(0|[1-9]\d{0,18})",
-            "DOUBLE": rf"-?((0|[1-9]\d{{0,14}})|(0|[1-9]\d*)?{mark}\d+)([eE][-+]?\d{{1,3}})?\s*%?",
-            "BOOLEAN": "(?i)true|false",
-            "DATE": r"\d{4}-\d\d-\d\d",
-            "TIMESTAMP": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?",
-        }
-        conditions = {}
+    def types(self, notation: Notation, numbers: Collection[int]) -> list[str]:
+        """A column is typed only if every cell survives it: 007, 12E3, 250.10 and a 20-digit id stay text."""
+        mark, whole = rf"\{notation.decimal}", r"-?(0|[1-9]\d{0,14})"
+        fraction = rf"-?0{mark}\d*[1-9]|-?[1-9]({mark}\d*[1-9])?[eE][-+]\d\d?\d?|{whole}{mark}\d*[1-9]"
+        patterns = [
+            ("VARCHAR", ""),
+            ("BIGINT", r"0|-?[1-9]\d{0,18}"),
+            # Whole numbers end in .0 throughout or nowhere, or 250 and 250.0 would become one.
+            ("DOUBLE", f"{fraction}|{whole}"),
+            ("DOUBLE", f"{fraction}|{whole}{mark}0"),
+            ("BOOLEAN", "(?i)true|false"),
+            ("DATE", r"\d{4}-\d\d-\d\d"),
+            ("TIMESTAMP", r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"),
+        ]
+        candidates, conditions = [], []
         for place in range(len(self.header)):
             cell = f"trim(c{place})"
-            conditions[place, "VARCHAR"] = f"{cell} IN {NO_VALUE}"
-            for kind, pattern in patterns.items():
+            for kind, pattern in patterns:
                 fits = f"regexp_full_match({cell}, '{pattern}')"
-                if kind != "DOUBLE":
+                if kind == "DOUBLE" and place in numbers:
+                    fits = f"{notation.sql(cell)} IS NOT NULL"
+                elif kind == "DOUBLE":
+                    # A double holds 17 digits at most.
+                    fits += rf" AND NOT regexp_matches({cell}, '[1-9][\d.,]{{18}}')"
+                else:
                     fits = f"CASE WHEN {fits} THEN TRY_CAST({cell} AS {kind}) IS NOT NULL ELSE false END"
-                conditions[place, kind] = f"{cell} IN {NO_VALUE} OR {fits}"
+                candidates.append((place, kind))
+                conditions.append(f"{cell} IN {NO_VALUE} OR {fits}")
         found: dict[int, str] = {}
-        for (place, kind), holds in zip(conditions, self.always(list(conditions.values())), strict=True):
+        for (place, kind), holds in zip(candidates, self.always(conditions), strict=True):
             if holds:
                 found.setdefault(place, kind)
         return [found.get(place, "VARCHAR") for place in range(len(self.header))]
@@ -229,6 +239,8 @@ class DelimitedSource(TextSource):
                 header += line.rstrip("\r\n")
                 if header.count('"') % 2 == 0:
                     break
+        if DELIMITERS[self.ending] == "\t" and "\t" in header:
+            return "\t"
         sample.path.write_text(header + "\n", encoding="utf-8")
         options = f"{_DIALECT}, header = true, all_varchar = true"
         with connect() as connection, suppress(duckdb.Error):
@@ -326,7 +338,7 @@ class JsonLinesSource(TextSource):
                 "line of its own; if the file was cut short, save it again."
             )
 
-    def types(self, notation: Notation) -> list[str]:
+    def types(self, notation: Notation, numbers: Collection[int]) -> list[str]:
         """A column stays text if it has a whole number that its type cannot hold."""
         structures = [f"json_group_structure(j{place})" for place in range(len(self.header))]
         rows = self.query(Request(expressions=structures))
@@ -340,6 +352,10 @@ class JsonLinesSource(TextSource):
             elif "DOUBLE" in kind:
                 fits[place] = rf"NOT regexp_matches(c{place}, '(^|[:,\[])-?\d{{16,}}($|[,\]}}])')"
         return [kind if holds else "VARCHAR" for kind, holds in zip(kinds, self.always(fits), strict=True)]
+
+    def stored_as(self, place: int) -> Literal["text"] | None:
+        first = next(self.blocks(Request(expressions=[f"json_type(j{place})"], most_rows=VECTOR_ROWS)))
+        return "text" if first.expressions[0].eq("VARCHAR").any() else None
 
     def line(self, row: int) -> int:
         return next(islice(self._lines(), row, None))[0]

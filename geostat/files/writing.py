@@ -7,6 +7,7 @@ import gzip
 import json
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -22,13 +23,12 @@ from geostat._extras import require
 from geostat._files import check_not_an_input as check_not_an_input  # FORWARDING
 from geostat._files import replacing
 from geostat.exceptions import InputError
-from geostat.files.binary import PARQUET_ENDINGS, FrameSource, ParquetSource
+from geostat.files.binary import PARQUET_ENDINGS, FrameSource, ParquetSource, Percentage
 from geostat.files.cells import NO_VALUE, Notation, is_nested, is_numeric
 from geostat.files.opening import ending_of
 from geostat.files.source import cause_of, connect, evaluate, literal
 from geostat.files.table import CaseTable
 from geostat.files.text import DELIMITERS, JSON_ENDINGS, DelimitedSource, JsonLinesSource
-from geostat.inputs.columns import check_unique
 from geostat.tables import escape_formula
 
 MAX_SHEET_ROWS, MAX_SHEET_COLUMNS = 1_048_575, 16_384
@@ -45,12 +45,28 @@ class Output:
     """
 
     table: CaseTable
-    notation: Notation
+    probs: Sequence[str]
     added: pd.DataFrame
     blocks: Callable[[Sequence[str]], Iterator[tuple[Sequence[pd.Series], pd.DataFrame]]]
 
+    @property
+    def notation(self) -> Notation:
+        return self.table.notation(self.probs)
+
     def types(self) -> list[str]:
-        return self.table.source.types(self.notation)
+        places = [place for place, name in enumerate(self.table.columns) if name in self.probs]
+        return self.table.source.types(self.notation, places)
+
+    def keys(self) -> list[str]:
+        """The table's own names, for a format in which no two may be the same."""
+        names = [name or f"Unnamed: {place}" for place, name in enumerate(self.table.source.header)]
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise InputError(
+                    f"{self.table.name} has {count} columns named {name!r}, and this format would keep only "
+                    "one. Rename them, or write .csv or .xlsx."
+                )
+        return names
 
     def value(self, place: int, kind: str) -> str:
         """SQL for a column's values, from its text."""
@@ -63,7 +79,7 @@ class Output:
             return f"nullif({cell}, '')"
         value = f"trim({cell})"
         if kind == "DOUBLE":
-            value = Notation(self.notation.decimal).sql(value)
+            value = self.notation.sql(value)
         return f"CASE WHEN trim({cell}) NOT IN {NO_VALUE} THEN ({value})::{kind} END"
 
     def typed_blocks(self, places: Sequence[int], kinds: Sequence[str]) -> Iterator[tuple[Any, pd.DataFrame]]:
@@ -219,8 +235,10 @@ def _json_lines(output: Output) -> Iterator[bytes]:
             values.append(f"x{place}")
         else:
             values.append(_looked_up(place, map(as_json, [None, *column.cat.categories.tolist()])))
+    # A key may be empty, if it is the only such one.
+    keys = source.header if len(set(source.header)) == len(source.header) else output.keys()
     members: list[str] = []
-    for name, value in zip([*source.header, *output.added], values, strict=True):
+    for name, value in zip([*keys, *output.added], values, strict=True):
         key = literal(f"{', ' if members else '{'}{as_json(name)}: ")
         members.append(f"{key}, coalesce({value}::VARCHAR, 'null')")
     width = len(source.header)
@@ -242,8 +260,7 @@ def _write_parquet(output: Output, path: Path) -> None:
             own, batches, writer = pending.schema, _parquet_batches(files), None
             # A folder's partitions follow the files' columns.
             places = range(len(own), len(source.header))
-            names = [source.header[place] or f"Unnamed: {place}" for place in places]
-            check_unique(names)
+            names = output.keys()[len(own) :] if places else []
             for typed, added in output.typed_blocks(places, output.types()):
                 while files and len(pending) < len(added):
                     pending = pa.concat_tables(
@@ -337,6 +354,10 @@ def _sheet_cell(sheet: Any, value: Any, line: int) -> Any:
         value = value.item()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
+    if isinstance(value, Percentage):
+        cell = WriteOnlyCell(sheet, float(value))
+        cell.number_format = "0.0#####%"
+        return cell
     if isinstance(value, float) and math.isfinite(value):
         return value
     text = str(value)

@@ -285,8 +285,8 @@ def _rule(
 def _checked(test: Sample) -> Sample:
     if len(test.classes) > MAX_CLASSES:
         raise InputError(
-            f"The report takes at most {MAX_CLASSES} classes, and there are {len(test.classes):,}. Use "
-            "fit_regularized() and evaluate() directly."
+            f"The report takes at most {MAX_CLASSES} classes, and there are {len(test.classes):,}. Merge "
+            "rare classes; or measure the map with geostat compare, or in Python with gs.metrics.evaluate."
         )
     try:
         return for_inference(test)

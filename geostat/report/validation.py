@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from tqdm.auto import tqdm
 
 from geostat import storage
 from geostat._files import check_not_an_input, replace_together
+from geostat._progress import progress_bar
 from geostat._types import Data, Fit, Label, Missing, Prevalence, Scale
 from geostat.exceptions import InputError
 from geostat.files.columns import Names
@@ -257,7 +257,7 @@ def validate(
     (True, None)
     """
     arguments = dict(locals())
-    with tqdm(total=3, desc="Validating", delay=1, leave=False, disable=not progress) as bar:
+    with progress_bar(progress, "Validating", total=3, delay=1) as bar:
         study = run_study(**arguments)
         bar.update()
         judgement = judge(study)

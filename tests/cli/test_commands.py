@@ -1,5 +1,7 @@
 import csv
+import io
 import json
+import sys
 
 import numpy as np
 import openpyxl
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 
 import geostat as gs
+from geostat._progress import progress_bar
 from geostat.cli import main
 
 DATA = gs.datasets.simulate(3000, classes=["cat", "=dog", "NA"], A=[[0.6, 0.0], [0.0, 0.6]], spread=5.0)
@@ -90,7 +93,9 @@ def test_apply_answers_in_the_inputs_own_dialect_and_defers_an_incomplete_row(ru
 
 def test_apply_with_the_written_calibrator_reproduces_the_reports_figures(run, folder):
     run("validate p.csv --label label --id id --alpha 0.1 -o out")
-    assert sorted(path.name for path in (folder / "out").iterdir()) == sorted(gs.report.dossier.OUTPUTS)
+    assert sorted(path.name for path in (folder / "out").iterdir()) == sorted(
+        ["calibrator.json", "report.html", "report.json", "report.pdf"]
+    )
     run("apply out/calibrator.json p.csv -o out.parquet")
     report = json.loads((folder / "out/report.json").read_text())
     test = pd.read_parquet("out.parquet").iloc[report["rows"]["test"]]
@@ -167,3 +172,23 @@ def test_a_planned_sensitivity_becomes_the_templates_triage_target(run):
 def test_prove_fails_when_a_check_does(run):
     assert "lemma-2" in run("prove lemma-2 c=7")
     run("prove hoeffding-lemma constant=1/5", 1)
+
+
+@pytest.mark.parametrize("name", ["other.csv", "other.jsonl", "plan.toml"])
+def test_a_saved_map_replaces_only_a_saved_map(run, folder, name):
+    text = '{"a": 1}\n' if name.endswith("jsonl") else "a\n1\n"
+    (folder / name).write_text(text)
+    assert "is no saved map" in run(f"fit p.csv --label label -o {name}", 2)
+    assert (folder / name).read_text() == text
+    for _ in range(2):
+        run("fit p.csv --label label --fit temperature -o map.json")
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_is_drawn_only_on_a_terminal(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    with progress_bar(True, "Reading", total=2) as bar:
+        bar.update()
+    assert ("Reading" in stream.getvalue()) == is_terminal

@@ -1,6 +1,7 @@
 """``apply`` gives back what it was given."""
 
 import csv
+import dataclasses
 import datetime
 import decimal
 import gzip
@@ -14,6 +15,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import geostat as gs
@@ -174,3 +177,102 @@ def test_more_rows_than_a_sheet_takes_are_refused_first(geostat, monkeypatch):
     monkeypatch.setattr(writing, "MAX_SHEET_ROWS", 1)
     Path("in.csv").write_text(TEXT)
     assert "2 rows do not fit a sheet" in geostat("apply map.json in.csv -o out.xlsx", 2).err
+
+
+def read_back(name):
+    if name.endswith("xlsx"):
+        header, *rows = openpyxl.load_workbook(name).active.values
+        return dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
+    if name.endswith("jsonl"):
+        rows = list(map(json.loads, Path(name).read_text().splitlines()))
+        return {key: [row[key] for row in rows] for key in rows[0]}
+    if name.endswith("csv"):
+        return pd.read_csv(name, dtype=str).to_dict("list")
+    return pq.read_table(name).to_pydict()
+
+
+CODES = {
+    "exponent": ["12E3", "45E1"],
+    "diagnosis": ["250.10", "250.1"],
+    "twins": ["250", "250.0"],
+    "long": ["12345678901234567890123", "1"],
+    "fine": ["1234567890.1234567891", "1.5"],
+    "share": ["20%", "5%"],
+    "Id": ["a", "b"],
+    "id": ["c", "d"],
+}
+
+
+@pytest.mark.parametrize("given", ["in.csv", "in.jsonl", "in.parquet", "in.xlsx"])
+@pytest.mark.parametrize("written", ["out.csv", "out.jsonl", "out.parquet", "out.xlsx"])
+def test_a_copied_column_keeps_every_value_in_every_pair_of_formats(geostat, given, written):
+    numbers = {"small": [1e-05, 2.0], "age": [61.5, 70.0]}
+    frame = pd.DataFrame(CODES | numbers | {"p": [0.9, 0.2]})
+    if given == "in.jsonl":
+        Path(given).write_text("".join(json.dumps(row) + "\n" for row in frame.to_dict("records")))
+    else:
+        {"in.csv": frame.to_csv, "in.parquet": frame.to_parquet, "in.xlsx": frame.to_excel}[given](
+            given, index=False
+        )
+    geostat(f"apply map.json {given} -o {written}")
+    found = read_back(written)
+    assert {name: found[name] for name in CODES} == CODES
+    for name, values in numbers.items():
+        assert (list(map(float, found[name])) if written == "out.csv" else found[name]) == values
+
+
+@pytest.mark.parametrize("written", ["out.csv", "out.parquet", "out.xlsx"])
+def test_json_keeps_a_long_number_and_a_nested_time(geostat, written):
+    row = {"n": 12345678901234567890123, "p": 0.9, "more": {"at": "2026-03-01T10:00:00+02:00"}}
+    Path("in.jsonl").write_text(json.dumps(row) + "\n" + json.dumps(row | {"n": 1}))
+    geostat(f"apply map.json in.jsonl -o {written}")
+    found = read_back(written)
+    assert found["n"] == ["12345678901234567890123", "1"]
+    assert row["more"]["at"] in str(found["more"][0])
+
+
+def test_what_a_format_cannot_keep_is_refused(geostat):
+    Path("in.csv").write_text("n,n,p\n1,2,0.9\n")
+    for name in ("out.jsonl", "out.parquet"):
+        assert "2 columns named 'n'" in geostat(f"apply map.json in.csv -o {name}", 2).err
+    assert geostat("apply map.json in.csv").out.splitlines()[1].startswith("1,2,0.9,")
+    Path("in.jsonl").write_text('{"p": 0.9}\n{"p": 0.9, "n": 1, "n": 2}\n')
+    assert "line 2 is not one JSON object (it repeats a key)" in geostat("apply map.json in.jsonl", 2).err
+    wide = pa.array([decimal.Decimal("0.90001")], pa.decimal256(40, 5))
+    pq.write_table(pa.table({"p": [0.9], "amount": wide}), "in.parquet")
+    assert "'amount' of in.parquet holds decimals of over 38" in geostat("apply map.json in.parquet", 2).err
+    geostat("apply map.json in.parquet -o out.parquet")
+    assert read_back("out.parquet")["amount"] == [decimal.Decimal("0.90001")]
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.jsonl", "x.parquet"])
+def test_the_name_of_a_files_folder_changes_nothing(geostat, name):
+    folder, frame = Path("c1=0.25/p=0.5/j1=3"), pd.DataFrame({"id": [7], "p": [0.9]})
+    folder.mkdir(parents=True)
+    frame.to_csv(folder / "x.csv", index=False)
+    frame.to_json(folder / "x.jsonl", orient="records", lines=True)
+    frame.to_parquet(folder / "x.parquet")
+    found = pd.read_csv(io.StringIO(geostat(f"apply map.json {folder / name}").out))
+    assert found.iloc[0, :4].tolist() == pytest.approx([7, 0.9, 0.25, 0.75])
+
+
+@pytest.mark.parametrize(("scale", "shown"), [("percent", 0.9), ("probability", 0.9), ("percent", 90)])
+def test_a_cell_that_is_shown_as_a_percentage_is_that_percentage(geostat, scale, shown):
+    gs.save(dataclasses.replace(HALVE, scale=scale), "map.json")
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "p", shown
+    book.active["A2"].number_format = "0.0%" if shown < 1 else '0.0"%"'
+    book.save("in.xlsx")
+    geostat("apply map.json in.xlsx -o out.xlsx")
+    geostat("apply map.json out.xlsx -o again.xlsx --prefix new_")
+    found = read_back("again.xlsx")
+    assert found["calibrated_yes"] + found["new_calibrated_yes"] == pytest.approx([0.75, 0.75])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("short_rows", [0, 20_000])
+def test_long_rows_are_read_wherever_they_start(geostat, short_rows):
+    rows = [f"{k},0.9,{'x' * 16_000 if k >= short_rows else 'x'}\n" for k in range(short_rows + 5000)]
+    Path("in.csv").write_text("id,p,note\n" + "".join(rows))
+    geostat("apply map.json in.csv -o out.csv")
+    assert pd.read_csv("out.csv", usecols=["id"])["id"].tolist() == list(range(len(rows)))

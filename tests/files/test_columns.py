@@ -114,14 +114,16 @@ def test_a_mistyped_label_is_named(tmp_path, more):
 @pytest.mark.parametrize(
     ("text", "classes"),
     [
-        pytest.param("y,0,1\n1,0.2,0.8\n0,0.7,0.3\n", "01", id="scikit-learn"),
-        pytest.param("y,predict,p0,p1\n1,0,0.2,0.8\n0,0,0.7,0.3\n", "01", id="H2O"),
+        pytest.param("y,0,1\n1,0.2,0.8\n0,0.7,0.3\n", [0, 1], id="scikit-learn"),
+        pytest.param("y,predict,p0,p1\n1,0,0.2,0.8\n0,0,0.7,0.3\n", [0, 1], id="H2O"),
         pytest.param("y,predict,a,b\nb,b,0.2,0.8\na,a,0.7,0.3\n", "ab", id="H2O, named"),
-        pytest.param("y,patient_id,p0,p1\n1,1,0.2,0.8\n0,0,0.7,0.3\n", "01", id="an id"),
+        pytest.param("y,patient_id,p0,p1\n1,1,0.2,0.8\n0,0,0.7,0.3\n", [0, 1], id="an id"),
         pytest.param("y,.pred_class,.pred_a,.pred_b\nb,b,0.2,0.8\na,a,0.7,0.3\n", "ab", id="tidymodels"),
-        pytest.param("y,.pred_class,.pred_0,.pred_1\n1,0,0.2,0.8\n0,0,0.7,0.3\n", "01", id="tidymodels, 0/1"),
+        pytest.param(
+            "y,.pred_class,.pred_0,.pred_1\n1,0,0.2,0.8\n0,0,0.7,0.3\n", [0, 1], id="tidymodels, 0/1"
+        ),
         pytest.param('"",pred,y,a,b,rowIndex\n"1",b,b,0.2,0.8,1\n"2",a,a,0.7,0.3,2\n', "ab", id="caret"),
-        pytest.param("y,X0,X1\n1,0.2,0.8\n0,0.7,0.3\n", "01", id="R's make.names"),
+        pytest.param("y,X0,X1\n1,0.2,0.8\n0,0.7,0.3\n", [0, 1], id="R's make.names"),
         pytest.param(
             "y,prediction_label,prediction_score_a,prediction_score_b\nb,b,0.2,0.8\na,a,0.7,0.3\n",
             "ab",
@@ -130,14 +132,14 @@ def test_a_mistyped_label_is_named(tmp_path, more):
         pytest.param(
             'y,rawPrediction,probability,prediction\n1.0,"[-1.4,1.4]","[0.2,0.8]",1.0\n'
             '0.0,"[0.8,-0.8]","[0.7,0.3]",0.0\n',
-            "01",
+            [0, 1],
             id="Spark",
         ),
         pytest.param("y,p_a,p_b,p_value\nb,0.2,0.8,0.03\na,0.7,0.3,0.5\n", "ab", id="a p-value"),
         pytest.param("y,a,b,p_a,p_b\nb,0,1,0.2,0.8\na,1,0,0.7,0.3\n", "ab", id="dummies"),
         pytest.param("y,z_a,z_b,p_a,p_b\nb,-1,0.4,0.2,0.8\na,2,1.2,0.7,0.3\n", "ab", id="logits too"),
-        pytest.param("y,stage_0,stage_1,p_1\n1,1,0,0.8\n0,0,1,0.3\n", "01", id="a dummy-coded feature"),
-        pytest.param("y,p_0,p_1\nTrue,0.2,0.8\nFalse,0.7,0.3\n", ["False", "True"], id="booleans"),
+        pytest.param("y,stage_0,stage_1,p_1\n1,1,0,0.8\n0,0,1,0.3\n", [0, 1], id="a dummy-coded feature"),
+        pytest.param("y,p_0,p_1\nTrue,0.2,0.8\nFalse,0.7,0.3\n", [False, True], id="booleans"),
     ],
 )
 def test_the_usual_outputs_of_other_tools_need_no_flag(tmp_path, text, classes):
@@ -176,7 +178,7 @@ def test_scores_that_do_not_sum_to_one_are_normalised_on_request_and_the_map_rem
     geostat(f"fit clean.csv --label y --fit {fit} -o clean.json")
     geostat(f"fit p.csv --label y --fit {fit} --scale {scale} -o map.json")
     geostat("apply map.json p.csv -o out.csv")
-    expected = gs.load("clean.json").predict(probs)["1"]
+    expected = gs.load("clean.json").predict(probs)[1]
     np.testing.assert_allclose(pd.read_csv("out.csv")["calibrated_1"], expected, atol=1e-7)
     losses = [
         json.loads(geostat(f"compare {given} --label y --methods temperature --json").out)["scores"]
@@ -199,3 +201,61 @@ def test_a_log_keeps_every_row_and_its_other_columns(tmp_path):
     np.testing.assert_allclose(saved.predict(log.probs), [[0.2, 0.8], [0.7, 0.3]])
     with pytest.raises(InputError, match="line 3, column 'y' is empty"):
         read_log(table, Roles("y"), known, needs_labels=True)
+
+
+@pytest.mark.parametrize("probs", ["", "--probs p_1", "--probs p_0,p_1"])
+def test_void_labels_are_left_out_and_counted(geostat, probs):
+    frame = pd.DataFrame({"y": EVENT.astype(str), "p_0": 1 - RISK, "p_1": RISK})
+    frame[400:].to_csv("clean.csv", index=False)
+    frame.loc[:399, "y"] = ["unknown", "Unknown ", "unknown", "pending"] * 100
+    frame.loc[3, "p_1"] = np.nan
+    frame.drop(index=3).to_csv("p.csv", index=False)
+    assert "--void" in geostat(f"fit p.csv --label y {probs}", 2).err
+    frame.to_csv("p.csv", index=False)
+    said = geostat(f"fit p.csv --label y {probs} --void unknown --void pending -o void.json").err
+    geostat(f"fit clean.csv --label y {probs} -o clean.json")
+    assert ("void: 400." in said, gs.load("void.json")) == (True, gs.load("clean.json"))
+
+
+def test_an_error_after_a_void_row_names_its_own_line(tmp_path):
+    with pytest.raises(InputError, match="line 4 sums"):
+        read("y,a,b\n?,0.5,0.5\na,0.5,0.5\nb,0.5,0.1\n", tmp_path, probs="a,b", void="?")
+
+
+def test_the_output_of_apply_reads_as_the_raw_file(geostat):
+    classes = ["neutral", "+ve", "-ve"]
+    gs.datasets.simulate(300, classes=classes, A=[[0.5, 0], [0, 0.5]]).frame.to_csv("raw.csv", index=False)
+    geostat("fit raw.csv --label label -o raw.json")
+    geostat("apply raw.json raw.csv -o out.csv")
+    geostat("fit out.csv --label label -o again.json")
+    assert gs.load("again.json") == gs.load("raw.json")
+    logs = [
+        read_log(open_table(name), Roles("label"), Schema(tuple(classes))) for name in ("raw.csv", "out.csv")
+    ]
+    assert logs[0].labels.tolist() == logs[1].labels.tolist()
+    np.testing.assert_array_equal(logs[0].probs, logs[1].probs)
+    pd.read_csv("out.csv").filter(like="calibrated").to_csv("only.csv", index=False)
+    assert "already calibrated" in geostat("apply raw.json only.csv --prefix new_", 2).err
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet", "xlsx"])
+@pytest.mark.parametrize("classes", [[0, 1], [False, True], ["0", "1"]], ids=repr)
+def test_a_saved_map_has_the_classes_that_pandas_reads(geostat, ending, classes):
+    frame = pd.DataFrame(
+        {"y": np.array(classes)[EVENT], f"p_{classes[0]}": 1 - RISK, f"p_{classes[1]}": RISK}
+    )
+    if ending == "jsonl":
+        frame.to_json("p.jsonl", orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{ending.replace('xlsx', 'excel')}")(f"p.{ending}", index=False)
+    geostat(f"fit p.{ending} --label y -o map.json")
+    # A CSV file cannot say that its digits are text.
+    expected = [0, 1] if ending == "csv" and classes[0] == "0" else classes
+    assert list(map(repr, gs.load("map.json").classes)) == list(map(repr, expected))
+
+
+def test_cases_with_several_labels_get_a_remedy_that_works(tmp_path):
+    text = "a,b,p_a,p_b\n1,1,0.9,0.8\n0,1,0.2,0.7\n"
+    with pytest.raises(InputError, match=r"line 2.*each as its own two-class problem"):
+        read(text, tmp_path, label="a,b", probs="p_a,p_b")
+    assert read(text, tmp_path, label="a", probs="p_a").probs[:, 1].tolist() == [0.9, 0.2]

@@ -77,3 +77,20 @@ def test_the_second_file_needs_an_id_and_is_never_overwritten(geostat, files):
     assert "with --id" in geostat("fit p.csv --label label --labels truth.csv", 2).err
     assert "one of the inputs" in geostat(f"{FIT} -o truth.csv", 2).err
     assert Path("truth.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("columns", [["id", "y"], ["id"]])
+def test_a_file_that_lists_only_the_events_gives_the_whole_files_fit(geostat, columns):
+    whole = FRAME[["id"]].assign(y=1 * (FRAME["label"] == "a"), p_1=FRAME["a"])
+    whole.to_csv("one.csv", index=False)
+    whole.drop(columns="y").to_csv("p.csv", index=False)
+    whole.loc[whole["y"] == 1, columns].to_csv("events.csv", index=False)
+    line = "fit p.csv --label y --labels events.csv --id id"
+    if "y" in columns:
+        for flag in ("", "--missing drop"):
+            assert "give such cases' label in --absent" in geostat(f"{line} {flag}", 2).err
+    said = geostat(f"{line} --absent 0 -o joined.json").err
+    assert f"with none, and so labelled '0': {(whole['y'] == 0).sum()}." in said
+    geostat("fit one.csv --label y -o one.json")
+    assert gs.load("joined.json") == gs.load("one.json")
+    assert "Give --labels too" in geostat("fit one.csv --label y --absent 0", 2).err

@@ -25,6 +25,12 @@ FRAME = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False)
 LISTS = FRAME[["y", "site"]].assign(p=FRAME[["p0", "p1"]].to_numpy().tolist())
 OBJECTS = LISTS.assign(p=[{"1": p1, "0": p0} for p0, p1 in LISTS["p"]])
 VECTORS = LISTS.assign(p=[{"type": 1, "size": None, "indices": None, "values": p} for p in LISTS["p"]])
+RANKED = LISTS.assign(
+    p=[
+        sorted([{"label": "0", "score": p0}, {"label": "1", "score": p1}], key=lambda each: -each["score"])
+        for p0, p1 in LISTS["p"]
+    ]
+)
 PERCENT = "y,p0,p1,site\n0,80.6%,19.4%,NA\n1,25%,75 %,EU\n1,50%,50%,NA\n0,90%,10%,EU\n"
 
 
@@ -49,9 +55,9 @@ def write(path, content):
 
 def assert_clean(table):
     sample = read_predictions(table, Roles("y", groups="site"))
-    assert [sample.classes[j] for j in sample.labels] == ["0", "1", "1", "0"]
-    assert sample.probs[:, sample.classes.index("1")].tolist() == [0.194, 0.75, 0.5, 0.1]
-    assert sample.groups.tolist() == [0, 1, 0, 1]
+    assert [sample.classes[j] for j in sample.labels] == [0, 1, 1, 0]
+    assert sample.probs[:, sample.classes.index(1)].tolist() == [0.194, 0.75, 0.5, 0.1]
+    assert pd.factorize(sample.groups)[0].tolist() == [0, 1, 0, 1]
 
 
 LAYOUTS = {
@@ -79,6 +85,11 @@ LAYOUTS = {
     "lists.parquet": LISTS.to_parquet,
     "spark.parquet": VECTORS.to_parquet,
     "folder": in_parts,
+    "Hugging Face.jsonl": as_lines(RANKED),
+    "Hugging Face.csv": RANKED.to_csv(index=False),
+    "Hugging Face.parquet": RANKED.to_parquet,
+    "commas in the header.tsv": FRAME.assign(**{"Age, years, or, if, none, blank": 1}).to_csv(sep="\t"),
+    "Weka's stars.csv": CLEAN.replace("0.806", "*0.806").replace("0.75", "*0.75"),
 }
 
 
@@ -95,12 +106,12 @@ def test_standard_input_gives_the_clean_result(tmp_path, monkeypatch, name):
 
 
 def test_only_partitions_below_the_folder_are_columns(tmp_path):
-    folder = tmp_path / "run=7" / "cases"
-    pq.write_to_dataset(pa.table(FRAME.assign(site=["007", "007", "8", "8"])), folder, ["site"])
+    folder = tmp_path / "run=7" / "site=z" / "cases"
+    pq.write_to_dataset(pa.table(FRAME.assign(site=["007", "007", "8 a/b", None])), folder, ["site"])
     table = open_table(folder)
     assert (table.columns, table.texts("site").tolist()) == (
         ["y", "p0", "p1", "site"],
-        ["007", "007", "8", "8"],
+        ["007", "007", "8 a/b", ""],
     )
 
 

@@ -70,7 +70,7 @@ def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(folder, name):
     with start(f"apply map.json in.csv -o {name}", folder, (resource.RLIMIT_FSIZE, 1000)) as process:
         errors = process.communicate()[1].decode()
     assert (process.returncode, "Traceback" in errors, contents(folder)) == (2, False, before), errors
-    assert "Free some space" in errors
+    assert (f"Error: {name}: " in errors, "Free some space" in errors) == (True, True)
 
 
 @pytest.mark.parametrize(

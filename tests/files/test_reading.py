@@ -196,9 +196,9 @@ def test_one_hot_outcomes_are_paired_with_the_probabilities_by_name(read):
 @pytest.mark.parametrize(
     ("content", "roles", "second"),
     [
-        ("obs,score\n1,0.9\n0,0.2\n", {"probs": "score"}, "1"),
-        ("obs,score\n1.0,0.9\n0.0,0.2\n", {"probs": "score"}, "1"),
-        ("obs,score\nTRUE,0.9\nFALSE,0.2\n", {"probs": "score"}, "true"),
+        ("obs,score\n1,0.9\n0,0.2\n", {"probs": "score"}, 1),
+        ("obs,score\n1.0,0.9\n0.0,0.2\n", {"probs": "score"}, 1),
+        ("obs,score\nTRUE,0.9\nFALSE,0.2\n", {"probs": "score"}, True),
         ("obs,p_ill\nill,0.9\nwell,0.2\n", {}, "ill"),
         ("obs,score\nill,0.9\nwell,0.2\n", {"probs": "score", "classes": ["well", "ill"]}, "ill"),
     ],
@@ -236,4 +236,4 @@ def test_columns_that_could_be_read_two_ways_are_refused(read, content, roles, m
 
 def test_spellings_of_one_patient_are_one_group(read):
     content = "obs,p_1,who\n1,0.9,P01\n0,0.2,p01 \n1,0.7,007\n0,0.1,7\n"
-    assert read(content, groups="who").groups.tolist() == [0, 0, 1, 1]
+    assert pd.factorize(read(content, groups="who").groups)[0].tolist() == [0, 0, 1, 1]
