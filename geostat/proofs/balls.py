@@ -1,9 +1,10 @@
-"""Constants, by the ball arithmetic of python-flint."""
+"""Enclosures of a term, at a point or over a box, by the ball arithmetic of python-flint."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import flint
@@ -11,8 +12,13 @@ import sympy as sp
 
 from geostat.proofs.terms import Rounded
 
+Box = Mapping[sp.Symbol, tuple[Fraction, Fraction]]
+# The signs of left - right that each relation allows.
+SIGNS = {"==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}, "<=": {-1, 0}, "<": {-1}}
+
 _BITS = 256
-_FUNCTIONS = {sp.exp: "exp", sp.log: "log", sp.acos: "acos"}
+# Beyond this, a ball's ends are too long to write as fractions.
+_LARGEST_EXPONENT = 10**5
 
 
 def bounds(constant: sp.Expr) -> tuple[Fraction, Fraction] | None:
@@ -22,7 +28,7 @@ def bounds(constant: sp.Expr) -> tuple[Fraction, Fraction] | None:
     if isinstance(constant, Rounded):
         return _rounded(*constant.args)
     with _precision():
-        ball = _ball(constant)
+        ball = _ball(constant, {})
         if not ball.is_finite():
             return None
         middle, radius = _fraction(ball.mid()), _fraction(ball.rad())
@@ -36,10 +42,39 @@ def compare(relation: sp.Rel) -> bool | None:
         return None
     low, high = left[0] - right[1], left[1] - right[0]
     signs = {sign for sign, can in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if can}
-    allowed = {"==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}, "<=": {-1, 0}, "<": {-1}}[relation.rel_op]
-    if signs <= allowed:
+    if signs <= SIGNS[relation.rel_op]:
         return True
-    return None if signs & allowed else False
+    return None if signs & SIGNS[relation.rel_op] else False
+
+
+def signs_at(relation: sp.Rel, point: Mapping[sp.Symbol, sp.Expr]) -> set[int]:
+    """The signs that left - right may have at a point where it exists."""
+    with _precision(4 * _BITS):
+        return _signs(_gap(relation, {symbol: _ball(value, {}) for symbol, value in point.items()}))
+
+
+def signs_over(relation: sp.Rel, box: Box) -> set[int]:
+    """The signs that left - right may have in a closed box, wherever it exists."""
+    with _precision():
+        return _signs(
+            _gap(relation, {symbol: _number(low).union(_number(high)) for symbol, (low, high) in box.items()})
+        )
+
+
+def gap_at(relation: sp.Rel, point: Mapping[sp.Symbol, Fraction]) -> float:
+    """Roughly left - right, to steer a search."""
+    with _precision():
+        return float(_gap(relation, {symbol: _number(value) for symbol, value in point.items()}).mid())
+
+
+def _gap(relation: sp.Rel, values: Mapping[sp.Symbol, Any]) -> Any:
+    return _ball(relation.lhs, values) - _ball(relation.rhs, values)
+
+
+def _signs(ball: Any) -> set[int]:
+    """A comparison of balls is true only if it is so at all their points."""
+    is_ruled_out = {-1: ball >= 0, 0: ball > 0 or ball < 0, 1: ball <= 0}
+    return {sign for sign in (-1, 0, 1) if not is_ruled_out[sign]}
 
 
 def _rounded(constant: sp.Expr, places: sp.Expr) -> tuple[Fraction, Fraction] | None:
@@ -51,19 +86,46 @@ def _rounded(constant: sp.Expr, places: sp.Expr) -> tuple[Fraction, Fraction] | 
     return low, high
 
 
-def _ball(node: sp.Expr) -> Any:
+def _ball(node: sp.Expr, values: Mapping[sp.Symbol, Any]) -> Any:
     if node.is_Rational:
-        return flint.arb(int(node.p)) / flint.arb(int(node.q))
+        return _number(node)
+    if node in values:
+        return values[node]
     if node in (sp.pi, sp.E):
         return flint.arb.pi() if node == sp.pi else flint.arb(1).exp()
-    if not (node.is_Add or node.is_Mul or node.is_Pow or node.func in _FUNCTIONS):
+    parts = [_ball(part, values) for part in node.args]
+    if not parts or not all(part.is_finite() for part in parts):
         return flint.arb("nan")
-    first, *rest = map(_ball, node.args)
-    if node.is_Add or node.is_Mul:
-        return sum(rest, first) if node.is_Add else math.prod(rest, start=first)
+    first, *rest = parts
+    if node.is_Add:
+        return sum(rest, first)
+    if node.is_Mul:
+        return math.prod(rest, start=first)
     if node.is_Pow:
-        return first ** int(node.exp) if node.exp.is_Integer else (rest[0] * first.log()).exp()
-    return getattr(first, _FUNCTIONS[node.func])()
+        return first ** int(node.exp) if node.exp.is_Integer else _real_power(first, rest[0])
+    if isinstance(node, sp.Max):
+        return reduce(lambda one, other: (one + other + abs(one - other)) / 2, parts)
+    if isinstance(node, sp.Min):
+        return reduce(lambda one, other: (one + other - abs(one - other)) / 2, parts)
+    functions = {sp.exp: _exp, sp.log: flint.arb.log, sp.acos: flint.arb.acos, sp.Abs: abs}
+    return functions[node.func](first) if node.func in functions and not rest else flint.arb("nan")
+
+
+def _real_power(base: Any, exponent: Any) -> Any:
+    if base > 0 or not exponent > 0:
+        return _exp(exponent * base.log())
+    # The power exists only on the part of the ball from 0 up, where it rises from 0.
+    if base == 0:
+        return base
+    return flint.arb(0).union(_exp(exponent * base.upper().log()))
+
+
+def _exp(power: Any) -> Any:
+    return power.exp() if abs(power) < _LARGEST_EXPONENT else flint.arb("nan")
+
+
+def _number(value: Fraction | sp.Rational) -> Any:
+    return flint.arb(int(value.numerator)) / flint.arb(int(value.denominator))
 
 
 def _fraction(exact: Any) -> Fraction:
@@ -72,9 +134,9 @@ def _fraction(exact: Any) -> Fraction:
 
 
 @contextmanager
-def _precision() -> Iterator[None]:
+def _precision(bits: int = _BITS) -> Iterator[None]:
     """flint's precision is global, so the caller's is put back."""
-    before, flint.ctx.prec = flint.ctx.prec, _BITS
+    before, flint.ctx.prec = flint.ctx.prec, bits
     try:
         yield
     finally:

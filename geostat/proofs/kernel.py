@@ -194,8 +194,10 @@ class Proof:
         work.implications.append(Implication(tuple(dict.fromkeys(premises)), relation))
 
     def _check_defined(self, term: sp.Basic, work: _Work) -> None:
-        for part, wanted, facts in self._facts.conditions(term):
-            work.implications.append(Implication(facts, _AS_RELATION[wanted](part, 0)))
+        conditions = self._facts.conditions(term)
+        premises = tuple(dict.fromkeys(fact for *_, facts in conditions for fact in facts))
+        for part, wanted, _ in conditions:
+            work.implications.append(Implication(premises, _AS_RELATION[wanted](part, 0)))
 
     def _check_value(self, key: sp.Expr, value: sp.Expr, work: _Work) -> None:
         """A value must be defined, and of the sort of what it replaces."""

@@ -66,8 +66,13 @@ def test_a_false_constant_that_the_first_checker_lets_through_fails(monkeypatch)
         ([ge(x, 0)], le(2 * sp.sqrt(x), 1 + x), True),
         ([], eq(sp.sqrt(x**2 + 2 * x + 1), x + 1), False),
         ([], eq(sp.exp(x + y / 2) ** 2, sp.exp(2 * x) * sp.exp(y)), True),
-        ([], eq(sp.log(x * (y + 1)), sp.log(x * y + x)), True),
+        ([gt(x, 0), gt(y, 0)], eq(sp.log(x * (y + 1)), sp.log(x * y + x)), True),
         ([gt(x, 0)], gt(sp.pi * x, 3 * x), True),
+        ([], ge(abs(x) + abs(y), abs(x + y)), True),
+        # A term is not taken to exist.
+        ([eq(x, 0)], eq(1 / x, 7), None),
+        ([le(x, -1)], eq(sp.sqrt(x), 7), None),
+        ([], eq(sp.log(x * (y + 1)), sp.log(x * y + x)), None),
         # An abstraction's counterexample may be spurious, so it disproves nothing.
         ([], ge(sp.exp(x), 1 + x), None),
         ([], eq(sp.exp(x), sp.exp(y)), None),
