@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from geostat.calibrators import Calibrator
     from geostat.files.columns import Roles
     from geostat.files.table import CaseTable
+    from geostat.monitoring import Watch
 
 Saved = Annotated[Path, Argument(help="A saved calibrator or rule, as JSON.", metavar="SAVED")]
 TimeFormat = Annotated[
@@ -29,6 +30,56 @@ _STATUS = {
     "inconclusive": console.Status.INCONCLUSIVE,
     "no alarm": console.Status.DONE,
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarmOptions:
+    """Which limits are watched, and where."""
+
+    plan: Annotated[
+        Path | None, Option(help="The validation's plan, whose limits are watched.", metavar="FILE")
+    ] = None
+    event: o.Event = None
+    by: Annotated[
+        str | None,
+        Option(help="Also watch the limits and guarantees in each level of these.", metavar="COLUMNS"),
+    ] = None
+    fail_on: Annotated[
+        str, Option(help="alarm: status 1 for any alarm. harm: only for a broken limit or guarantee.")
+    ] = "alarm"
+
+    def arguments(self) -> dict[str, Any]:
+        """For ``monitor``. Limits for subgroups bring the plan's subgroups with them."""
+        from geostat.inputs.columns import label_key
+        from geostat.inputs.options import check_choice
+        from geostat.report.plan import read_plan
+
+        check_choice("--fail-on", self.fail_on, ("alarm", "harm"))
+        plan, by = read_plan(self.plan), o.names(self.by)
+        event = plan.entries.get("event", self.event)
+        if self.event is not None and label_key(self.event) != label_key(event):
+            raise InputError(f"The plan fixes the event as {event!r}. Leave --event out.")
+        if by is None and plan.subgroup_limits:
+            by = plan.entries.get("subgroups")
+        return {
+            "limits": plan.limits or None,
+            "subgroup_limits": plan.subgroup_limits or None,
+            "event": event,
+            "threshold": plan.entries.get("threshold"),
+            "by": by,
+        }
+
+    def status(self, watch: "Watch") -> console.Status:
+        from geostat.monitoring.watch import UNKNOWN
+        from geostat.report.monitoring import status_of
+
+        if self.fail_on == "alarm":
+            return _STATUS[status_of(watch)]
+        if watch.is_harmed:
+            return console.Status.FAILED
+        if watch.verdict == UNKNOWN or not watch._watches_harm:
+            return console.Status.INCONCLUSIVE
+        return console.Status.DONE
 
 
 def monitor(
@@ -76,21 +127,37 @@ def monitor(
         str | None, Option(help="A label that marks a case with no outcome, to leave out.")
     ] = None,
     seed: Annotated[int, Option(help="Keep it the same from run to run.")] = 0,
+    label_delay: Annotated[
+        str | None,
+        Option(help="When a missing label is lost: a number of cases, or '30 days'.", metavar="DELAY"),
+    ] = None,
+    covariates: Annotated[
+        str | None,
+        Option(help="Other columns of the log. Those that moved most are listed.", metavar="COLUMNS"),
+    ] = None,
     as_json: o.Json = False,
     *,
+    harm: HarmOptions,
     saved_as: o.FileOptions,
 ) -> None:
-    """Watch a log for change. Exit status: 0 no alarm, 1 an alarm, 3 too few labels could be read."""
-    from geostat.deferral.base import DecisionRule
+    """Watch a log for harm and for change. Exit status: 0 no alarm, 1 an alarm, 3 it cannot tell."""
     from geostat.files.columns import Roles
     from geostat.files.opening import with_labels
     from geostat.files.samples import read_log
     from geostat.report import monitoring as report
+    from geostat.rules.base import parts_of
 
     if output is not None:
-        _check_folder(output, report.OUTPUTS, [saved, reference, log, labels])
-    if label is None and (labels or audited or void):
-        raise InputError("--labels, --audited and --void are about labels, so give --label too.")
+        _check_folder(output, report.OUTPUTS, [saved, reference, log, labels, harm.plan])
+    if label is None:
+        about_labels = {"labels": labels, "audited": audited, "void": void, "label_delay": label_delay}
+        o.refuse_unused(about_labels, "without --label")
+    chosen: dict[str, Any] = {"horizon": horizon, "delta": delta, "deferred_labelled": deferred_labelled}
+    chosen |= {
+        "period": _count_or_text(period),
+        "label_delay": _count_or_text(label_delay),
+        **harm.arguments(),
+    }
     first, second = saved_as.open(reference), saved_as.open(log)
     roles = Roles(label=label, probs=probs, groups=groups, void=void, missing="drop")
     second = with_labels(second, saved_as.open_labels(labels), ids, roles)
@@ -107,9 +174,7 @@ def monitor(
     earlier = [before.labels[order], before.probs[order]] if label else [None, before.probs[order]]
     if groups is not None:
         earlier.append(before.groups[order])
-    chosen: dict[str, Any] = {"horizon": horizon, "delta": delta, "deferred_labelled": deferred_labelled}
-    chosen["period"] = int(period) if period is not None and period.isdecimal() else period
-    applied: dict[str, Any] = {"rule" if isinstance(fitted, DecisionRule) else "calibrator": fitted}
+    rule, calibrator = parts_of(fitted)
     watch = gs.monitoring.monitor(
         since.labels,
         since.probs,
@@ -119,14 +184,16 @@ def monitor(
         groups=since.groups,
         rng=seed,
         **chosen,
-        **applied,
+        rule=rule,
+        calibrator=calibrator if rule is None else None,
     )
     tables = {"reference": first} | {f"log {part}".strip(): each for part, each in second.inputs.items()}
     inputs = [{"role": role, "name": each.name, "sha256": each.sha256} for role, each in tables.items()]
-    if not is_raw:
-        inputs.append(
-            {"role": "saved", "name": saved.name, "sha256": hashlib.sha256(saved.read_bytes()).hexdigest()}
-        )
+    for role, path in [("saved", None if is_raw else saved), ("plan", harm.plan)]:
+        if path is not None:
+            inputs.append(
+                {"role": role, "name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+            )
     settings = chosen | {"seed": seed, "columns": second.read_as, "metadata": dict(fitted.metadata) or None}
     settings["void_cases"] = None if void is None else second.n_rows - len(since.rows)
     if as_json:
@@ -137,7 +204,15 @@ def monitor(
         console.remark(
             f"Wrote {', '.join(map(str, report.save_monitoring(watch, inputs, settings, output)))}"
         )
-    raise Exit(_STATUS[report.status_of(watch)])
+    if harm.fail_on == "harm" and not watch._watches_harm:
+        console.remark(
+            "Warning: no limit or guarantee is watched, so no harm could be seen. Give --plan and --label."
+        )
+    raise Exit(harm.status(watch))
+
+
+def _count_or_text(text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.isdecimal() else text
 
 
 def _identity_for(reference: "CaseTable", roles: "Roles") -> "Calibrator":

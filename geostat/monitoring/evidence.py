@@ -19,14 +19,21 @@ from geostat.inference.design import sum_by
 _LEVELS = 1024
 # Within a block, counts fit a byte.
 _BLOCK = 256
+# The sizes of change in a chance, as the logarithms of factors of its odds.
+LOG_ODDS = np.log([[1.4], [2.0], [3.0], [5.0]])
+_TILT = 3.2
+# Scores this close are tied, so that coarse ones rank alike whatever their last digits.
+_TIE = 1e-9
 
 
 @dataclass(frozen=True)
 class Bet:
     """The ``scores`` of the ranked rows, and how a score is expected to be distributed.
 
-    ``atoms`` are scores that could occur, and ``mass`` their chances with no change. ``changes`` gives each
-    direction of change their chances under it, in a line for each size. All three come from other rows.
+    ``atoms`` are scores that could occur, and ``mass`` their chances with no change. ``changes`` names a rise
+    and then a fall, each with the atoms' chances under it, in a line for each size. All three come from other
+    rows. ``also_tilts`` adds a size that needs none of them: a strong tilt of the ranks, which shows scores
+    that those rows never had.
     """
 
     scores: FloatArray
@@ -34,23 +41,26 @@ class Bet:
     mass: FloatArray
     changes: Mapping[str, FloatArray]
     weight: float
+    also_tilts: bool = False
 
-    def log_factors(self, n_reference: int, rng: np.random.Generator) -> dict[str, FloatArray]:
-        """For each direction, log f at each size and each row after the reference."""
+    def log_factors(self, n: int, rng: np.random.Generator) -> dict[str, FloatArray]:
+        """For each direction, log f at each size and each of the last ``n`` rows."""
         if not len(self.atoms):
-            n = len(self.scores) - n_reference
-            return {name: np.zeros((len(sizes), n)) for name, sizes in self.changes.items()}
-        grid = np.arange(1, _LEVELS) / _LEVELS
+            return {name: np.zeros((len(sizes) + self.also_tilts, n)) for name, sizes in self.changes.items()}
+        grid = np.arange(1, _LEVELS - 1) / (_LEVELS - 1)
         edges = np.unique(np.quantile(self.atoms, grid, weights=self.mass, method="inverted_cdf"))
-        ranks = sequential_ranks(np.searchsorted(edges, self.scores), n_reference, rng)
-        steps, levels = (
-            np.minimum(ranks * _LEVELS, _LEVELS - 1).astype(np.intp),
-            np.searchsorted(edges, self.atoms),
-        )
-        return {
-            name: np.log([rank_density(levels, self.mass, changed) for changed in sizes]).take(steps, axis=1)
-            for name, sizes in self.changes.items()
-        }
+        # A score below all that were expected must not be tied with the least of them.
+        edges = np.append(edges[0] - _TIE, edges + _TIE)
+        ranks = sequential_ranks(np.searchsorted(edges, self.scores), len(self.scores) - n, rng)
+        steps = np.minimum(ranks * _LEVELS, _LEVELS - 1).astype(np.intp)
+        levels, found = np.searchsorted(edges, self.atoms), {}
+        for sign, (name, sizes) in zip((1, -1), self.changes.items(), strict=True):
+            densities = [rank_density(levels, self.mass, changed) for changed in sizes]
+            if self.also_tilts:
+                tilted = np.exp(sign * _TILT * np.arange(_LEVELS) / _LEVELS)
+                densities.append(tilted / tilted.mean())
+            found[name] = np.log(densities).take(steps, axis=1)
+        return found
 
 
 @dataclass(frozen=True)
@@ -68,13 +78,24 @@ def shiryaev_roberts(log_factors: FloatArray) -> FloatArray:
     return np.asarray(total + np.logaddexp.accumulate(log_factors - total, axis=-1))
 
 
+def log_evidence(log_factors: FloatArray) -> FloatArray:
+    """The log of the average R, over the lines of ``log_factors``."""
+    each = shiryaev_roberts(log_factors)
+    top = each.max(axis=0)
+    return np.asarray(top + np.log(np.exp(each - top).mean(axis=0)))
+
+
+def times_odds(chance: FloatArray | float, log_factor: FloatArray) -> FloatArray:
+    return np.asarray(chance * np.exp(log_factor) / (1 + chance * np.expm1(log_factor)))
+
+
 def combine(directions: Iterable[tuple[str, float, FloatArray]], n: int) -> Evidence:
     """The average of R over sizes, and over directions, given each one's name, weight and log factors."""
     total, best, leading = np.full(n, -np.inf), np.full(n, -np.inf), np.zeros(n, dtype=np.intp)
     names: list[str] = []
     weights = 0.0
     for name, weight, log_factors in directions:
-        own = np.logaddexp.reduce(shiryaev_roberts(log_factors), axis=0) + np.log(weight / len(log_factors))
+        own = log_evidence(log_factors) + np.log(weight)
         leading[own > best] = len(names)
         total, best, weights = np.logaddexp(total, own), np.maximum(best, own), weights + weight
         names.append(name)

@@ -1,24 +1,30 @@
-"""Watch a log of predictions for change."""
+"""Watch a log of predictions for harm, and for change."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, Seed
+from geostat._types import Data, Label, Seed
 from geostat.calibrators.base import as_calibrator, read_with, rows_fitted_on
 from geostat.deployable import Deployable
 from geostat.exceptions import InputError, warn
-from geostat.inference.design import sum_by
+from geostat.inputs.censoring import CensoredOutcome
 from geostat.inputs.columns import Schema
+from geostat.inputs.event import event_column, guessed_event_caution
 from geostat.inputs.options import check_count, check_fraction
+from geostat.inputs.order import shuffled_rows
 from geostat.inputs.sample import copies_caution
-from geostat.monitoring import detectors
-from geostat.monitoring.cases import Cases, in_order_of_time, read_cases
-from geostat.monitoring.detectors import calibration_bets, output_bets
+from geostat.inputs.scores import Scores
+from geostat.monitoring.cases import Cases, in_order_of_time, lost_labels, read_cases
+from geostat.monitoring.detectors import ChangeDetector, calibration_bets, output_bets
+from geostat.monitoring.harm import HarmDetector, audit_cautions
+from geostat.monitoring.limits import LimitReader
 from geostat.monitoring.periods import Period, period_table, split_periods
 from geostat.monitoring.watch import Watch
 from geostat.rules.base import DecisionRule
@@ -26,7 +32,6 @@ from geostat.rules.base import DecisionRule
 LEAST_REFERENCE = 200
 # A fifth of the reference, up to this many rows, shapes the bets.
 _MOST_PILOT = 2000
-_BEYOND_CHANCE = 4.4  # A z that has a chance of 1 in 100,000.
 
 
 @shared
@@ -46,12 +51,20 @@ def monitor(
     classes: Iterable[Any] | None = None,
     groups: Data = None,
     rng: Seed = 0,
+    limits: Mapping[str, Any] | None = None,
+    event: Label | None = None,
+    threshold: float | None = None,
+    label_delay: int | str | timedelta | None = None,
+    covariates: Data = None,
+    reference_covariates: Data = None,
+    by: str | Sequence[str] | None = None,
+    subgroup_limits: Mapping[str, Any] | None = None,
 ) -> Watch:
-    """Look for a change in the outputs, in calibration, and in a rule's error, with few false alarms.
+    """Look for a broken limit or guarantee, and for change, with few false alarms.
 
-    If nothing changes, and any promise of the rule is true, the chance of any alarm in the first ``horizon``
-    cases is at most ``delta``, however often one looks. No state is kept: run it on the whole log each time,
-    with the same arguments.
+    If nothing changes, and every limit and guarantee holds, the chance of any alarm in the first ``horizon``
+    cases is at most ``delta``, however often one looks. An alarm of harm keeps that bound whatever else
+    changes. No state is kept: run it on the whole log each time, with the same arguments.
 
     Parameters
     ----------
@@ -63,7 +76,7 @@ def monitor(
         ``(labels, probs)``, or with groups ``(labels, probs, groups)``: a random sample from before
         deployment, of at least 200 rows that neither the classifier nor the map was fitted on.
     rule
-        A neutral zone or another rule. Its calibrator is applied, and its promise is watched.
+        A neutral zone or another rule. Its calibrator is applied, and its guarantees are watched.
     audited
         Whether each case was drawn at random to be labelled. Without it, every case is due a label.
     horizon
@@ -82,11 +95,30 @@ def monitor(
         on the alarms.
     groups
         Each row's patient or other cluster. The detectors use only each group's first case.
+    limits
+        Limits by their names in a plan, such as ``{"max_observed_expected": 1.25}``. Each that bounds a mean
+        is watched, and the result lists the others.
+    event
+        The class that O:E, sensitivity and the like are about. By default the rule's, or the usual one of two
+        classes. With more classes and no event, a limit on O:E holds for each.
+    threshold
+        The risk from which a case is called positive, for limits on sensitivity and the like.
+    label_delay
+        How long a label may take: a number of cases, a ``timedelta``, or text such as ``"30 days"``. One that
+        is missing for longer is lost, and is no longer waited for.
+    covariates
+        A frame of the log's other columns. Those that moved most during an episode are listed.
+    reference_covariates
+        The same for the reference. They are required if the map or the rule reads covariates.
+    by
+        Columns of ``covariates``. The limits and guarantees are also watched in each of their levels.
+    subgroup_limits
+        Limits for each of those levels, which replace any of the same name in ``limits``.
 
     Returns
     -------
     Watch
-        With ``alarms``, ``periods``, ``evidence`` and ``summary()``.
+        With ``verdict``, ``is_harmed``, ``alarms``, ``episodes``, ``periods`` and ``summary()``.
 
     References
     ----------
@@ -99,69 +131,101 @@ def monitor(
     Simulated risks, of which the event becomes more common from case 2,000 on.
 
     >>> rng = np.random.default_rng(1)
-    >>> risk = rng.beta(2, 6, 5000)
-    >>> event = rng.random(5000) < np.where(np.arange(5000) < 4000, risk, 1.8 * risk)
-    >>> watch = monitor(event[2000:], risk[2000:], reference=(event[:2000], risk[:2000]))
-    >>> watch.alarms["direction"].to_dict()
-    {'calibration': 'more cases of 1 for the same probabilities'}
+    >>> risk = rng.beta(2, 6, 6000)
+    >>> event = rng.random(6000) < np.where(np.arange(6000) < 4000, risk, 1.8 * risk)
+    >>> reference, limits = (event[:2000], risk[:2000]), {"max_observed_expected": 1.25}
+    >>> watch = monitor(event[2000:], risk[2000:], reference=reference, limits=limits)
+    >>> watch.verdict, watch.alarms.loc["limits", "direction"]
+    ('a limit is broken', 'O:E of 1 above 1.25')
     """
     check_fraction("delta", delta)
     check_count("horizon", horizon)
+    _refuse_censored(labels)
     deployed = _deployed(rule, calibrator)
+    by = _segment_columns(by, covariates, subgroup_limits)
     if groups is None and rule is not None and rule._n_groups:
         raise InputError(
             "The rule was certified on groups, whose rows would raise false alarms. Give the groups of the "
             "log and of the reference; if each row is its own case, give any unique ids."
         )
-    earlier, schema, cautions = _read_reference(reference, deployed, calibrator, classes, groups is not None)
-    vectors = {"labels": labels, "audited": audited, "groups": groups, "times": times}
-    # Each use has its own generator, so that a longer log leaves the earlier draws as they were.
-    shuffling, splitting, *ranking = np.random.default_rng(rng).spawn(4)
-    log, in_reference, used = in_order_of_time(
-        earlier, read_cases(probs, vectors, schema, deployed)[0], shuffling
+    if label_delay is not None and labels is None:
+        raise InputError("label_delay is about labels, and the log has none. Leave it out.")
+    earlier, scores, cautions = _read_reference(
+        reference, reference_covariates, deployed, calibrator, classes, groups is not None
     )
-    if not len(log):
+    if labels is not None and not earlier.is_labelled.all():
+        raise InputError("The log has labels, so the reference needs them too. Pass (labels, probs).")
+
+    schema, vectors = scores.schema, {"labels": labels, "audited": audited, "groups": groups, "times": times}
+    # Each use has its own generator, so that a longer log leaves the earlier draws as they were.
+    shuffling, splitting, for_labels, for_outputs = np.random.default_rng(rng).spawn(4)
+    given = read_cases(probs, vectors, schema, deployed, covariates, by, scores)[0]
+    if not len(given):
         raise InputError("The log has no cases. Pass at least one.")
+    log, in_reference, used = in_order_of_time(earlier, given, schema, shuffling)
     periods = split_periods(log.times, len(log), period, horizon)
-    pilot, ranked = _split(firsts := earlier[in_reference], splitting)
     due = log.audited | (log.deferred & deferred_labelled)
-    cautions += _overlap(earlier, log, schema) + _audit_cautions(log, rule)
+    lost = lost_labels(log, due, label_delay)
+    cautions += _overlap(earlier, log, schema) + audit_cautions(log)
 
-    def by_rank(bets: detectors.Bets, n: int, rows: BoolArray, *strata: detectors.Stratum) -> Any:
-        return detectors.rank_evidence(
-            bets, pilot, ranked, log[:n], rows[:n], strata, schema.classes, ranking.pop()
+    reader = LimitReader(schema, rule, _event(scores, rule, event, threshold), threshold)
+    whole, unwatched = reader.read(limits)
+    each, also_unwatched = reader.read(limits, subgroup_limits) if by else ([], {})
+    guarantees = reader.guarantees()
+    if by and not each and not guarantees:
+        raise InputError(
+            "by= watches limits and guarantees in each segment, and there are none. Give limits."
         )
+    if event is None and labels is not None and reader.assumes_event(limits, subgroup_limits):
+        caution = guessed_event_caution(scores, earlier.as_sample(schema).design)
+        if caution:
+            cautions.append(caution)
 
-    found = {"outputs": by_rank(output_bets, len(log), used, _everyone)}
+    n_detectors = 2 + bool(guarantees) + bool(whole or each)
+    line, end_line = math.log(n_detectors * horizon / delta), math.log(horizon / delta)
+    firsts = earlier[in_reference]
+    change = ChangeDetector(*_split(firsts, schema, splitting), schema.classes, line)
+    detector = HarmDetector(
+        log, firsts, schema, used, lost, by, labels is not None, line, end_line, delta / n_detectors
+    )
+    detector.check_audit(guarantees)
+    changes = {"outputs": change.watch(output_bets, log, used, for_outputs)}
     if labels is not None:
-        if not ranked.is_labelled.all():
-            raise InputError("The log has labels, so the reference needs them too. Pass (labels, probs).")
-        strata = (_everyone,) if audited is None else (lambda c: c.deferred, lambda c: ~c.deferred)
-        found["calibration"] = by_rank(
-            calibration_bets, detectors.cases_settled(log, used & due), used & due, *strata
+        ranked = used & due & ~lost
+        # Skipping a label that may yet come would favour the outcomes that are known soonest.
+        waiting = np.flatnonzero(ranked & ~log.is_labelled)
+        read = slice(waiting[0] if len(waiting) else None)
+        changes["calibration"] = change.watch(
+            calibration_bets, log[read], ranked[read], for_labels, by_deferral=audited is not None
         )
-    limits = [] if rule is None else detectors.error_limits(rule, log.as_sample(schema))
-    if rule is not None and limits and labels is not None:
-        drawn = used & log.audited & (~log.deferred | detectors.needs_deferred_cases(rule))
-        drawn = drawn[: detectors.cases_settled(log, drawn)]
-        if groups is None and rule._guarantees:
-            found["error"] = detectors.error_evidence(limits, drawn)
-        else:
-            # Nothing was promised of first cases, or by a plug-in zone. Half of this share bounds what was
-            # usual.
-            usual = detectors.error_limits(rule, firsts.as_sample(schema))
-            limits = detectors.at_least_usual(limits, usual, delta / 6)
-            found["error"] = detectors.error_evidence(limits, drawn, share=0.5)
+    # Nothing was guaranteed or accepted of a group's first cases, and a plug-in zone guarantees nothing.
+    is_unproved = groups is not None or (rule is not None and not rule._guarantees)
+    harms = {
+        "error": detector.watch(guarantees, guarantees if by else [], is_eased=is_unproved),
+        "limits": detector.watch(whole, each, is_eased=groups is not None),
+    }
+    harms["limits"] = replace(
+        harms["limits"], unwatched={**unwatched, **also_unwatched, **harms["limits"].unwatched}
+    )
+
     decisions = None if rule is None else rule._right_decisions
+    measure = partial(
+        period_table, schema=schema, decisions=decisions, event=reader.event, threshold=threshold
+    )
     watch = Watch(
-        found,
+        changes,
+        harms,
         log,
-        used,
-        due,
-        partial(period_table, log, due, periods, schema, decisions),
-        partial(period_table, earlier, earlier.audited, {"reference": slice(None)}, schema, decisions),
-        n_detectors=2 + bool(limits),
-        n_reference=len(pilot) + len(ranked),
+        earlier,
+        used=used,
+        due=due,
+        lost=lost,
+        measure_periods=partial(measure, log, due, periods, lost=None if label_delay is None else lost),
+        measure_reference=partial(measure, earlier, earlier.audited, {"reference": slice(None)}),
+        event=None if reader.event is None else schema.classes[reader.event],
+        by=by,
+        n_reference=len(firsts),
+        line=line,
         horizon=horizon,
         delta=delta,
         cautions=cautions,
@@ -171,8 +235,41 @@ def monitor(
     return watch
 
 
-def _everyone(cases: Cases) -> BoolArray:
-    return np.full(len(cases), True)
+def _refuse_censored(labels: Data) -> None:
+    if isinstance(labels, CensoredOutcome):
+        raise InputError(
+            "The monitor cannot take censored outcomes. Their weights are estimated from all cases, later "
+            "ones included, so they change with each run, and the bound on false alarms would not hold. Give "
+            "each case's outcome at the horizon, missing until it is known; with label_delay, a case that "
+            "left early counts as lost. To judge a whole cohort, use gs.validate."
+        )
+
+
+def _segment_columns(by: str | Sequence[str] | None, covariates: Data, subgroup_limits: object) -> list[str]:
+    names = [by] if isinstance(by, str) else by or []
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError('by must name a column of covariates, or list some, as in by="shop".')
+    if names and covariates is None:
+        raise InputError("by= names columns of the log's covariates. Pass those as covariates=.")
+    if subgroup_limits and not names:
+        raise InputError("subgroup_limits are for each segment. Name the column of segments in by=.")
+    return list(dict.fromkeys(names))
+
+
+def _event(
+    scores: Scores, rule: DecisionRule[Any] | None, event: Label | None, threshold: float | None
+) -> int | None:
+    """The column of the event. Of many classes, there need be none."""
+    if threshold is not None:
+        check_fraction("threshold", threshold)
+    if rule is not None and rule._event is not None:
+        column = event_column(scores, rule._event)
+        if event is not None and event_column(scores, event) != column:
+            raise InputError(f"The rule is about {rule._event!r}, not {event!r}. Leave the event out.")
+        return column
+    if event is None and threshold is None and len(scores.schema.classes) > 2:
+        return None
+    return event_column(scores, event)
 
 
 def _deployed(rule: DecisionRule[Any] | None, calibrator: Any) -> Deployable | None:
@@ -180,7 +277,7 @@ def _deployed(rule: DecisionRule[Any] | None, calibrator: Any) -> Deployable | N
         return as_calibrator(calibrator)
     if not isinstance(rule, DecisionRule):
         raise InputError(
-            f"rule must be a neutral zone, a triage rule or a cost rule, not a {type(rule).__name__}. Pass "
+            f"rule must be a rule, such as a neutral zone, not a {type(rule).__name__}. Pass "
             "a map as calibrator=, or the .zone of what calibrate_and_certify returns."
         )
     if calibrator is not None:
@@ -190,41 +287,42 @@ def _deployed(rule: DecisionRule[Any] | None, calibrator: Any) -> Deployable | N
 
 def _read_reference(
     reference: Sequence[Data],
+    covariates: Data,
     deployed: Deployable | None,
     calibrator: Any,
     classes: Iterable[Any] | None,
     has_groups: bool,
-) -> tuple[Cases, Schema, list[str]]:
+) -> tuple[Cases, Scores, list[str]]:
     if not isinstance(reference, tuple | list) or len(reference) != 2 + has_groups:
         raise InputError(
             "reference must be (labels, probs), or, just when the log has groups=, (labels, probs, groups)."
         )
     labels, probs, groups = (*reference, None)[:3]
-    cautions = []
+    _refuse_censored(labels)
+    cautions, vectors = [], {"labels": labels, "groups": groups}
     try:
+        names = classes if deployed is None else deployed._schema
+        cases, scores = read_cases(probs, vectors, names, deployed, covariates)
         if labels is not None:
-            sample = read_with(deployed, labels, probs, classes, None, None, None, groups)
+            sample = read_with(deployed, labels, probs, classes, None, None, None, groups, covariates)
             if (seen := rows_fitted_on(calibrator)) is not None:
-                names = "The sample that the calibrator was fitted on and the reference"
-                if caution := copies_caution(seen, sample, names, "Use other rows."):
+                samples = "The sample that the calibrator was fitted on and the reference"
+                if caution := copies_caution(seen, sample, samples, "Use other rows."):
                     cautions.append(caution)
-        vectors = {"labels": labels, "groups": groups}
-        cases, scores = read_cases(
-            probs, vectors, classes if deployed is None else deployed._schema, deployed
-        )
     except InputError as error:
         raise InputError(f"In the reference: {error}") from None
-    return cases, scores.schema, cautions
+    return cases, scores, cautions
 
 
-def _split(reference: Cases, rng: np.random.Generator) -> tuple[Cases, Cases]:
+def _split(reference: Cases, schema: Schema, rng: np.random.Generator) -> tuple[Cases, Cases]:
     if len(reference) < LEAST_REFERENCE:
         unit = "rows" if reference.groups is None else "groups"
         raise InputError(
             f"The reference has {len(reference):,} {unit}, too few to show a change against. Give at least "
             f"{LEAST_REFERENCE}, and if you can, some thousands."
         )
-    order, size = rng.permutation(len(reference)), min(len(reference) // 5, _MOST_PILOT)
+    order = shuffled_rows(replace(reference, covariates={}).as_sample(schema), rng)
+    size = min(len(reference) // 5, _MOST_PILOT)
     return reference[order[:size]], reference[order[size:]]
 
 
@@ -234,32 +332,3 @@ def _overlap(reference: Cases, log: Cases, schema: Schema) -> list[str]:
     first, second = (cases.as_sample(schema) for cases in (reference, log[log.is_labelled]))
     caution = copies_caution(first, second, "The reference and the log", "Start the log after the reference.")
     return [caution] if caution else []
-
-
-def _audit_cautions(log: Cases, rule: DecisionRule[Any] | None) -> list[str]:
-    """The signs that an audit was not drawn at random."""
-    if log.audited.all():
-        return []
-    if detectors.needs_deferred_cases(rule) and _association(log.deferred, log.audited) < -_BEYOND_CHANCE:
-        raise InputError(
-            "Deferred cases are audited far less often than others, but a sensitivity or specificity is a "
-            "share of all cases. Draw the audit from all of them, deferred or not, at one rate."
-        )
-    automated = log[~log.deferred]
-    z = _association(stats.rankdata(automated.probs.max(axis=1)), automated.audited)
-    if abs(z) < _BEYOND_CHANCE:
-        return []
-    return [
-        f"Audited cases are {'more' if z > 0 else 'less'} confident than the other automated ones, far "
-        "beyond chance. If the audit is not random, neither the alarms that use labels nor the figures can "
-        "be trusted."
-    ]
-
-
-def _association(values: Data, drawn: BoolArray) -> float:
-    """Mantel and Haenszel's z over runs of 200 cases, so that an audit's rate may change with time."""
-    run = np.arange(len(drawn)) // 200
-    sizes = sum_by(run, None)
-    x, y = (each - (sum_by(run, each) / sizes)[run] for each in np.array([values, drawn], dtype=np.float64))
-    variance = float((sum_by(run, x**2) * sum_by(run, y**2) / np.maximum(sizes - 1, 1)).sum())
-    return float(x @ y) / variance**0.5 if variance > 1e-9 else 0.0

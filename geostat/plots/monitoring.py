@@ -17,7 +17,7 @@ _MOST_POINTS = 1000
 
 @shared
 def monitoring_evidence(watch: Watch, *, ax: "Axes | None" = None) -> "Axes":
-    """Each detector's evidence of change, on a log scale, with the alarm line and a dot at each alarm.
+    """Each detector's evidence, on a log scale, with the alarm line and a dot at each alarm.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def monitoring_evidence(watch: Watch, *, ax: "Axes | None" = None) -> "Axes":
     ax, table, entries = canvas.make_axes(ax), watch.evidence, []
     x, top = table.index.to_numpy(), 1.6 * watch.alarm_line
     for (name, read), colour, style in zip(
-        watch.cases_read.items(), canvas.PALETTE, ("-", "--", "-."), strict=False
+        watch.cases_read.items(), canvas.PALETTE, ("-", "--", "-.", ":"), strict=False
     ):
         # The highest of each run of cases, so that thinning hides no crossing.
         starts = np.unique(np.linspace(0, read, _MOST_POINTS, endpoint=False).astype(np.intp))[:read]
@@ -62,5 +62,5 @@ def monitoring_evidence(watch: Watch, *, ax: "Axes | None" = None) -> "Axes":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
         ax.xaxis.get_offset_text().set_fontsize(canvas.SMALL_SIZE)
     canvas.add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    canvas.label_axes(ax, str(table.index.name).capitalize(), "Evidence of change (log10)")
+    canvas.label_axes(ax, str(table.index.name).capitalize(), "Evidence (log10)")
     return ax

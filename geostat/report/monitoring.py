@@ -6,9 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from geostat._files import replace_together
 from geostat._version import __version__
-from geostat.monitoring.watch import DETECTORS, Watch
+from geostat.monitoring.watch import CHANGED, DETECTORS, HARMED, UNKNOWN, Watch
 from geostat.plots.monitoring import monitoring_evidence
 from geostat.report import document as render
 from geostat.report.charts import chart
@@ -21,19 +23,27 @@ Inputs = Sequence[Mapping[str, str]]
 
 
 def status_of(watch: Watch) -> str:
-    return "alarm" if len(watch.alarms) else "inconclusive" if watch.is_blind else "no alarm"
+    if len(watch.alarms):
+        return "alarm"
+    return "inconclusive" if watch.is_blind else "no alarm"
 
 
 def monitoring_figures(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> dict[str, Any]:
-    alarms = watch.alarms
-    if "time" in alarms and alarms["time"].dtype.kind == "M":
-        alarms = alarms.assign(time=[time.isoformat() for time in alarms["time"]])
+    alarms = watch.alarms.drop(columns="row", errors="ignore")
+    if "time" in alarms:
+        alarms["time"] = _times(watch, alarms["case"])
     figures = {
         "format": "geostat monitoring",
         "version": 1,
-        "written_by": f"geostat {__version__}",
+        "verdict": watch.verdict,
+        "is_harmed": watch.is_harmed,
         "status": status_of(watch),
-        "alarms": alarms.drop(columns="row", errors="ignore"),
+        "written_by": f"geostat {__version__}",
+        "alarms": _with_times(watch, alarms),
+        "episodes": _with_times(watch, watch.episodes).to_dict("records"),
+        "moved": watch.moved.reset_index().to_dict("records"),
+        "unwatched": watch.unwatched,
+        "labels_lost": watch.labels_lost,
         "cases_read": watch.cases_read,
         "periods": {name: table.droplevel(0) for name, table in watch.periods.groupby(level=0, sort=False)},
         "warnings": watch.warnings,
@@ -41,6 +51,24 @@ def monitoring_figures(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]
         "inputs": inputs,
     }
     return dict(plain(figures))
+
+
+def _with_times(watch: Watch, table: pd.DataFrame) -> pd.DataFrame:
+    if watch._log.times is None:
+        return table
+    return table.assign(onset_time=_times(watch, table["onset"]), ended_time=_times(watch, table["ended"]))
+
+
+def _times(watch: Watch, cases: pd.Series) -> pd.Series:
+    """Those of some cases, as JSON holds them."""
+
+    def time_of(case: Any) -> Any:
+        if pd.isna(case):
+            return None
+        time = watch._log.times[case]
+        return pd.Timestamp(time).isoformat() if time.dtype.kind == "M" else time.item()
+
+    return pd.Series([time_of(case) for case in cases], cases.index, dtype=object)
 
 
 def save_monitoring(watch: Watch, inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> list[Path]:
@@ -59,14 +87,15 @@ def save_monitoring(watch: Watch, inputs: Inputs, settings: Mapping[str, Any], f
 
 def _compose(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> Document:
     summary = watch.summary()
-    detectors, *periods = summary.tables
+    detectors, *details = watch._findings()
     caption = (
-        "Each detector's evidence of change since the reference. It fires when it first reaches the line. "
-        "Higher values are drawn at the top."
+        "Each detector's evidence of harm, or of change since the reference. It fires when it first reaches "
+        "the line. Higher values are drawn at the top."
     )
     overview: list[Block] = [
         _banner(watch),
         detectors,
+        *details,
         chart(caption, partial(monitoring_evidence, watch), across=1),
         Bullets(summary.notes),
     ]
@@ -81,7 +110,7 @@ def _compose(watch: Watch, inputs: Inputs, settings: Mapping[str, Any]) -> Docum
         ),
         Table("Settings", (), _setting_lines(settings), text_columns=2),
     ]
-    sections = [Section("By period", periods), Section("Record", record)]
+    sections = [Section("By period", watch._period_tables()), Section("Record", record)]
     return Document(
         "Monitoring report",
         f"{summary.title}. Written by geostat {__version__}.",
@@ -104,18 +133,17 @@ def _setting_lines(settings: Mapping[str, Any]) -> list[list[str]]:
 
 
 def _banner(watch: Watch) -> Text:
-    if "error" in watch.alarms.index:
-        return Text(
-            f"Alarm. The evidence is against the rule's promise: {watch.alarms.loc['error', 'direction']}.",
-            "fail",
-        )
-    if len(watch.alarms):
-        names = " and ".join(DETECTORS[name].lower() for name in watch.alarms.index)
-        return Text(f"Alarm. There is a change in {names}, which need not be harm.", "fail")
-    if watch.is_blind:
-        return Text(
-            "Inconclusive. There is no alarm, but too little of the log could be read.", "inconclusive"
-        )
+    if watch.verdict == HARMED:
+        breach = watch.episodes.iloc[0]
+        state = "No end has been seen." if pd.isna(breach["ended"]) else "It has ended."
+        return Text(f"A limit is broken: {breach['direction']}. {state}", "fail")
+    changes = " and ".join(DETECTORS[name].lower() for name in watch.alarms.index)
+    if watch.verdict == UNKNOWN:
+        text = "Cannot tell. Too little of the log could be read to rule out harm."
+        return Text(f"{text} There is a change in {changes}." if changes else text, "inconclusive")
+    if watch.verdict == CHANGED:
+        text = f"Changed, with no limit broken. There is a change in {changes}, which need not be harm."
+        return Text(text if watch._watches_harm else f"{text} No limit is watched.", "inconclusive")
     if len(watch.cases_read) == 1:
-        return Text("No alarm. Only the outputs are watched.", "pass")
-    return Text("No alarm.", "pass")
+        return Text("No change seen. Only the outputs are watched.", "pass")
+    return Text("No change seen.", "pass")

@@ -66,7 +66,9 @@ def test_an_alarm_ends_with_1_and_is_on_the_first_page(run, tmp_path):
     assert set(content["alarms"]) == {"outputs", "calibration", "error"}
     assert content["alarms"]["error"]["time"].startswith("2026-01")
     assert content["settings"]["metadata"] == {"version": "2.1"}
-    assert "against the rule's promise" in PdfReader(tmp_path / "out/monitor.pdf").pages[0].extract_text()
+    assert (
+        "A limit is broken: error above 5%" in PdfReader(tmp_path / "out/monitor.pdf").pages[0].extract_text()
+    )
     page = (tmp_path / "out/monitor.html").read_text()
     assert ("ill &lt;b&gt;" in page, "<b>" in page) == (True, False)
     assert ("metadata: version" in page, "columns: truth" in page) == (True, True)

@@ -136,7 +136,7 @@ def test_labels_of_deferred_cases_alone_are_not_taken_for_a_sample():
     with pytest.warns(CalibrationWarning, match="say which were audited"):
         watch = monitor(np.where(ZONE.defer(risk), labels, np.nan), risk, reference=REFERENCE, rule=ZONE)
     assert watch.is_blind
-    assert watch.summary().title.startswith("Monitoring of 4,000 cases: inconclusive")
+    assert watch.summary().title.startswith("Monitoring of 4,000 cases: cannot tell")
 
 
 def test_an_audit_is_weighted_back_and_complaints_are_left_out():
@@ -188,7 +188,7 @@ def test_an_unsorted_log_gives_the_sorted_ones_alarms():
         monitor(labels, risk, reference=REFERENCE).alarms,
     )
     alarms = monitor(labels[order], risk[order], reference=REFERENCE, times=times[order].astype(str)).alarms
-    assert alarms[["case", "direction"]].equals(expected)
+    assert alarms.drop(columns=["time", "row"]).equals(expected)
     assert (order[alarms["row"]].tolist(), alarms["time"].tolist()) == (
         alarms["case"].tolist(),
         list(times[alarms["case"]]),
@@ -293,4 +293,50 @@ def test_the_summary_shows_the_class_that_moved_from_the_reference():
     rng = np.random.default_rng(0)
     before, after = rng.dirichlet(np.ones(8), 500), rng.dirichlet([1, 1, 1, 1, 1, 1, 3, 1], 500)
     titles = [table.title for table in monitor(None, after, reference=(None, before)).summary().tables]
-    assert titles[2] == "Class 6"
+    assert next(title for title in titles if title.startswith("Class")) == "Class 6"
+
+
+@pytest.mark.parametrize("accuracy", [1.0, 0.9])
+def test_outputs_of_0_and_1_whose_labels_flip_raise_an_alarm(accuracy):
+    rng = np.random.default_rng(0)
+    before, after = rng.integers(2, size=(2, 300))
+    reference = (np.where(rng.random(300) < accuracy, before, 1 - before), 1.0 * before)
+    assert monitor(1 - after, 1.0 * after, reference=reference).alarms.loc["calibration", "case"] < 50
+
+
+def test_outputs_of_0_and_1_that_err_twice_as_often_are_soon_seen():
+    rng = np.random.default_rng(0)
+    decided = rng.integers(2, size=4000)
+    labels = decided ^ (rng.random(4000) < np.repeat([0.05, 0.12], 2000))
+    watch = monitor(labels[2000:], 1.0 * decided[2000:], reference=(labels[:2000], 1.0 * decided[:2000]))
+    assert watch.alarms.loc["calibration", "case"] < 1500
+
+
+@pytest.mark.parametrize("steps", [10, 7])
+def test_coarse_risks_give_the_same_evidence_in_float32(steps):
+    (labels, risk), reference = draw(3000, 1), (REFERENCE[0], np.round(REFERENCE[1] * steps) / steps)
+    risk = np.round(risk * steps) / steps
+    single, double = (monitor(labels, risk.astype(kind), reference=reference) for kind in ("f4", "f8"))
+    pd.testing.assert_frame_equal(single.evidence, double.evidence)
+    assert single.alarms.empty
+
+
+def test_the_order_of_the_reference_and_within_a_day_plays_no_part():
+    (labels, risk), days = changed(shift=1.0), np.arange(4000) // 100
+    rows, earlier = (np.random.default_rng(0).permutation(n) for n in (4000, 2000))
+    reference = (REFERENCE[0][earlier], REFERENCE[1][earlier])
+    pd.testing.assert_frame_equal(
+        monitor(labels[rows], risk[rows], reference=reference, times=days[rows]).evidence,
+        monitor(labels, risk, reference=REFERENCE, times=days).evidence,
+    )
+
+
+def test_the_event_is_1_whatever_the_order_of_the_columns():
+    def figures(columns):
+        log, reference = (
+            (y, pd.DataFrame({0: 1 - risk, 1: risk})[columns])
+            for y, risk in (draw(500, 1, shift=1), REFERENCE)
+        )
+        return monitor(*log, reference=reference).periods["estimate"].sort_index()
+
+    pd.testing.assert_series_equal(figures([1, 0]), figures([0, 1]))
