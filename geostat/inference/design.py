@@ -63,6 +63,11 @@ class SamplingDesign:
         return self.sampling_weights is not None or self.prevalence is not None or self.censoring is not None
 
     @property
+    def has_fitted_weights(self) -> bool:
+        """Whether the weights depend on the sample, through its classes' sizes or its censoring."""
+        return self.prevalence is not None or self.censoring is not None
+
+    @property
     def is_simple(self) -> bool:
         """Whether the cases are a simple random sample."""
         return not self.is_weighted and self.groups is None
@@ -235,7 +240,7 @@ class SamplingDesign:
         """A random part of the sample, which stands for the same population."""
         counts = None if self.counts is None else self.counts[rows]
         weights = None if self.sampling_weights is None else self.sampling_weights[rows]
-        groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
+        groups = None if self.groups is None else pd.factorize(self.groups[rows], sort=True)[0]
         censoring = None
         if self.censoring is not None and self.censoring.is_lost[rows].any():
             censoring = self.censoring.take(rows)

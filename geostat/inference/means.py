@@ -1,16 +1,15 @@
 """Limits for a mean, and for any estimate whose error is a weighted sum of the rows' influence values.
 
 An accurate classifier's figures rest on a handful of errors, and a sample that happens to have few of them
-understates both its loss and its variance. Where that can be so, the limits allow for skewness and for one
+understates both its loss and its variance. Where that can be so, the limits allow for one
 pseudo-observation: one more error than was seen, as Clopper and Pearson's do for a count.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize
 
-from geostat._types import FloatArray
+from geostat._types import BoolArray, FloatArray
 from geostat.inference.design import SamplingDesign, design_effect, student_quantile, sum_by
 from geostat.inference.interval import Interval, clipped, without_limits
 from geostat.inference.standard import standard_interval
@@ -20,6 +19,8 @@ PseudoObservation = tuple[float, float]
 
 # Cochran's rule allows 0.2. A count of 44 events has this skewness, and Student's limits cover it 94.4%.
 MOST_SKEWNESS = 0.15
+# Two models "differ in few cases" below this share, and this many such cases show what those weigh.
+_FEW_DIFFER, _ENOUGH_DIFFERENCES = 0.2, 10
 
 
 def pseudo_observation(
@@ -35,6 +36,19 @@ def pseudo_observation(
     change = np.where(weights > 0, change * weights_if, 0.0)
     down, up = (np.average(side(change, 0.0) ** 2, weights=weights) for side in (np.minimum, np.maximum))
     return float(down**0.5), float(up**0.5)
+
+
+def unseen_difference(differs: BoolArray, steps: FloatArray, design: SamplingDesign) -> float:
+    """One more case on which two models differ, if few do. Otherwise 0.
+
+    A sample may hold none of those cases, and then shows no variance. ``steps`` say what each case would add
+    if it were one of them.
+    """
+    if design.mean(differs) > _FEW_DIFFER:
+        return 0.0
+    if design.row_counts @ differs >= _ENOUGH_DIFFERENCES:
+        steps = steps[differs]
+    return float(steps.max())
 
 
 @dataclass(frozen=True)
@@ -78,11 +92,12 @@ class Spread:
         cls, errors: FloatArray, deviations: FloatArray, shares: FloatArray, design: SamplingDesign
     ) -> "Spread":
         counts, squares = design.unit_counts, deviations**2
-        iid = float(design.row_counts @ errors**2)
-        # A few groups can agree by chance, so grouping is never taken to lower the variance.
-        variance = max(float(counts @ squares), iid)
         return cls(
-            variance, float(counts @ (squares * deviations)), iid, 1 / float(counts @ shares**2), design
+            variance=float(counts @ squares),
+            third_moment=float(counts @ (squares * deviations)),
+            iid_variance=float(design.row_counts @ errors**2),
+            units=1 / float(counts @ shares**2),
+            design=design,
         )
 
     def clustered(self, step: float) -> float:
@@ -95,22 +110,15 @@ class Spread:
         return step * float(effect)
 
     def is_near_normal(self, pseudo: PseudoObservation) -> bool:
-        """Whether the skewness is small, with a pseudo-observation on either side. Few groups cannot tell."""
-        if self.design.has_few_groups:
-            return False
+        """Whether the skewness is small, also with a pseudo-observation on either side."""
         steps = (-self.clustered(pseudo[0]), self.clustered(pseudo[1]), 0.0)
         return all(
             abs(self.third_moment + step**3) <= MOST_SKEWNESS * (self.variance + step**2) ** 1.5
             for step in steps
         )
 
-    def margins(
-        self, alpha: float, pseudo: PseudoObservation, skew_share: float = 1.0
-    ) -> tuple[float, float, str]:
-        """How far the limits lie below and above the estimate, and the method's name.
-
-        ``skew_share`` is what a transformation of the estimate leaves of its skewness.
-        """
+    def margins(self, alpha: float, pseudo: PseudoObservation) -> tuple[float, float, str]:
+        """How far the limits lie below and above the estimate, and the method's name."""
         t, design = float(student_quantile(self.units, alpha)), self.design
         if design.n_groups:
             name = "cluster jackknife t"
@@ -120,14 +128,8 @@ class Spread:
             name = "Student t"
         if self.is_near_normal(pseudo):
             return t * self.variance**0.5, t * self.variance**0.5, name
-        # The first Edgeworth term of a studentised mean moves both limits by this much. Taking it on one
-        # side only guards against the sample's understating its own skewness.
-        shift = self.third_moment / self.variance * (2 * t**2 + 1) / 6 if self.variance else 0.0
-        below, above = (
-            t * float(np.hypot(self.variance**0.5, step)) + step + max(side * skew_share * shift, 0.0)
-            for side, step in zip((-1, 1), map(self.clustered, pseudo), strict=True)
-        )
-        return below, above, f"{name}, skew-adjusted"
+        below, above = (t * (self.variance + step**2) ** 0.5 + step for step in map(self.clustered, pseudo))
+        return below, above, f"{name}, with a pseudo-observation"
 
 
 def mean_interval(
@@ -146,6 +148,15 @@ def mean_interval(
     return Interval(mean, mean - below, mean + above, method)
 
 
+def difference_interval(
+    change: FloatArray, design: SamplingDesign, alpha: float, pseudo: PseudoObservation, steps: FloatArray
+) -> Interval:
+    """For the mean ``change`` from one model to another. ``steps`` are those of ``unseen_difference``."""
+    size = np.abs(np.where(design.weights > 0, change, 0.0))
+    unseen = unseen_difference(size > 1e-12, np.maximum(steps, design.case_weights * size), design)
+    return mean_interval(change, design, alpha, (max(pseudo[0], unseen), max(pseudo[1], unseen)))
+
+
 def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alpha: float) -> Interval:
     """The share of rows that gain (1) less the share that lose (-1), with half a case added to each cell.
 
@@ -162,7 +173,8 @@ def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alph
         units, method = np.inf, "Agresti-Min"
     else:
         spread = Spread.of((change - mean) / n, design)
-        step = spread.clustered(float(design.case_weights.max()) / n)
+        heaviest = unseen_difference(change != 0, design.case_weights, design) or design.case_weights.max()
+        step = spread.clustered(heaviest / n)
         centre, variance = mean, spread.variance + step**2
         units, method = spread.units, "Agresti-Min, design-based"
     margin = float(student_quantile(units, alpha)) * variance**0.5
@@ -203,6 +215,8 @@ def pool(values: FloatArray, variances: FloatArray, alpha: float, *, is_modified
 
 
 def _reml(values: FloatArray, variances: FloatArray) -> float:
+    from scipy import optimize
+
     def terms(tau2: float) -> tuple[float, float]:
         """Twice the restricted log-likelihood, and its slope."""
         weights = 1 / (variances + tau2)

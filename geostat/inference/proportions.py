@@ -21,7 +21,7 @@ from geostat.inference.standard import standard_proportion
 
 # For errors at the rate r under the limit alpha, the best stake is 1 - r / alpha.
 STAKES = (0.15, 0.3, 0.5, 0.75, 0.99)
-_MOST_CELLS = 1000
+_MOST_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -113,63 +113,16 @@ def proportion_method(design: SamplingDesign) -> str:
     return f"weighted {name}" if design.is_weighted else name
 
 
-def count_events(
-    event: BoolArray,
-    cell: IntArray,
-    rows: BoolArray | slice,
-    design: SamplingDesign,
-    alpha: float,
-    assume_unseen_clusters: bool = False,
-) -> Counts:
-    """The counts in each ``cell`` of the chosen ``rows``, with the design's effect on them."""
+def count_events(event: BoolArray, cell: IntArray, rows: BoolArray | slice, design: SamplingDesign) -> Counts:
+    """The weighted counts in each ``cell`` of the chosen ``rows``."""
     event, cell, weights = event[rows], cell[rows], design.weights[rows]
     squares = weights * design.case_weights[rows]
-    counts = Counts(
+    return Counts(
         events=sum_by(cell, weights * event),
         others=sum_by(cell, weights * ~event),
         event_squares=sum_by(cell, squares * event),
         other_squares=sum_by(cell, squares * ~event),
     )
-    if design.groups is not None:
-        variance, squared_sizes = _cluster_moments(counts, event, cell, weights, design.groups[rows])
-        correlation = None if assume_unseen_clusters else design.intraclass_correlation
-        return counts.with_groups(variance, squared_sizes, alpha, correlation)
-    if design.prevalence is not None and design.sampling_weights is None:
-        sizes = sum_by(design.labels, design.counts)
-        return _with_strata(counts, weights * (event - counts.rate[cell]), cell, design.labels[rows], sizes)
-    return counts
-
-
-def _cluster_moments(
-    counts: Counts, event: BoolArray, cell: IntArray, weights: FloatArray, groups: IntArray
-) -> tuple[FloatArray, FloatArray]:
-    """For each cell, the variance over its groups, allowing for their leverage, and their squared sizes."""
-    member, _, own_cell = crossed(groups, cell)
-    residuals = sum_by(member, weights * (event - counts.rate[cell]))
-    sizes = sum_by(member, weights)
-    leverage = np.minimum(sizes / counts.total[own_cell], 1 - 1e-12)
-    return sum_by(own_cell, residuals**2 / (1 - leverage)), sum_by(own_cell, sizes**2)
-
-
-def _with_strata(
-    counts: Counts, residuals: FloatArray, cell: IntArray, strata: IntArray, sizes: FloatArray
-) -> Counts:
-    """Fixing the strata's sizes takes away the variance between them."""
-    member, stratum, own_cell = crossed(strata, cell)
-    between = sum_by(own_cell, sum_by(member, residuals) ** 2 / sizes[stratum])
-    return replace(counts, effect=1 - between / (counts.iid_variance + counts.one_more_case))
-
-
-def _with_estimated_weights(
-    counts: Counts, event: BoolArray, among: BoolArray | None, design: SamplingDesign
-) -> Counts:
-    """Censoring weights that are estimated adapt to the sample, which takes some variance away."""
-    residuals = event - counts.rate[0]
-    if among is not None:
-        residuals = residuals * among
-    variance = design.row_counts @ design.case_errors(residuals) ** 2
-    ratio = (variance + counts.one_more_case) / (counts.iid_variance + counts.one_more_case)
-    return replace(counts, effect=counts.effect * ratio)
 
 
 def proportion_interval(
@@ -183,18 +136,32 @@ def proportion_interval(
 ) -> Interval:
     """The share of events ``among`` some rows. Exact for independent rows of equal weight.
 
-    ``weights`` are those that each case would have as an event, and as a non-event, where the class decides.
+    ``weights`` are those of the cases that could be one more event, and of those that could be one more
+    non-event, were they so. By default any case could be either.
     """
-    if among is not None and not design.weights[among].any():
+    if among is None:
+        among = np.ones(len(event), dtype=bool)
+    if not design.weights @ among > 0:
         return UNDEFINED
     if design.is_standard:
-        return standard_proportion(event, np.ones_like(event) if among is None else among, design, alpha)
-    rows, cell = slice(None) if among is None else among, np.zeros(len(event), dtype=np.intp)
-    counts = count_events(event, cell, rows, design, alpha, assume_unseen_clusters)
-    if design.censoring is not None:
-        counts = _with_estimated_weights(counts, event, among, design)
-    event_weight, other_weight = (float(each.max()) for each in weights or (design.case_weights,) * 2)
-    low, high = counts.limits(alpha, event_weight, other_weight)
+        return standard_proportion(event, among, design, alpha)
+    counts = count_events(event, np.zeros(len(event), dtype=np.intp), among, design)
+    if design.groups is not None or design.has_fitted_weights:
+        errors = design.case_errors(among * (event - counts.rate[0]))
+        # Weights that are fitted to the sample take some of its variance away.
+        variance, padding = design.row_counts @ errors**2, counts.one_more_case
+        saving = (variance + padding) / (counts.iid_variance + padding)
+        if design.groups is not None:
+            sizes = design.unit_sums(among)
+            leverage = np.minimum(sizes / counts.total, 1 - 1e-12)
+            variance = (design.unit_totals(errors) ** 2 / (1 - leverage)).sum()
+            correlation = None if assume_unseen_clusters else design.intraclass_correlation
+            counts = counts.with_groups(variance / saving, sizes @ sizes, alpha, correlation)
+        counts = replace(counts, effect=counts.effect * saving)
+    heaviest = [
+        each.max(initial=0.0) or design.case_weights.max() for each in weights or (design.case_weights,) * 2
+    ]
+    low, high = counts.limits(alpha, *heaviest)
     return Interval(float(counts.rate[0]), float(low[0]), float(high[0]), proportion_method(design))
 
 
@@ -207,19 +174,27 @@ def cell_limits(
 ) -> tuple[FloatArray, FloatArray, list[str]]:
     """``proportion_interval`` in every cell: the lower and upper limits, and the methods."""
     n_cells = int(cell.max()) + 1
-    if not design.is_standard and design.censoring is None:
-        counts = count_events(event, cell, slice(None), design, alpha)
-        return *counts.limits(alpha, weights[0].max(), weights[1].max()), [
-            proportion_method(design)
-        ] * n_cells
-    if n_cells > _MOST_CELLS:
-        raise InputError(
-            f"There are {n_cells:,} occupied bins. With standard intervals or censoring, use at most "
-            f"{_MOST_CELLS:,}."
+    if n_cells <= _MOST_CELLS:
+        cells = (cell == k for k in range(n_cells))
+        found = [
+            proportion_interval(event, rows, design, alpha, (weights[0][rows], weights[1][rows]))
+            for rows in cells
+        ]
+        low, high = np.transpose([(each.low, each.high) for each in found])
+        return low, high, [each.method for each in found]
+    if design.is_standard:
+        raise InputError(f"Standard intervals take at most {_MOST_CELLS} occupied bins, not {n_cells:,}.")
+    # All at once, with the weights taken as fixed and the heaviest of all as the unseen one.
+    counts = count_events(event, cell, slice(None), design)
+    if design.groups is not None:
+        part, _, own_cell = crossed(design.groups, cell)
+        residuals, sizes = (sum_by(part, design.weights * v) for v in (event - counts.rate[cell], 1.0))
+        leverage = np.minimum(sizes / counts.total[own_cell], 1 - 1e-12)
+        variance = sum_by(own_cell, residuals**2 / (1 - leverage))
+        counts = counts.with_groups(
+            variance, sum_by(own_cell, sizes**2), alpha, design.intraclass_correlation
         )
-    found = [proportion_interval(event, cell == k, design, alpha, weights) for k in range(n_cells)]
-    low, high = np.transpose([(each.low, each.high) for each in found])
-    return low, high, [each.method for each in found]
+    return *counts.limits(alpha, weights[0].max(), weights[1].max()), [proportion_method(design)] * n_cells
 
 
 def betting_pvalues(log_capital: Callable[[float], FloatArray]) -> FloatArray:

@@ -21,7 +21,7 @@ from geostat.inference.interval import (
     transformed,
     without_limits,
 )
-from geostat.inference.means import Spread, mean_interval, pseudo_observation
+from geostat.inference.means import Spread, difference_interval, mean_interval, pseudo_observation
 from geostat.inference.proportions import proportion_interval
 from geostat.inference.standard import (
     can_resample,
@@ -30,13 +30,15 @@ from geostat.inference.standard import (
     survey_df,
     survey_interval,
 )
-from geostat.inputs.columns import list_names
-from geostat.inputs.sample import Sample, for_inference
+from geostat.inputs.sample import Sample, choose_event, for_inference
 from geostat.inputs.transform import LogTransform, floor_of_true_zeros, lower_limits, one_against_rest
 from geostat.metrics.binned import BINS, interval_cells, outcome_weights, variance_if_calibrated
 from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.loess import CalibrationCurve
 from geostat.metrics.ranking import auroc_difference, auroc_interval, average_precision_interval
+
+# With fewer events, or with weights, Wald's limits for a slope run short, whatever the covariance.
+_EVENTS_FOR_CR2 = 50
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,13 @@ class OneClass:
     @property
     def events(self) -> float:
         """Those that were seen, whatever their sampling weights."""
-        return float(self.sample.design.row_counts @ self.event)
+        return float(self.sample.class_counts[self.column])
+
+    @property
+    def rarer_cases(self) -> float:
+        """The events or the non-events, whichever are fewer."""
+        counts = self.sample.class_counts
+        return float(min(counts[self.column], np.delete(counts, self.column).sum()))
 
     @cached_property
     def curve(self) -> CalibrationCurve:
@@ -86,32 +94,45 @@ class OneClass:
         """Its chance in each row, and the weight that the case would then have."""
         return np.minimum(self.risk, 1 - self.risk), np.where(self.risk < 0.5, *self.outcome_weights)
 
-    def mean_interval(
-        self, if_event: FloatArray, if_not: FloatArray, alpha: float, *, is_sparse: bool = False
+    def event_share(self, rows: BoolArray, alpha: float, *, is_certified: bool = False) -> Interval:
+        """The share of events among the ``rows``, which the scores chose."""
+        if_event, if_not = self.outcome_weights
+        weights = if_event[rows], if_not[rows]
+        return proportion_interval(
+            self.event, rows, self.sample.design, alpha, weights, assume_unseen_clusters=is_certified
+        )
+
+    def share_of(
+        self, outcome: bool, rows: BoolArray, alpha: float, *, is_certified: bool = False
     ) -> Interval:
-        """For the mean of a value that depends on the outcome. If it ``is_sparse``, it is 0 in most rows."""
-        design, (chance, weights) = self.sample.design, self.unlikely_outcome
+        """The share of the events, or of the non-events, that lie in the ``rows``."""
+        own = self.outcome_weights[0 if outcome else 1]
+        among, weights = self.event == outcome, (own[rows], own[~rows])
+        return proportion_interval(
+            rows, among, self.sample.design, alpha, weights, assume_unseen_clusters=is_certified
+        )
+
+    def mean_interval(
+        self, if_event: FloatArray, if_not: FloatArray, alpha: float, steps: FloatArray | None = None
+    ) -> Interval:
+        """For the mean of a value that depends on the outcome.
+
+        If it is a change from another model, ``steps`` are those of ``unseen_difference``.
+        """
+        design, values = self.sample.design, np.where(self.event, if_event, if_not)
         change = np.where(self.risk < 0.5, if_event - if_not, if_not - if_event)
-        pseudo = pseudo_observation(change, chance, weights, design)
-        if is_sparse:
-            steps = np.concatenate(
-                [v * w for v, w in zip((if_event, if_not), self.outcome_weights, strict=True)]
-            )
-            pseudo = max(-float(steps.min()), 0.0), max(float(steps.max()), 0.0)
-        return mean_interval(np.where(self.event, if_event, if_not), design, alpha, pseudo)
+        pseudo = pseudo_observation(change, *self.unlikely_outcome, design)
+        if steps is None:
+            return mean_interval(values, design, alpha, pseudo)
+        return difference_interval(values, design, alpha, pseudo, steps)
 
 
 def read_event(sample: Sample, event: Label | None, floor: float | None = None) -> OneClass:
-    """The class that the user named, which must occur, and must not be the only one."""
-    if event is None and len(sample.classes) > 2:
+    """The class that is the event, which must occur, and must not be the only one."""
+    one = one_class(sample, choose_event(sample, event), floor)
+    if one.rarer_cases == 0:
         raise InputError(
-            f"There are {len(sample.classes)} classes, so pass event= with one of "
-            f"{list_names(sample.classes)}."
-        )
-    one = one_class(sample, 1 if event is None else sample.scores.schema.position(event, "event"), floor)
-    if one.event.all() or not one.event.any():
-        raise InputError(
-            f"{'Every' if one.event.any() else 'No'} row has the event {one.name!r}, but judging its risk "
+            f"{'Every' if one.events else 'No'} row has the event {one.name!r}, but judging its risk "
             "needs both events and non-events. Check event= and the labels, or add rows."
         )
     return one
@@ -134,18 +155,17 @@ def _transform(sample: Sample, floor: float | None) -> LogTransform:
 
 
 def precision(one: OneClass, alpha: float) -> Interval:
-    return proportion_interval(one.event, one.predicted, one.sample.design, alpha, one.outcome_weights)
+    return one.event_share(one.predicted, alpha)
 
 
 def recall(one: OneClass, alpha: float) -> Interval:
-    weights = one.outcome_weights[0]
-    return proportion_interval(one.predicted, one.event, one.sample.design, alpha, (weights, weights))
+    return one.share_of(True, one.predicted, alpha)
 
 
 def f1(one: OneClass, alpha: float) -> Interval:
     """F1 is 2J / (1 + J), and the Jaccard index J is a proportion, with exact limits."""
     design, event, predicted = one.sample.design, one.event, one.predicted
-    weights = one.outcome_weights[0], design.case_weights
+    weights = one.outcome_weights[0][predicted], design.case_weights
     jaccard = proportion_interval(event & predicted, event | predicted, design, alpha, weights)
     return transformed(jaccard, lambda value: 2 * value / (1 + value))
 
@@ -166,6 +186,9 @@ def fit_coefficient(one: OneClass, key: str) -> tuple[Uncertainty, int]:
     """The regression behind the ``"slope"`` or the ``"intercept"``, and that one's place in it."""
     design, rows = one.sample.design, binary_rows(one.log_odds, one.event, one.sample.design)
     spec = Specification(0.0, 0.0, structure="full" if key == "slope" else "intercept")
+    is_plentiful = one.rarer_cases >= _EVENTS_FOR_CR2
+    if key == "slope" and design.has_few_groups and not design.is_weighted and is_plentiful:
+        spec = replace(spec, cov_type="CR2")
     with blas_threads(2):
         fit = estimate(rows, rows.profile(), spec, design.n_groups)
     return Uncertainty(rows, fit, spec, design.n_groups, design.kish_effective_size), int(key != "slope")
@@ -186,6 +209,14 @@ def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
         df = survey_df(design) - 1 if key == "slope" else survey_df(design)
         return survey_interval(value, errors, design, alpha, df)
     low, high = uncertainty.limits_of(place, alpha)
+    if design.censoring is not None:
+        # Those limits take the weights as fixed.
+        influence = _coefficient_influence(one, fit, place)
+        fitted, fixed = (
+            design.row_counts @ errors**2
+            for errors in (design.case_errors(influence), design.case_weights * influence)
+        )
+        low, high = (value + (limit - value) * float(np.sqrt(fitted / fixed)) for limit in (low, high))
     return Interval(value, low, high, uncertainty.method_of(place))
 
 
@@ -221,17 +252,20 @@ def observed_expected(one: OneClass, alpha: float) -> Interval:
     change = np.where(risk < 0.5, 1.0, -1.0) / events if design.prevalence is None else -share
     pseudo = pseudo_observation(change, *one.unlikely_outcome, design)
     below, above, method = spread.margins(alpha, pseudo)
-    # Like a small count's, the upper limit is closer to symmetric on the plain scale.
-    rise = float(np.exp(above)) if spread.is_near_normal(pseudo) else 1 + above
-    return Interval(ratio, ratio * float(np.exp(-below)), min(ratio * rise, 1 / expected), f"{method}, log")
+    if spread.is_near_normal(pseudo):
+        fall, rise, scale = float(np.exp(-below)), float(np.exp(above)), "log"
+    else:
+        # A small count is closer to normal on its square root.
+        fall, rise, scale = max(1 - below / 2, 0.0) ** 2, (1 + above / 2) ** 2, "square root"
+    return Interval(ratio, ratio * fall, min(ratio * rise, 1 / expected), f"{method}, {scale}")
 
 
 def log_loss(one: OneClass, alpha: float) -> Interval:
-    return clipped(_log_loss_less(np.zeros((2, 1)), one, alpha), 0.0, np.inf)
+    return clipped(_log_loss_less(np.zeros((2, 1)), one, alpha, None), 0.0, np.inf)
 
 
 def log_loss_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
-    return _log_loss_less(_log_losses(first), second, alpha)
+    return _log_loss_less(_log_losses(first), second, alpha, 2 * second.sample.design.case_weights)
 
 
 def _log_losses(one: OneClass) -> FloatArray:
@@ -240,7 +274,7 @@ def _log_losses(one: OneClass) -> FloatArray:
         return np.asarray(-np.log([one.risk, np.delete(one.sample.probs, one.column, axis=1).sum(axis=1)]))
 
 
-def _log_loss_less(baseline: FloatArray, one: OneClass, alpha: float) -> Interval:
+def _log_loss_less(baseline: FloatArray, one: OneClass, alpha: float, steps: FloatArray | None) -> Interval:
     """A risk of exactly 0 or 1 may yet be wrong, which leaves that model's loss with no upper limit."""
     own = _log_losses(one)
     with np.errstate(invalid="ignore"):
@@ -249,7 +283,7 @@ def _log_loss_less(baseline: FloatArray, one: OneClass, alpha: float) -> Interva
         if not np.isfinite(one.sample.mean(seen)):
             return without_limits(one.sample.mean(seen))
     if_event, if_not = np.where(np.isfinite(pair), pair, np.nan_to_num(seen, posinf=0.0, neginf=0.0))
-    found = one.mean_interval(if_event, if_not, alpha)
+    found = one.mean_interval(if_event, if_not, alpha, steps)
     low = found.low if np.isfinite(baseline).all() else -np.inf
     high = found.high if np.isfinite(own).all() else np.inf
     return Interval(found.estimate, low, high, found.method)
@@ -266,7 +300,7 @@ def brier_score(one: OneClass, alpha: float) -> Interval:
 
 def brier_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
     (a, b), (c, d) = squared_errors(first), squared_errors(second)
-    return second.mean_interval(c - a, d - b, alpha)
+    return second.mean_interval(c - a, d - b, alpha, 0.5 * second.sample.design.case_weights)
 
 
 def scaled_brier(one: OneClass, alpha: float) -> Interval:

@@ -11,15 +11,16 @@ import pandas as pd
 from scipy.special import gammaln, xlog1py, xlogy
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
 from geostat.exceptions import InputError
 from geostat.inference.design import Numbers, measured_design_effect, sum_by
 from geostat.inference.proportions import cell_limits
+from geostat.inputs.event import event_column
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.simplex import fisher_rao_distance
 
-Kind = Literal["top", "classwise", "full"]
+Kind = Literal["event", "top", "classwise", "full"]
 Discrepancy = (
     Literal["l1", "squared_l2", "total_variation", "fisher_rao"] | Callable[[FloatArray, FloatArray], float]
 )
@@ -34,7 +35,7 @@ def calibration_error(
     labels: Data,
     probs: Data,
     *,
-    kind: Kind = "top",
+    kind: Kind | None = None,
     bins: int = 15,
     binning: Literal["width", "mass"] = "width",
     discrepancy: Discrepancy = "l1",
@@ -51,17 +52,19 @@ def calibration_error(
     Parameters
     ----------
     kind
-        ``"top"`` bins the largest probability (ties go to the first class). ``"classwise"`` bins each
-        class's probability, and averages over classes. ``"full"`` bins every coordinate at once.
+        ``"event"`` bins the event's probability, and is the default for two classes. ``"top"`` bins the
+        largest probability, and is the default for more; errors in opposite directions can cancel in it.
+        ``"classwise"`` bins each class's probability, and averages over classes. ``"full"`` bins every
+        coordinate at once.
     bins
         The number of bins, which are closed on the right.
     binning
         Whether bins have equal width or equal mass. The estimator's consistency is established only for
         bins that do not depend on the data, so only for ``"width"``.
     discrepancy
-        The distance d, by name or as a function of the observed and the forecast vector. For ``"top"`` and
-        ``"classwise"`` those are ``(p, 1 - p)``, and l1 and squared l2 count the first coordinate only, as
-        the usual ECE does.
+        The distance d, by name or as a function of the observed and the forecast vector. Unless the kind
+        is ``"full"``, those are ``(p, 1 - p)``, and l1 and squared l2 count the first coordinate only, as the
+        usual ECE does.
 
     Returns
     -------
@@ -75,10 +78,12 @@ def calibration_error(
     Examples
     --------
     >>> labels, probs = [0] * 10 + [1] * 6 + [0] * 4, [0.2] * 10 + [0.8] * 10
-    >>> [round(calibration_error(labels, probs, kind=kind), 4) for kind in ("top", "classwise")]
-    [0.0, 0.2]
+    >>> [round(calibration_error(labels, probs, kind=kind), 4) for kind in (None, "top")]
+    [0.2, 0.0]
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, allow_censored=True
+    )
     return float(np.mean([cells.error(discrepancy) for cells in partitions(sample, kind, bins, binning)]))
 
 
@@ -87,7 +92,7 @@ def calibration_error_if_calibrated(
     labels: Data,
     probs: Data,
     *,
-    kind: Literal["top", "classwise"] = "top",
+    kind: Literal["event", "top", "classwise"] | None = None,
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -116,9 +121,12 @@ def calibration_error_if_calibrated(
     >>> round(calibration_error_if_calibrated([0, 1], [0.5, 0.5]), 4)
     0.25
     """
-    check_choice("kind", kind, ("top", "classwise"))
+    if kind is not None:
+        check_choice("kind", kind, ("event", "top", "classwise"))
     check_count("bins", bins, most=1_000_000)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     return float(
         np.mean([error_if_calibrated(sample, column, bins) for column in event_columns(sample, kind)])
     )
@@ -129,7 +137,7 @@ def calibration_table(
     labels: Data,
     probs: Data,
     *,
-    kind: Kind = "top",
+    kind: Kind | None = None,
     bins: int = 15,
     binning: Literal["width", "mass"] = "width",
     discrepancy: Discrepancy = "l1",
@@ -158,11 +166,13 @@ def calibration_table(
     Examples
     --------
     >>> calibration_table([1, 1], [0.1, 0.1])[["count", "forecast", "observed", "low", "high"]].round(3)
-       count  forecast  observed  low   high
-    0    2.0       0.9       0.0  0.0  0.842
+       count  forecast  observed    low  high
+    0    2.0       0.1       1.0  0.158   1.0
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     if sample.design.n_units > 1:
         sample = for_inference(sample)
     sample = sample.with_intervals(intervals)
@@ -171,7 +181,7 @@ def calibration_table(
     ]
     table = pd.concat(parts, ignore_index=True)
     table["contribution"] /= len(parts)
-    table.insert(0, "kind", kind)
+    table.insert(0, "kind", kind or default_kind(sample))
     return table
 
 
@@ -209,9 +219,26 @@ class Cells:
         return float(self.size @ each / self.size.sum())
 
 
-def event_columns(sample: Sample, kind: str) -> Sequence[int | None]:
-    """The yes-or-no forecasts that ``"top"`` or ``"classwise"`` calibration is about."""
-    return [None] if kind == "top" else range(len(sample.classes))
+def default_kind(sample: Sample) -> str:
+    """With two classes, a shift towards one of them cancels in the top label's error."""
+    return "event" if len(sample.classes) == 2 else "top"
+
+
+def describe_kind(classes: Sequence[Label], column: int | None) -> str:
+    """What a calibration error is about, for a table's heading."""
+    return "top-label" if column is None else f"risk of {classes[column]}"
+
+
+def event_columns(sample: Sample, kind: str | None) -> Sequence[int | None]:
+    """The yes-or-no forecasts that a kind of calibration is about. None stands for the top label."""
+    kind, n_classes = kind or default_kind(sample), len(sample.classes)
+    if kind == "top":
+        return [None]
+    if kind == "classwise":
+        return range(n_classes)
+    if n_classes > 2:
+        raise InputError(f'kind="event" is for two classes, and there are {n_classes}. Use kind="classwise".')
+    return [event_column(sample.scores)]
 
 
 def event(sample: Sample, column: int | None) -> tuple[FloatArray, BoolArray]:
@@ -235,8 +262,9 @@ def variance_if_calibrated(sample: Sample, column: int | None) -> FloatArray:
     return variance * ((1 - p) * if_event + p * if_not) if sample.design.is_weighted else variance
 
 
-def partitions(sample: Sample, kind: str, bins: int, binning: str) -> Iterator[Cells]:
-    check_choice("kind", kind, get_args(Kind))
+def partitions(sample: Sample, kind: str | None, bins: int, binning: str) -> Iterator[Cells]:
+    if kind is not None:
+        check_choice("kind", kind, get_args(Kind))
     check_choice("binning", binning, ("width", "mass"))
     check_count("bins", bins, most=1_000_000)
     if kind == "full":

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntervalKind, Prevalence
@@ -35,7 +35,7 @@ def calibration_error_interval(
     *,
     alpha: float = 0.05,
     intervals: IntervalKind = "adjusted",
-    kind: Kind = "top",
+    kind: Kind | None = None,
     bins: int = 15,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -71,7 +71,9 @@ def calibration_error_interval(
     (0.1, 0.07, 0.13)
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     sample = for_inference(sample).with_intervals(intervals)
     return l2_interval(measure_gaps(sample, partitions(sample, kind, bins, "width")), alpha)
 
@@ -241,6 +243,8 @@ def _invert(gaps: Gaps, covariance: FloatArray, estimate: float, z: float) -> fl
     cumulants. With M the covariance, scaled by the root of each mass, and u the direction of the true
     gaps, its variance is ``2 tr M^2 + 4 theta u'Mu`` and its third cumulant ``8 tr M^3 + 24 theta u'M^2 u``.
     """
+    from scipy import optimize
+
     root = np.sqrt(gaps.mass)
     scaled, seen = covariance * root * root[:, None], root * gaps.gap
     second, third = float(np.vdot(scaled, scaled)), float(np.vdot(scaled @ scaled, scaled))

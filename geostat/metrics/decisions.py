@@ -7,19 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from geostat._types import BoolArray, FloatArray, IntArray
+from geostat.deployable import DEFERRED
 from geostat.exceptions import InputError
 from geostat.inference.interval import Interval, mover_difference, mover_ratio, transformed
 from geostat.inference.means import mean_interval
 from geostat.inference.proportions import proportion_interval
 from geostat.inference.standard import standard_ratio
 from geostat.inputs.options import check_fraction
+from geostat.inputs.precision import reaches
 from geostat.inputs.sample import Sample
 from geostat.metrics.binary import OneClass
 from geostat.metrics.binned import outcome_weights
 from geostat.metrics.ranking import auroc_interval
 from geostat.simplex import reliability_score
 
-DEFERRED = -1
 MOST_THRESHOLDS = 1000
 
 
@@ -48,19 +49,20 @@ class Cut:
 
     @classmethod
     def at(cls, one: OneClass, threshold: float) -> "Cut":
-        return cls(one, one.risk >= threshold, odds=threshold / (1 - threshold))
+        return cls(one, reaches(one.risk, threshold), odds=threshold / (1 - threshold))
 
     def sensitivity(self, alpha: float) -> Interval:
-        return self._share(self.positive, self.one.event, alpha, hit_is_event=True, miss_is_event=True)
+        return self.one.share_of(True, self.positive, alpha, is_certified=self.is_certified)
 
     def specificity(self, alpha: float) -> Interval:
-        return self._share(~self.positive, ~self.one.event, alpha)
+        return self.one.share_of(False, ~self.positive, alpha, is_certified=self.is_certified)
 
     def ppv(self, alpha: float) -> Interval:
-        return self._share(self.one.event, self.positive, alpha, hit_is_event=True)
+        return self.one.event_share(self.positive, alpha, is_certified=self.is_certified)
 
     def npv(self, alpha: float) -> Interval:
-        return self._share(~self.one.event, ~self.positive, alpha, miss_is_event=True)
+        missed = self.one.event_share(~self.positive, alpha, is_certified=self.is_certified)
+        return transformed(missed, lambda share: 1 - share)
 
     def net_benefit(self, alpha: float) -> Interval:
         """From the limits of the true and the false positives, which stay sound when either are few."""
@@ -70,13 +72,17 @@ class Cut:
         if design.prevalence is not None:
             return transformed(self.standardized_net_benefit(alpha), lambda value: value * design.mean(event))
         true, false = self.positive & event, self.positive & ~event
-        harm = transformed(self._share(false, None, alpha), lambda share: share * self.odds)
-        gain = self._share(true, None, alpha, hit_is_event=True, miss_is_event=True)
+        gain, alarms = (
+            proportion_interval(rows, None, design, alpha, (weights[self.positive], design.case_weights))
+            for rows, weights in zip((true, false), self.one.outcome_weights, strict=True)
+        )
+        harm = transformed(alarms, lambda share: share * self.odds)
         return mover_difference(harm, gain, design.correlation(true, false))
 
     def net_benefit_change(self, second: "Cut", alpha: float) -> Interval:
-        change = 1.0 * second.positive - self.positive
-        return second.one.mean_interval(change, -second.odds * change, alpha, is_sparse=True)
+        change, (if_event, if_not) = 1.0 * second.positive - self.positive, second.one.outcome_weights
+        steps = np.maximum(if_event, second.odds * if_not)
+        return second.one.mean_interval(change, -second.odds * change, alpha, steps)
 
     def standardized_net_benefit(self, alpha: float) -> Interval:
         """The sensitivity, less the odds times the false positives for each event."""
@@ -89,7 +95,10 @@ class Cut:
                 self.specificity(alpha), lambda value: (1 - value) * self.odds * (1 - rate) / rate
             )
         else:
-            share = self._share(false, false | event, alpha, miss_is_event=True)
+            if_event, if_not = self.one.outcome_weights
+            share = proportion_interval(
+                false, false | event, design, alpha, (if_not[self.positive], if_event)
+            )
             harm = transformed(share, lambda value: self.odds * value / (1 - value) if value < 1 else np.inf)
         found = self.sensitivity(alpha)
         influences = event * (self.positive - found.estimate), false - event * design.mean(false) / rate
@@ -98,22 +107,6 @@ class Cut:
     @property
     def _benefits(self) -> FloatArray:
         return np.asarray(self.positive * np.where(self.one.event, 1.0, -self.odds))
-
-    def _share(
-        self,
-        hit: BoolArray,
-        among: BoolArray | None,
-        alpha: float,
-        *,
-        hit_is_event: bool = False,
-        miss_is_event: bool = False,
-    ) -> Interval:
-        """Whether a hit or a miss is an event says what one more of them would weigh."""
-        if_event, if_not = self.one.outcome_weights
-        weights = (if_event if hit_is_event else if_not, if_event if miss_is_event else if_not)
-        return proportion_interval(
-            hit, among, self.one.sample.design, alpha, weights, assume_unseen_clusters=self.is_certified
-        )
 
 
 @dataclass(frozen=True)
@@ -132,22 +125,32 @@ class Decisions:
     def scores(self) -> FloatArray:
         return reliability_score(self.sample.probs, sensitivity=self.sensitivity)
 
+    @property
+    def wrong(self) -> BoolArray:
+        return np.asarray(self.choices != self.sample.labels)
+
     def automated_error(self, alpha: float, column: int | None = None) -> Interval:
-        """Among all automated cases, or those decided as one class. It is what a certificate is about."""
-        design, wrong = self.sample.design, self.choices != self.sample.labels
+        """Among all automated cases, or those decided as one class. It is what a guarantee is about."""
         among = ~self.deferred if column is None else self.choices == column
-        weights = None if column is None else outcome_weights(self.sample, column)[::-1]
-        return proportion_interval(wrong, among, design, alpha, weights, assume_unseen_clusters=True)
+        if_right, if_wrong = outcome_weights(self.sample, column)
+        weights = if_wrong[among], if_right[among]
+        return proportion_interval(
+            self.wrong, among, self.sample.design, alpha, weights, assume_unseen_clusters=True
+        )
 
     def deferral_rate(self, alpha: float) -> Interval:
-        return proportion_interval(self.deferred, None, self.sample.design.at_entry, alpha)
+        design = self.sample.design.at_entry
+        weights = design.case_weights[self.deferred], design.case_weights[~self.deferred]
+        return proportion_interval(self.deferred, None, design, alpha, weights)
 
     def overall_error(self, alpha: float) -> Interval:
         weights = outcome_weights(self.sample, None)[::-1]
         return proportion_interval(~self.sample.correct, None, self.sample.design, alpha, weights)
 
     def error_capture(self, alpha: float) -> Interval:
-        return proportion_interval(self.deferred, ~self.sample.correct, self.sample.design, alpha)
+        if_wrong = outcome_weights(self.sample, None)[1]
+        weights = if_wrong[self.deferred], if_wrong[~self.deferred]
+        return proportion_interval(self.deferred, ~self.sample.correct, self.sample.design, alpha, weights)
 
     def lift(self, alpha: float) -> Interval:
         return mover_ratio(self.error_capture(alpha), self.deferral_rate(alpha))

@@ -12,6 +12,7 @@ from geostat._types import Data, IntervalKind, Prevalence
 from geostat.inference.interval import Interval
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
+from geostat.metrics.binned import default_kind
 from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import (
     OVERALL,
@@ -58,6 +59,7 @@ class Evaluation(Summarised):
     nobs: float
     n_groups: int | None
     _rows: str = ""
+    _kind: str = "top-label"
 
     def to_frame(self) -> pd.DataFrame:
         """The figures as one table.
@@ -82,8 +84,8 @@ class Evaluation(Summarised):
         rows = [[each.title, *(show(stage[key]) for stage in stages)] for key, each in OVERALL.items()]
         note = (
             f"Brackets hold {100 * (1 - self.alpha):g}% intervals, and differences are paired. Calibration "
-            "errors are top-label, over 15 equal-width bins; 'if calibrated' is what a perfect model would "
-            "average on these rows. "
+            f"errors ({self._kind}) are over 15 equal-width bins; 'if calibrated' is what a perfect model "
+            "would average on these rows. "
         )
         note += describe_methods(
             (each.title + suffix, stage[key].method)
@@ -111,14 +113,15 @@ def evaluate(
     prevalence: Prevalence | None = None,
     groups: Data = None,
 ) -> pd.DataFrame:
-    """Accuracy, log loss, Brier score and top-label calibration errors of any probabilities.
+    """Accuracy, log loss, Brier score and calibration errors of any probabilities.
 
     Returns
     -------
     DataFrame
         The ``estimate``, ``low`` and ``high`` of ``accuracy``, ``log_loss``, ``brier_score``, and over 15
-        equal-width bins, ``ece``, ``ece_if_calibrated`` and ``l2_error``. The methods are in
-        ``attrs["method"]``.
+        equal-width bins, ``ece``, ``ece_if_calibrated`` and ``l2_error``. Those three are about the event's
+        probability with two classes, and the top label with more: ``attrs["kind"]`` says which. The methods
+        are in ``attrs["method"]``.
 
     Examples
     --------
@@ -127,8 +130,13 @@ def evaluate(
     ([0.8, 0.444, 0.975], 'Clopper-Pearson')
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    return numeric_frame(measure_all(OVERALL, Forecasts(sample.with_intervals(intervals)), alpha))
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
+    forecasts = Forecasts(sample.with_intervals(intervals))
+    table = numeric_frame(measure_all(OVERALL, forecasts, alpha))
+    table.attrs["kind"] = default_kind(sample)
+    return table.rename_axis(columns=f"ECE: {forecasts.kind}")
 
 
 def evaluate_change(before: Sample, after: Sample, alpha: float) -> Evaluation:
@@ -136,4 +144,6 @@ def evaluate_change(before: Sample, after: Sample, alpha: float) -> Evaluation:
     pair = Forecasts(before), Forecasts(after)
     first, second = (measure_all(OVERALL, forecasts, alpha) for forecasts in pair)
     difference, design = compare_all(OVERALL, *pair, alpha), before.design
-    return Evaluation(first, second, difference, alpha, design.nobs, design.n_groups, describe_rows(design))
+    return Evaluation(
+        first, second, difference, alpha, design.nobs, design.n_groups, describe_rows(design), pair[0].kind
+    )

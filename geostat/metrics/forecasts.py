@@ -9,11 +9,23 @@ import numpy as np
 from geostat._types import FloatArray, IntArray
 from geostat.inference.design import intraclass_correlation
 from geostat.inference.interval import Interval, clipped, distance_difference, without_limits
-from geostat.inference.means import mean_interval, paired_proportions_interval, pseudo_observation
+from geostat.inference.means import (
+    difference_interval,
+    mean_interval,
+    paired_proportions_interval,
+    pseudo_observation,
+)
 from geostat.inference.proportions import proportion_interval
 from geostat.inference.standard import can_resample, percentile_interval
 from geostat.inputs.sample import Sample, for_inference
-from geostat.metrics.binned import BINS, error_if_calibrated, outcome_weights, partitions
+from geostat.metrics.binned import (
+    BINS,
+    describe_kind,
+    error_if_calibrated,
+    event_columns,
+    interval_cells,
+    outcome_weights,
+)
 from geostat.metrics.debiased import Gaps, l1_interval, l2_interval, measure_gaps
 from geostat.metrics.scores import row_brier, row_log_loss
 
@@ -21,14 +33,24 @@ Loss = Callable[[Sample, IntArray], FloatArray]
 
 
 class Forecasts:
-    """A sample of probabilities. A method ``x_change`` gives the ``second``'s x less this one's."""
+    """A sample of probabilities. A method ``x_change`` gives the ``second``'s x less this one's.
 
-    def __init__(self, sample: Sample) -> None:
+    Calibration errors are those of the ``event``'s column with two classes, and of the top label with more.
+    """
+
+    def __init__(self, sample: Sample, event: int | None = None) -> None:
         self.sample = for_inference(sample)
+        (self.column,) = event_columns(sample, None)
+        if event is not None and self.column is not None:
+            self.column = event
+
+    @property
+    def kind(self) -> str:
+        return describe_kind(self.sample.classes, self.column)
 
     @cached_property
     def gaps(self) -> Gaps:
-        return measure_gaps(self.sample, partitions(self.sample, "top", BINS, "width"))
+        return measure_gaps(self.sample, [interval_cells(self.sample, self.column, BINS, "width")])
 
     def accuracy(self, alpha: float) -> Interval:
         sample = self.sample
@@ -69,7 +91,7 @@ class Forecasts:
         return self._error_change("l2_error", self.l2_error(alpha), second.l2_error(alpha), second, alpha)
 
     def noise(self, alpha: float) -> Interval:
-        return without_limits(error_if_calibrated(self.sample, None, BINS))
+        return without_limits(error_if_calibrated(self.sample, self.column, BINS))
 
     def noise_change(self, second: "Forecasts", alpha: float) -> Interval:
         return without_limits(second.noise(alpha).estimate - self.noise(alpha).estimate)
@@ -84,6 +106,10 @@ class Forecasts:
             return percentile_interval(after.estimate - before.estimate, changes, alpha)
         correlation = design.correlation(self.gaps.influence, second.gaps.influence)
         return distance_difference(before, after, correlation, has_few_groups=design.has_few_groups)
+
+
+# What a case on which two models differ is taken to change each loss by, where few were seen.
+UNSEEN_CHANGE = {row_log_loss: 2.0, row_brier: 1.0}
 
 
 def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:
@@ -102,7 +128,9 @@ def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | N
     # Among other rows, one that gives its runner-up probability 0 is taken at its word.
     change, design = np.where(np.isfinite(change), change, 0.0), sample.design
     pseudo = pseudo_observation(change, probs[rows, second], design.weights_if(second), design)
-    return mean_interval(seen, design, alpha, pseudo)
+    if baseline is None:
+        return mean_interval(seen, design, alpha, pseudo)
+    return difference_interval(seen, design, alpha, pseudo, UNSEEN_CHANGE[loss] * design.case_weights)
 
 
 def log_loss_interval(sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:

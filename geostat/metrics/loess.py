@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtri
 
 from geostat._types import FloatArray, IntArray
@@ -23,7 +22,8 @@ SPAN = 0.75
 # With fewer distinct risks than this, each is its own point of the curve.
 _FEWEST_LEVELS = 10
 # Limits come from this many fixed draws of the curve's error, each seen at this many quantiles of the risk.
-_DRAWS, _POINTS = 400, 100
+_DRAWS, _POINTS = 400, 50
+_NORMALS = np.random.default_rng(0).standard_normal((_DRAWS // 2, _POINTS))
 # The mean, the median and the 90th percentile of the distance.
 _QUANTILES = (None, 0.5, 0.9)
 
@@ -62,6 +62,10 @@ class CalibrationCurve:
     def is_smooth(self) -> bool:
         return len(self.coefficients) > len(self.knots)
 
+    @property
+    def name(self) -> str:
+        return "loess" if self.is_smooth else "rates at each risk"
+
     def gap(self, risk: FloatArray) -> FloatArray:
         return _spline(self.knots, self.coefficients, risk)
 
@@ -87,23 +91,26 @@ class CalibrationCurve:
         noise = noise * student_quantile(self.design.kish_effective_size, alpha) / ndtri(1 - alpha / 2)
 
         def size(curves: FloatArray) -> FloatArray:
-            distances = np.abs(curves)
             if quantile is None:
-                return np.asarray(distances.mean(axis=-1))
-            return np.sort(distances)[..., round(quantile * _POINTS)]
+                return np.asarray(np.abs(curves).mean(axis=-1))
+            return np.sort(np.abs(curves))[..., round(quantile * _POINTS)]
 
-        shrinkages = np.linspace(0, 1, 11)
+        def highest(sizes: FloatArray) -> float:
+            return float(np.sort(sizes)[int((1 - alpha / 2) * _DRAWS)])
+
+        shrinkages = np.linspace(0, 1, 6)
         # Noise lifts a quantile most if the gaps beyond it stay far out, so only those within it shrink.
         shrinks = np.abs(gaps) <= (np.inf if quantile is None else size(gaps))
-        shrunk = np.where(shrinks, shrinkages[:, None, None], 1.0) * gaps
-        highest = np.quantile(size(shrunk + noise), 1 - alpha / 2, axis=1)
-        low = estimate * float(np.interp(size(gaps), np.maximum.accumulate(highest), shrinkages))
+        explained = [highest(size(np.where(shrinks, share, 1.0) * gaps + noise)) for share in shrinkages]
+        low = estimate * float(np.interp(size(gaps), np.maximum.accumulate(explained), shrinkages))
         far = 4 * np.abs(noise).max() + np.abs(gaps)
         shapes = (gaps, far * np.sign(gaps), far, far * np.arange(_POINTS), far * np.arange(_POINTS)[::-1])
-        reach = max(float(np.quantile(size(shape) - size(shape + noise), 1 - alpha / 2)) for shape in shapes)
+        reach = max(highest(size(shape) - size(shape + noise)) for shape in shapes)
         fall, rise = self._margins_of_the_risks(estimate, quantile, alpha)
         low, high = estimate - np.hypot(estimate - low, fall), estimate + np.hypot(reach, rise)
-        return Interval(estimate, max(float(low), 0.0), min(float(high), 1.0), "loess, by test inversion")
+        return Interval(
+            estimate, max(float(low), 0.0), min(float(high), 1.0), f"{self.name}, by test inversion"
+        )
 
     @cached_property
     def replicates(self) -> dict[float | None, FloatArray]:
@@ -155,8 +162,7 @@ class CalibrationCurve:
         )
         values, vectors = np.linalg.eigh(basis @ self.covariance @ basis.T)
         root = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
-        normals = np.random.default_rng(0).standard_normal((_DRAWS // 2, _POINTS))
-        return basis @ self.coefficients, np.vstack([normals, -normals]) @ root
+        return basis @ self.coefficients, np.vstack([_NORMALS, -_NORMALS]) @ root
 
 
 def _summarise(rising: FloatArray, sizes: FloatArray, quantile: float | None) -> float:
@@ -178,6 +184,8 @@ def _weighted_quantiles(rising: FloatArray, sizes: FloatArray, shares: FloatArra
 def _spline(knots: FloatArray, coefficients: FloatArray, risk: FloatArray) -> FloatArray:
     if len(coefficients) == len(knots):
         return np.asarray(coefficients[np.abs(risk[:, None] - knots).argmin(axis=1)])
+    from scipy.interpolate import CubicHermiteSpline
+
     return np.asarray(CubicHermiteSpline(knots, *np.split(coefficients, 2))(risk))
 
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 import pandas as pd
 
+from geostat._types import Label
 from geostat.inference.design import SamplingDesign
 from geostat.inference.interval import Interval
 from geostat.metrics import binary
@@ -54,7 +55,7 @@ OVERALL: dict[str, Measure[Forecasts]] = by_key(
             limits=("max_log_loss", "max_log_loss_increase"), is_share=False),
     Measure("brier_score", "Brier score", "low", Forecasts.brier_score, Forecasts.brier_change,
             limits=("max_brier_score",), limit_title="Brier score, summed over classes", is_share=False),
-    Measure("ece", "Top-label ECE", "low", Forecasts.ece, Forecasts.ece_change,
+    Measure("ece", "ECE", "low", Forecasts.ece, Forecasts.ece_change,
             limits=("max_ece",), limit_title="Calibration error (ECE)"),
     Measure("ece_if_calibrated", "ECE if calibrated", "low", Forecasts.noise, Forecasts.noise_change),
     Measure("l2_error", "Debiased l2 error", "low", Forecasts.l2_error, Forecasts.l2_change,
@@ -174,6 +175,12 @@ def measure_frame(intervals: Mapping[Any, Interval], names: Iterable[str] = ()) 
         lines, index=pd.Index(list(intervals)), columns=["estimate", "low", "high", "method"]
     )
     return table.rename_axis(names) if (names := list(names)) else table
+
+
+def about_event(table: pd.DataFrame, event: Label) -> pd.DataFrame:
+    """With the event in ``attrs["event"]``, and in the corner of the printed table."""
+    table.attrs["event"] = event
+    return table.rename_axis(columns=f"event: {event}")
 
 
 def numeric_frame(intervals: Mapping[str, Interval]) -> pd.DataFrame:

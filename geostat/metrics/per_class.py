@@ -19,6 +19,7 @@ from geostat.metrics.measures import (
     DISCRIMINATION,
     RISK,
     Measure,
+    about_event,
     interval_frame,
     measure_all,
     measure_frame,
@@ -69,9 +70,11 @@ def risk_measures(
     [0.889, 1.2]
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     one = read_event(sample.with_intervals(intervals), event, floor)
-    return measure_frame(measure_all(RISK, one, alpha), ["measure"])
+    return about_event(measure_frame(measure_all(RISK, one, alpha), ["measure"]), one.name)
 
 
 @shared
@@ -115,14 +118,16 @@ def threshold_measures(
     """
     check_fraction("alpha", alpha)
     cuts = read_thresholds(thresholds)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     one = read_event(sample.with_intervals(intervals), event)
     lines = {
         (cut, key): found
         for cut in cuts
         for key, found in measure_all(AT_THRESHOLD, Cut.at(one, cut), alpha).items()
     }
-    return measure_frame(lines, ["threshold", "measure"])
+    return about_event(measure_frame(lines, ["threshold", "measure"]), one.name)
 
 
 @shared
@@ -153,7 +158,9 @@ def class_discrimination(
     [0.667, 1.0, 0.8, 1.0]
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     return _by_class(DISCRIMINATION, sample.with_intervals(intervals), alpha)
 
 
@@ -195,7 +202,9 @@ def class_calibration(
     [0.5, 1.0]
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     return _by_class(CALIBRATION, sample.with_intervals(intervals), alpha, floor)
 
 
@@ -227,12 +236,14 @@ def class_breakdown(
     >>> class_breakdown([0, 1], [0.5, 0.75])["brier_given_true_class"].tolist()
     [0.5, 0.125]
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
     c, weights = len(sample.classes), sample.weights
-    counts = np.bincount(sample.labels, weights, c)
+    counts, is_known = np.bincount(sample.labels, weights, c), weights > 0
     table = pd.DataFrame({"count": sample.class_counts}, index=pd.Index(sample.classes, name="class"))
     for name, losses in [("log_loss", row_log_loss(sample)), ("brier", row_brier(sample))]:
-        totals = np.bincount(sample.labels, weights * losses, c)
+        totals = np.bincount(sample.labels, weights * np.where(is_known, losses, 0.0), c)
         table[f"{name}_given_true_class"] = totals / np.where(counts > 0, counts, np.nan)
     table["classwise_ece"] = [cells.error("l1") for cells in partitions(sample, "classwise", BINS, "width")]
     table["ece_if_calibrated"] = [error_if_calibrated(sample, j, BINS) for j in range(c)]

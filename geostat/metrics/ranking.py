@@ -4,13 +4,14 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from geostat._types import BoolArray, FloatArray
-from geostat.inference.design import SamplingDesign, sum_by
+from geostat.inference.design import SamplingDesign, student_quantile, sum_by
 from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
-from geostat.inference.means import Spread
+from geostat.inference.means import Spread, unseen_difference
 from geostat.inference.proportions import binomial_limits
 from geostat.inference.standard import standard_interval, survey_interval
 
-# DeLong's limits need this many misranked cases of the rarer outcome; see validation/adjustments.py.
+# DeLong's limits need an area up to the first, or else this many misranked cases of the rarer outcome.
+MODERATE_AREA = 0.8
 LEAST_MISRANKED = 10.0
 
 
@@ -92,12 +93,13 @@ def _delong_interval(
     if spread.units < 1 + 1e-9 or not 1e-12 < area < 1 - 1e-12 or spread.variance < 1e-20:
         return Interval(area, low, high, "Clopper-Pearson on disjoint pairs")
     centre, name = logit(area), f"{_variance_name(design)}, logit"
-    if design.groups is None and spread.units * min(area, 1 - area) >= LEAST_MISRANKED:
-        margin = ndtri(1 - alpha / 2) * spread.variance**0.5
+    is_ample = design.groups is None and spread.units * min(area, 1 - area) >= LEAST_MISRANKED
+    if is_ample or max(area, 1 - area) <= MODERATE_AREA:
+        margin = student_quantile(np.inf if is_ample else spread.units, alpha) * spread.variance**0.5
         return Interval(area, float(expit(centre - margin)), float(expit(centre + margin)), name)
     # At an area of 0.8, one more rare case, ranked at random, moves the log-odds by about this much.
     step = 2.0 * max(design.case_weights[side].max() / (design.weights @ side) for side in (event, ~event))
-    below, above, _ = spread.margins(alpha, (step, step), 0.5 if design.groups is None else 1.0)
+    below, above, _ = spread.margins(alpha, (step, step))
     low, high = max(float(expit(centre - below)), low), min(float(expit(centre + above)), high)
     return Interval(area, low, high, f"{name}, small-sample")
 
@@ -112,12 +114,19 @@ def auroc_difference(
     spread, name = delong_spread(v - u, event, design), f"{_variance_name(design)}, paired"
     if spread.units < 1 + 1e-9:
         return without_limits(after - before)
-    if design.groups is None and spread.units * min(before, after, 1 - before, 1 - after) >= LEAST_MISRANKED:
+    # Where few cases differ: one more event, or non-event, that moves past a quarter of the others.
+    shares = [design.weights_if(design.labels[side][0]) / (design.weights @ side) for side in (event, ~event)]
+    unseen = unseen_difference(np.abs(second - first) > 1e-12, np.maximum(*shares) / 4, design)
+    if (
+        not unseen
+        and design.groups is None
+        and spread.units * min(before, after, 1 - before, 1 - after) >= LEAST_MISRANKED
+    ):
         below = above = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
     else:
         # One more rare case, which the two scores rank as differently as they do a typical one.
-        step = spread.iid_variance**0.5 / spread.units**0.5
-        (below, above, _), name = spread.margins(alpha, (step, step), 0.5), f"{name}, small-sample"
+        step = max(spread.iid_variance**0.5 / spread.units**0.5, unseen)
+        (below, above, _), name = spread.margins(alpha, (step, step)), f"{name}, small-sample"
     return Interval(after - before, after - before - below, after - before + above, name)
 
 
@@ -147,17 +156,19 @@ def average_precision_interval(
     influence = (event * (precision[level] - area + below) - precision_below) / total
     if design.is_standard:
         return clipped(standard_interval(area_of, influence, design, alpha), 0.0, 1.0)
-    # The pseudo-observation is one more case, ranked first.
-    if_event, if_not = (float(weights.max()) for weights in outcome_weights)
-    fall = area - float(events @ (hits / (called + if_not))) / total
-    rise = (if_event + float(events @ ((hits + if_event) / (called + if_event)))) / (total + if_event) - area
+    # One more case lowers it as an event ranked last, or as a non-event ahead of nine events in ten.
+    is_high = hits[level] <= total / 2
+    high_event, high_other = (each[is_high].max(initial=each.min()) for each in outcome_weights)
+    last_event = outcome_weights[0].max()
+    diluted = float(events @ (hits / (called + high_other * (hits >= total / 10)))) / total
+    fall = max(area * last_event / (total + last_event), area - diluted)
+    rise = area**0.5 * (1 - area) * high_event / (total + high_event)
     spread = Spread.of(influence, design, event.astype(np.float64))
-    if area > 1 - 1e-9:
-        return Interval(
-            area, max(1 - 3.7 * max(spread.clustered(fall), 1 / spread.units), 0.0), 1.0, "pseudo-observation"
-        )
     if spread.units < 1 + 1e-9:
         return without_limits(area)
     down, up, method = spread.margins(alpha, (fall, rise))
-    low, high = expit(logit(area) + np.array([-down, up]) / (area * (1 - area)))
-    return Interval(area, float(low), float(high), f"{method}, logit")
+    low, high = area - down, 1.0
+    if area < 1 - 1e-9:
+        low, high = expit(logit(area) + np.array([-down, up]) / (area * (1 - area)))
+    # Near 1 the log-odds stretch a fall without bound.
+    return Interval(area, float(max(low, area - 1.5 * down, 0.0)), float(high), f"{method}, logit")

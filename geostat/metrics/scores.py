@@ -17,7 +17,7 @@ from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
-from geostat.metrics.binned import BINS, bin_totals, chance_error, event, event_columns
+from geostat.metrics.binned import BINS, bin_totals, chance_error, describe_kind, event, event_columns
 
 ScoreName = Literal["log", "brier"]
 SCORES = get_args(ScoreName)
@@ -51,7 +51,9 @@ def log_loss(
     >>> round(log_loss(["low"], [[0.8, 0.1, 0.1]], classes=["low", "mid", "high"]), 4)
     0.2231
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, allow_censored=True
+    )
     return sample.mean(row_log_loss(sample, floor=floor))
 
 
@@ -77,7 +79,9 @@ def brier_score(
     >>> brier_score([1], [0.75])
     0.125
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, allow_censored=True
+    )
     return sample.mean(row_brier(sample))
 
 
@@ -206,14 +210,19 @@ def score_decomposition(
     """
     check_choice("score", score, SCORES)
     check_choice("kind", kind, ("classwise", "top"))
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
-    lines = {}
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, allow_censored=True
+    )
+    lines, is_known = {}, sample.weights > 0
+    weights = sample.weights[is_known]
     for column in event_columns(sample, kind):
         forecast, outcome = event(sample, column)
-        _, fitted, place = isotonic_fit(forecast, outcome, sample.weights)
-        base_rate = np.full(len(forecast), sample.mean(outcome))
+        forecast, outcome = forecast[is_known], outcome[is_known]
+        _, fitted, place = isotonic_fit(forecast, outcome, weights)
+        base_rate = np.full(len(forecast), np.average(outcome, weights=weights))
         given, best, base = (
-            sample.mean(_binary_loss(p, outcome, score)) for p in (forecast, fitted[place], base_rate)
+            float(np.average(_binary_loss(p, outcome, score), weights=weights))
+            for p in (forecast, fitted[place], base_rate)
         )
         name = "top" if column is None else sample.classes[column]
         lines[name] = (given, max(given - best, 0.0), max(base - best, 0.0), base)
@@ -230,7 +239,7 @@ def _binary_loss(forecast: FloatArray, outcome: BoolArray, score: str) -> FloatA
 
 @dataclass(frozen=True)
 class ScoreTotals:
-    """Summed losses, and for each bin of confidence its weight, summed confidence and right answers.
+    """Summed losses, and for each bin its weight, its summed forecast and how often that came true.
 
     Blocks of rows can be scored apart and added.
     """
@@ -241,6 +250,8 @@ class ScoreTotals:
     confidence: FloatArray
     correct: FloatArray
     design_effect: Numbers | None = None  # Of each bin. Lost on adding, since a group may span blocks.
+    right_answers: float | None = None  # None in a result that was pickled when all bins were top-label.
+    kind: str = "top-label"
 
     def __add__(self, other: "ScoreTotals") -> "ScoreTotals":
         return ScoreTotals(
@@ -249,6 +260,8 @@ class ScoreTotals:
             self.size + other.size,
             self.confidence + other.confidence,
             self.correct + other.correct,
+            right_answers=self.accuracy * self.nobs + other.accuracy * other.nobs,
+            kind=self.kind,
         )
 
     @property
@@ -265,7 +278,8 @@ class ScoreTotals:
 
     @property
     def accuracy(self) -> float:
-        return float(self.correct.sum()) / self.nobs
+        right = self.correct.sum() if self.right_answers is None else self.right_answers
+        return float(right) / self.nobs
 
     @property
     def ece(self) -> float:
@@ -277,5 +291,7 @@ class ScoreTotals:
 
 
 def score_totals(sample: Sample, bins: int = BINS) -> ScoreTotals:
-    log_loss, brier = (float(sample.weights @ loss(sample)) for loss in (row_log_loss, row_brier))
-    return ScoreTotals(log_loss, brier, *bin_totals(sample, None, bins))
+    log_loss, brier = (sample.mean(loss(sample)) * sample.nobs for loss in (row_log_loss, row_brier))
+    (column,) = event_columns(sample, None)
+    right, kind = float(sample.weights @ sample.correct), describe_kind(sample.classes, column)
+    return ScoreTotals(log_loss, brier, *bin_totals(sample, column, bins), right, kind)

@@ -20,7 +20,7 @@ from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
 from geostat.metrics.binary import OneClass, fit_coefficient, read_event
-from geostat.metrics.measures import RISK, measure_frame, show
+from geostat.metrics.measures import RISK, about_event, measure_frame, show
 from geostat.metrics.ranking import auroc_influence, delong_spread
 from geostat.tables import Summarised, Summary, Table, count, number
 
@@ -190,7 +190,7 @@ def measure_sites(whole: OneClass, codes: IntArray, names: list[Label], alpha: f
     table, (pooled, effects) = measure_frame(intervals, ["site", "measure"]), pool_sites(sites, alpha)
     lines = {(name, key): line for key in POOLED for name, line in zip(names, effects[key], strict=True)}
     table[["pooled_value", "pooled_se"]] = [lines.get(place, (np.nan, np.nan)) for place in intervals]
-    return SiteMeasures(table, pooled, whole.name, alpha)
+    return SiteMeasures(about_event(table, whole.name), about_event(pooled, whole.name), whole.name, alpha)
 
 
 def split_sites(whole: OneClass, codes: IntArray) -> list[OneClass]:

@@ -58,9 +58,9 @@ def test_few_misranked_cases_widen_delongs_interval():
         (wins.mean(axis) - area) / np.sqrt(n * (n - 1)) / (area * (1 - area))
         for axis, n in [(1, 25), (0, 375)]
     ]
-    variance, third = (sum((part**k).sum() for part in parts) for k in (2, 3))
+    variance = sum((part**2).sum() for part in parts)
     t, step = stats.t.ppf(0.975, 24), 2 / 25
-    below = t * np.sqrt(variance + step**2) + step - third / variance * (2 * t**2 + 1) / 12
+    below = t * np.sqrt(variance + step**2) + step
     assert gs.metrics.class_discrimination(event, expit(score)).loc[1, "auroc_low"] == pytest.approx(
         expit(logit(area) - below)
     )

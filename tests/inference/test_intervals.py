@@ -29,13 +29,6 @@ def test_equal_groups_get_the_interval_of_their_means():
     )
 
 
-def test_a_long_tail_stretches_only_its_own_side():
-    values = np.random.default_rng(0).exponential(size=50)
-    found, student = mean_interval(values, rows(50), 0.05), stats.ttest_1samp(values, 0).confidence_interval()
-    assert found.low == pytest.approx(student.low)
-    assert found.high > student.high
-
-
 @pytest.mark.parametrize("groups", [None, np.arange(20)])
 @pytest.mark.parametrize("events", [0, 3, 20])
 def test_proportions_get_clopper_and_pearsons_limits(events, groups):
@@ -84,9 +77,3 @@ def test_certain_forecasts_that_were_all_right_put_no_limit_on_the_log_loss():
     np.testing.assert_equal(table.loc["log_loss"].tolist(), [0, np.nan, np.nan])
     assert table.attrs["method"]["log_loss"] == "none"
     assert (table.loc[["brier_score", "ece", "l2_error"], "high"] > 0.1).all()
-
-
-def test_groups_that_agree_by_chance_do_not_narrow_an_interval():
-    values = np.tile([0.0, 1.0], 20)
-    found = mean_interval(values, rows(40, np.arange(40) // 10), 0.05)
-    assert found.high - found.estimate == pytest.approx(stats.t.ppf(0.975, 3) * 0.5 / np.sqrt(40))

@@ -148,7 +148,7 @@ def test_a_wrong_model_scales_the_profile_likelihood():
     assert deviance == pytest.approx(critical, rel=1e-6)
 
 
-@pytest.mark.parametrize(("n", "size"), [(200, 1), (8000, 1), (600, 20), (8000, 4)])
+@pytest.mark.parametrize(("n", "size"), [(200, 1), (8000, 1), (80, 8), (8000, 4)])
 def test_a_two_class_fit_and_the_class_table_give_one_interval(n, size):
     labels, probs, groups = rows(n, size, classes=2)
     model, table = (
@@ -204,3 +204,10 @@ def test_a_temperature_fits_a_hundred_classes():
 def test_the_jackknife_needs_groups():
     with pytest.raises(InputError, match=r'needs groups=.*"HC3"'):
         Model(*rows(300)[:2]).fit(cov_type="jackknife")
+
+
+def test_a_slope_with_few_groups_and_many_events_gets_cr2():
+    labels, probs, groups = rows(600, 20, classes=2)
+    table = gs.metrics.class_calibration(labels, probs, groups=groups)
+    fitted = Model(labels, probs, groups=groups, reference=0).fit(0, 0, cov_type="CR2")
+    assert_allclose(fitted.conf_int().loc["A[1,1]"], table.loc[1, ["slope_low", "slope_high"]], atol=1e-7)

@@ -81,7 +81,8 @@ def test_ties_at_an_equal_mass_edge_stay_together():
 
 
 def test_a_confidence_and_its_mirror_image_are_a_tie():
-    assert calibration_table([1, 0], [0.82, 0.18], bins=2, binning="mass")["count"].tolist() == [2]
+    table = calibration_table([1, 0], [0.82, 0.18], kind="top", bins=2, binning="mass")
+    assert table["count"].tolist() == [2]
 
 
 @pytest.mark.parametrize(("kind", "binning"), list(product(KINDS, ("width", "mass"))))

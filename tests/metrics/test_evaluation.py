@@ -71,7 +71,7 @@ def test_accuracy_that_no_row_changes_still_has_an_interval():
 
 def test_the_summary_names_the_ece_and_shows_what_a_calibrated_model_scores():
     text = repr(RESULTS.evaluate(LABELS, PROBS, groups=np.arange(2000) // 4))
-    assert all(part in text for part in ("Top-label ECE", "if calibrated", "2,000 rows in 500 groups"))
+    assert all(part in text for part in ("errors (top-label)", "if calibrated", "2,000 rows in 500 groups"))
 
 
 def test_an_infinite_loss_has_no_limits_and_is_explained():

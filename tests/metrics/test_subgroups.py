@@ -33,7 +33,9 @@ def test_a_level_has_the_intervals_of_its_own_rows():
     ]
     own = RAND.frame[RAND.frame.coinsurance == 25]
     alone = gs.metrics.risk_measures(own.label, own[["usual", "heavy"]], groups=own.group)
-    pd.testing.assert_frame_equal(found[2:], alone.loc[found.index[2:]], check_index_type=False)
+    pd.testing.assert_frame_equal(
+        found[2:], alone.loc[found.index[2:]], check_index_type=False, check_names=False
+    )
     assert found["estimate"][:2].tolist() == [len(own), (own.label == "heavy").sum()]
 
 
