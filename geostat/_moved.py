@@ -8,6 +8,12 @@ from typing import Any
 
 # Modules that are gone, with the new place of each class that they held.
 _GONE = {
+    "decisions.costs": {"CostRule": "rules.costs:CostRule"},
+    "decisions.evaluation": {"RuleEvaluation": "rules.evaluation:RuleEvaluation"},
+    "decisions.triage": {"Promise": "rules.triage:Promise", "TriageRule": "rules.triage:TriageRule"},
+    "deferral.evaluation": {"ZoneEvaluation": "rules.evaluation:ZoneEvaluation"},
+    "deferral.rule": {"Rule": "rules.zone:Rule"},
+    "deferral.zone": {"NeutralZone": "rules.zone:NeutralZone"},
     "estimation.objective": {"Profile": "estimation.rows:Profile", "Sums": "estimation.rows:Sums"},
     "estimation.shrinkage.estimator": {"ShrunkFit": "estimation.shrinkage:ShrunkFit"},
     "metrics.totals": {"ScoreTotals": "metrics.scores:ScoreTotals"},

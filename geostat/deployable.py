@@ -17,12 +17,12 @@ from geostat import sql
 from geostat._types import Data, FloatArray, IntArray, Label, Scale
 from geostat.exceptions import InputError
 from geostat.inputs.columns import Schema
+from geostat.inputs.event import most_probable, tie_order
 from geostat.inputs.scores import Scores, read_scores
 from geostat.simplex import reliability_score
 
 # The choice for a case that goes to a person.
 DEFERRED = -1
-FORMAT_VERSION = 3
 # Each class that can be saved, by the name that its files give. A file never names code to import.
 KINDS: dict[str, type["Deployable"]] = {}
 
@@ -30,12 +30,11 @@ KINDS: dict[str, type["Deployable"]] = {}
 class Deployable(ABC):
     """A frozen dataclass that calibrates each case, and chooses a decision for it.
 
-    A subclass that sets ``_kind`` can be saved, under its fields' names. A field that was added to a released
-    kind has ``metadata={"since": version}``, and is left out of the file while it has its default.
+    A subclass that sets ``_kind`` can be saved, under its fields' names. A field that is added to a released
+    kind needs a default, which older files and pickles then get.
     """
 
     _kind: ClassVar[str]
-    _since: ClassVar[int] = FORMAT_VERSION  # The first format version that has this kind.
 
     classes: Sequence[Label]
     columns: Sequence[Label] | None
@@ -59,6 +58,11 @@ class Deployable(ABC):
     @property
     def _needs(self) -> tuple[str, ...]:
         """The covariates that it reads besides."""
+        return ()
+
+    @property
+    def _factors(self) -> tuple[str, ...]:
+        """Those of them that are read as levels, even if they look like numbers."""
         return ()
 
     def _read_scores(self, probs: Data, covariates: Data) -> Scores:
@@ -85,7 +89,7 @@ class Deployable(ABC):
 
     def _choose(self, calibrated: Scores) -> IntArray:
         """The place of each case's decision in ``_decisions``, or ``DEFERRED``."""
-        return np.asarray(calibrated.values.argmax(axis=1))
+        return most_probable(calibrated.values, self.classes)
 
     def _reliability(self, calibrated: FloatArray) -> FloatArray:
         return reliability_score(calibrated)
@@ -119,7 +123,7 @@ class Deployable(ABC):
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         """``_choose`` as SQL, from ``q`` to the column ``choice``, which is NULL for a deferred case."""
-        return [{"choice": sql.place_of_largest(q)}]
+        return [{"choice": sql.place_of_largest(q, tie_order(self.classes))}]
 
     def _decision_outputs_sql(self, q: list[str]) -> sql.Step:
         """``_decision_outputs`` as SQL, from ``q`` and ``choice``."""
@@ -138,42 +142,15 @@ class Deployable(ABC):
         """From ``_to_dict``'s content, less its ``kind``."""
         return cls(**content)
 
-    def _format_version(self) -> int:
-        """The oldest that can hold it, so that as many releases as possible open its file."""
-        return max(self._since, _version_of(self))
-
 
 def from_dict(content: Mapping[str, Any]) -> Deployable:
     arguments = dict(content)
     return KINDS[arguments.pop("kind")]._from_dict(arguments)
 
 
-def _written_fields(record: Any) -> dict[str, int]:
-    """The fields that a file holds, each with the format version that brought it."""
-    written = {}
-    for each in fields(record):
-        value = getattr(record, each.name)
-        if "since" in each.metadata:
-            default = each.default_factory() if callable(each.default_factory) else each.default
-            if value != default:
-                written[each.name] = each.metadata["since"]
-        elif each.compare:
-            written[each.name] = 1
-    return written
-
-
-def _version_of(value: Any) -> int:
-    if isinstance(value, tuple):
-        return max(map(_version_of, value), default=1)
-    if not is_dataclass(value):
-        return 1
-    return max(
-        max(since, _version_of(getattr(value, name))) for name, since in _written_fields(value).items()
-    )
-
-
 def _saved_fields(record: Any) -> dict[str, Any]:
-    return {name: _plain(getattr(record, name)) for name in _written_fields(record)}
+    names = [each.name for each in fields(record) if each.metadata.get("saved", True)]
+    return {name: _plain(getattr(record, name)) for name in names}
 
 
 def _plain(value: Any) -> Any:

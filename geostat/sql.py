@@ -8,9 +8,6 @@ from geostat.exceptions import InputError
 
 # Each column of one SELECT, as an expression in those of the one before.
 Step: TypeAlias = dict[str, str]
-# A threshold may be the very score of a row that it was chosen on. With coarse scores many later rows have it
-# too, and must fall on the same side whatever an engine's last digits are.
-TOLERANCE = 1e-12
 
 
 class Covariate(NamedTuple):
@@ -62,8 +59,9 @@ def extreme(columns: Sequence[str], comparison: str, answers: Sequence[str] | No
     return f"CASE {' '.join(cases)} ELSE {answers[-1]} END"
 
 
-def place_of_largest(columns: Sequence[str]) -> str:
-    return extreme(columns, ">=", names("", len(columns)))
+def place_of_largest(columns: Sequence[str], order: Sequence[int]) -> str:
+    """A tie goes to the first in that order."""
+    return extreme([columns[j] for j in order], ">=", [str(j) for j in order])
 
 
 def first_place(cases: Sequence[tuple[str, int]]) -> str:

@@ -11,11 +11,12 @@ from typing import Any, cast
 from geostat._files import replacing
 from geostat._version import __version__
 from geostat.calibrators import Calibrator
-from geostat.deployable import FORMAT_VERSION, from_dict
+from geostat.deployable import from_dict
 from geostat.exceptions import InputError
-from geostat.rules import costs, triage, zone  # noqa: F401  (Defining a kind registers it.)
+from geostat.rules import costs, sets, subgroups, triage, zone  # noqa: F401  (Defining a kind registers it.)
 from geostat.rules.base import DecisionRule, as_deployable
 
+FORMAT_VERSION = 3
 # A full map of 3,000 classes takes about 200 MB.
 _MAX_BYTES = 500_000_000
 
@@ -107,7 +108,7 @@ def dumps(obj: Any, metadata: Mapping[str, Any] | None = None) -> str:
     content = saved._to_dict()
     document = {
         "format": "geostat",
-        "version": saved._format_version(),
+        "version": FORMAT_VERSION,
         "written_by": f"geostat {__version__}",
         "sha256": _checksum(content),
         "content": content,

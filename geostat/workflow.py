@@ -15,7 +15,7 @@ from geostat.model import GeometricCalibrationResults
 from geostat.model.fitting import fit_map
 from geostat.model.model import results_of
 from geostat.rules.zone import NeutralZone
-from geostat.rules.zone_fitting import Alpha, check_estimand, read_alphas, zone_for
+from geostat.rules.zone_fitting import Alpha, check_estimand, read_alphas, read_automate, zone_for
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, count
 
@@ -73,6 +73,7 @@ def calibrate_and_certify(
     *,
     alpha: Alpha = 0.05,
     delta: float = 0.05,
+    automate: Iterable[Label] | None = None,
     fit: Fit = "regularized",
     fit_share: float = 0.4,
     estimand: Estimand = "row",
@@ -92,6 +93,9 @@ def calibrate_and_certify(
     ----------
     alpha
         The error rate allowed among automated cases, or a mapping that gives one for each predicted class.
+    automate
+        The only classes that may be decided. If the labels say whether an answer was right, ``[True]`` keeps
+        the answers that are surely right, and defers the rest.
     fit
         The model's ``fit_regularized``, its ``fit_update``, or a ``structure`` of its ``fit``.
     fit_share
@@ -115,12 +119,21 @@ def calibrate_and_certify(
     given = read_sample(
         labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, scale=scale
     )
-    read_alphas(alpha, given)
+    chosen = read_automate(automate, given)
+    read_alphas(alpha, given, chosen)
     check_estimand(estimand, given)
     sample = as_cases(given)
     in_fit = split_by_group(sample, [fit_share, 1 - fit_share], rng) == 0
     results = fit_sample(sample.take(in_fit), fit, scale, floor)
-    zone = zone_for(sample.take(~in_fit), results.calibrator, alpha, delta, estimand, sensitivity=sensitivity)
+    zone = zone_for(
+        sample.take(~in_fit),
+        results.calibrator,
+        alpha,
+        delta,
+        estimand,
+        automate=chosen,
+        sensitivity=sensitivity,
+    )
     if len(in_fit) > len(given.labels):
         counts = given.design.row_counts
         in_fit = np.logical_or.reduceat(in_fit, (np.cumsum(counts) - counts).astype(np.intp))

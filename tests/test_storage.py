@@ -135,7 +135,7 @@ def test_metadata_comes_back_and_survives_another_save(kind, tmp_path):
     gs.save(MAKERS[kind](DATA.labels, DATA.probs), path, metadata=notes)
     gs.save(gs.load(path), path, metadata={"owner": "risk"})
     assert gs.load(path).metadata == notes | {"owner": "risk"}
-    assert json.loads(path.read_text())["version"] == 2
+    assert json.loads(path.read_text())["version"] == 3
 
 
 @pytest.mark.parametrize("metadata", [{"x": float("nan")}, {1: "one"}, {"x": object()}, "version 2"])

@@ -57,11 +57,9 @@ class Calibrator(Deployable):
     floor: float | None = None
     floor_zeros_only: bool = False
     smoothing: float = 0.0
-    prevalence: Sequence[float] | None = field(default=None, compare=False, repr=False, metadata={"since": 3})
-    metadata: Mapping[str, Any] = field(
-        default_factory=dict, compare=False, repr=False, metadata={"since": 2}
-    )
-    from_vector: bool = field(default=False, compare=False, repr=False)
+    prevalence: Sequence[float] | None = field(default=None, compare=False, repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    from_vector: bool = field(default=False, compare=False, repr=False, metadata={"saved": False})
     _takes_logs: ClassVar[bool] = True
     _method: ClassVar[str | None] = None  # Its name in a report's list of methods.
 
@@ -154,12 +152,6 @@ class Calibrator(Deployable):
         """The same, for report.json."""
         return {}
 
-    def _format_version(self) -> int:
-        # Version 1 knew neither a single named column, nor the other scales.
-        if len(self.columns or ()) == 1 or self.scale not in ("probability", "logit"):
-            return max(2, super()._format_version())
-        return super()._format_version()
-
     def _freeze(self, name: str, shape: tuple[int, ...]) -> None:
         object.__setattr__(self, name, frozen_array(getattr(self, name), name, shape))
 
@@ -197,10 +189,6 @@ def input_fields(schema: Schema, transform: LogTransform) -> dict[str, Any]:
     }
 
 
-def schema_of(fitted: Deployable) -> Schema:  # FORWARDING
-    return fitted._schema
-
-
 def class_mix(sample: Sample) -> list[float]:
     """Each class's share of the population that these rows stand for."""
     totals = np.bincount(sample.labels, sample.weights, len(sample.classes))
@@ -221,10 +209,6 @@ def finite_logs(calibrator: Calibrator, scores: Scores) -> FloatArray:
         row = scores.name_row(int(np.argmin(scores.values.all(axis=1))))
         raise InputError(f"{row} holds a zero, which has no log-ratio. Give the calibrator a floor.")
     return transform_of(calibrator)(scores.values)
-
-
-def calibrate(calibrator: Calibrator, scores: Scores) -> FloatArray:  # FORWARDING
-    return calibrator._calibrate(scores)
 
 
 def _calibrate_in_blocks(calibrator: Calibrator, scores: Scores) -> FloatArray:

@@ -35,7 +35,6 @@ class GeometricCalibrator(Calibrator):
     """
 
     _kind = "geometric"
-    _since = 1
     _method = "geometric calibration"
 
     A: FloatArray

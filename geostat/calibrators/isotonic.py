@@ -8,7 +8,7 @@ import numpy as np
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
-from geostat.calibrators.base import Calibrator, as_forecast, frozen_array, input_fields
+from geostat.calibrators.base import Calibrator, as_forecast, class_mix, frozen_array, input_fields
 from geostat.estimation.baselines import isotonic_fit
 from geostat.exceptions import InputError
 from geostat.inputs.sample import Sample, read_sample
@@ -36,7 +36,6 @@ class IsotonicCalibrator(Calibrator):
     """
 
     _kind = "isotonic"
-    _since = 1
     _takes_logs = False
 
     knots: Sequence[FloatArray]
@@ -104,5 +103,8 @@ def isotonic_for(sample: Sample, scale: str) -> IsotonicCalibrator:
         knots.append(levels[corners])
         values.append(np.maximum.accumulate(fitted[corners]))
     return IsotonicCalibrator(
-        knots=knots, values=values, **input_fields(sample.scores.schema, LogTransform(scale))
+        knots=knots,
+        values=values,
+        prevalence=class_mix(sample),
+        **input_fields(sample.scores.schema, LogTransform(scale)),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
-from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
+from geostat.calibrators.base import Calibrator, class_mix, input_fields, warn_of_true_zeros
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.transform import LogTransform, lower_limits, one_against_rest, softmax
 
@@ -31,7 +31,6 @@ class PlattCalibrator(Calibrator):
     """
 
     _kind = "platt"
-    _since = 1
 
     slope: FloatArray
     intercept: FloatArray
@@ -105,5 +104,8 @@ def platt_for(sample: Sample, scale: str, floor: float | None) -> PlattCalibrato
         rows = MemoryRows(Layout(2), x, np.repeat([0, 1], n), weights)
         fits[j] = estimate(rows, rows.profile(), spec, None).theta
     return PlattCalibrator(
-        slope=fits[:, 0], intercept=fits[:, 1], **input_fields(sample.scores.schema, transform)
+        slope=fits[:, 0],
+        intercept=fits[:, 1],
+        prevalence=class_mix(sample),
+        **input_fields(sample.scores.schema, transform),
     )

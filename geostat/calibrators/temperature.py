@@ -11,7 +11,7 @@ import numpy as np
 from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
-from geostat.calibrators.base import Calibrator, input_fields, warn_of_true_zeros
+from geostat.calibrators.base import Calibrator, class_mix, input_fields, warn_of_true_zeros
 from geostat.estimation.baselines import TemperatureLoss
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError, SeparationError
 from geostat.inputs.sample import Sample, read_sample
@@ -37,7 +37,6 @@ class TemperatureCalibrator(Calibrator):
     """
 
     _kind = "temperature"
-    _since = 1
 
     inverse_temperature: float
 
@@ -112,4 +111,8 @@ def temperature_for(sample: Sample, scale: str, floor: float | None) -> Temperat
         )
     spread = float(np.sqrt(np.mean(np.square(margins))))
     best, _ = TemperatureLoss([np.ascontiguousarray(margins.T)], [sample.weights], 0.0, spread).minimize()
-    return TemperatureCalibrator(inverse_temperature=best, **input_fields(sample.scores.schema, transform))
+    return TemperatureCalibrator(
+        inverse_temperature=best,
+        prevalence=class_mix(sample),
+        **input_fields(sample.scores.schema, transform),
+    )

@@ -348,8 +348,9 @@ def export(
     ] = None,
 ) -> None:
     """Write a saved map and its rule as one SQL query, with test vectors for a port."""
-    from geostat.export.sql import input_columns, parts_of
+    from geostat.export.sql import input_columns
     from geostat.export.vectors import vectors_for
+    from geostat.rules.base import parts_of
 
     fitted, columns = gs.load(saved), o.names(probs)
     query = gs.to_sql(fitted, table=table.split("."), columns=columns, keep=o.names(keep) or ()).encode()

@@ -8,9 +8,9 @@ from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.inputs.columns import order_by_name
 from geostat.inputs.covariates import MISSING_LEVEL
+from geostat.inputs.precision import DECIMALS, LARGEST_DECIMAL
 from geostat.inputs.scores import LARGEST_LOGIT, NEGATIVE_SLACK, SUM_SLACK
 from geostat.rules.base import as_deployable
-from geostat.rules.base import parts_of as parts_of  # FORWARDING
 from geostat.sql import Covariate, Step, add, carry, identifier, literal, names, number
 
 # A step holds up to two columns for each class, and the query grows with their square.
@@ -115,6 +115,16 @@ def _as_number(name: str) -> str:
     return f"CASE WHEN {cast} = {column} THEN {cast} END"
 
 
+def _as_written(given: Step) -> list[Step]:
+    """``inputs.precision.as_written``. Veltkamp's splitting rounds to float32, which SQLite lacks."""
+    unit, split, decimals, restored = f"1e{DECIMALS}", number(2**29 + 1), {}, {}
+    for v in given:
+        d = f"{v}_decimal"
+        decimals[d] = f"CASE WHEN ABS({v}) < {number(LARGEST_DECIMAL)} THEN ROUND({v} * {unit}) / {unit} END"
+        restored[v] = f"CASE WHEN {v} = {d} * {split} - ({d} * {split} - {d}) THEN {d} ELSE {v} END"
+    return [given, carry(given) | decimals, restored]
+
+
 def _covariate(covariate: Covariate) -> str:
     """Levels are text, and are matched by each way in which an engine may write their values."""
     if covariate.levels is None:
@@ -136,11 +146,13 @@ def _covariate(covariate: Covariate) -> str:
 
 def _reading(inputs: Sequence[str], x: list[str], scale: str) -> list[Step]:
     """From the table's columns to x, which is NULL throughout in a row that cannot be used."""
-    given = [_as_number(name) for name in inputs]
+    raw = names("raw", len(inputs))
+    steps = _as_written(dict(zip(raw, map(_as_number, inputs), strict=True)))
+    given = raw
     given = [f"{each} / 100" for each in given] if scale == "percent" else given
     if len(given) == 1:
         given.insert(0, number(0) if scale == "logit" else f"1 - {given[0]}")
-    steps = [dict(zip(x, given, strict=True))]
+    steps.append(dict(zip(x, given, strict=True)))
     if scale == "logit":
         is_valid = " AND ".join(f"ABS({v}) <= {number(LARGEST_LOGIT)}" for v in x)
         return [

@@ -14,6 +14,7 @@ from geostat.exceptions import InputError, warn
 from geostat.inputs.columns import Schema, as_label, make_schema
 from geostat.inputs.containers import alignment, as_array, column_names, pandas_index, table_column
 from geostat.inputs.covariates import Covariates, read_covariates
+from geostat.inputs.precision import as_written, complement
 
 RowNamer = Callable[[int], str]
 
@@ -109,8 +110,8 @@ def read_scores(
 ) -> Scores:
     """Checked scores. ``classes`` names the columns, or is a fitted schema for them to match."""
     if isinstance(classes, Schema) and (row := _one_row(data, len(classes.classes))) is not None:
-        scores = Scores(row, classes, None, False)
-        if not needs_no_check(row.tolist()[0], scale):
+        scores = Scores(as_written(row), classes, None, False)
+        if not needs_no_check(scores.values.tolist()[0], scale):
             scores = scores.checked(scale)
     else:
         scores = unchecked_scores(data, classes, scale).checked(scale)
@@ -156,6 +157,7 @@ def unchecked_scores(
             f"Expected a column for each of {len(schema.classes)} classes, but got {width}. To pass one "
             "case, wrap it in a list: [row]."
         )
+    values = as_written(values)
     if width == 1:
         values = _both_classes(values[:, 0], scale)
     return Scores(values, schema, index, width == 1, first_row)
@@ -224,7 +226,7 @@ def _both_classes(second: FloatArray, scale: str) -> FloatArray:
     if scale == "logit":
         return np.column_stack([np.zeros_like(second), second])
     total = 100 if scale == "percent" else 1
-    return np.column_stack([total - second, second])
+    return np.column_stack([complement(second, total), second])
 
 
 def _as_floats(data: Data, names: Sequence[Label] | None, first_row: int = 0) -> FloatArray:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -12,19 +12,20 @@ import pandas as pd
 from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence, Scale
-from geostat.calibrators.base import Calibrator, as_forecast, read_with, rows_fitted_on
+from geostat.calibrators.base import Calibrator, as_forecast, read_with
 from geostat.deployable import DEFERRED, Deployable, from_dict
-from geostat.exceptions import InputError, warn
+from geostat.exceptions import InputError
 from geostat.inference.design import EstimatedShares
 from geostat.inputs.columns import Schema, as_label
 from geostat.inputs.options import check_fraction
-from geostat.inputs.sample import Sample, copies_caution, for_inference
+from geostat.inputs.sample import Sample, for_inference
 from geostat.inputs.scores import Scores
-from geostat.rules.guarantee import Guarantee
+from geostat.rules.guarantee import Basis, Guarantee
 from geostat.tables import Summarised
 
 if TYPE_CHECKING:
     from geostat.rules.evaluation import Decided
+    from geostat.rules.search import Search
 
 Result = TypeVar("Result")
 
@@ -58,8 +59,8 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     classes: Sequence[Label]
     columns: Sequence[Label] | None = None
     calibrator: Calibrator | None = None
-    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, metadata={"since": 2})
-    _is_fitted: ClassVar[bool] = True  # Whether it was chosen on labelled rows.
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    _is_fitted: ClassVar[bool] = False  # Whether it was chosen on labelled rows.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -181,6 +182,11 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     def _needs(self) -> tuple[str, ...]:
         return () if self.calibrator is None else self.calibrator._needs
 
+    @property
+    def _factors(self) -> tuple[str, ...]:
+        own = () if self._by is None else (self._by,)
+        return own if self.calibrator is None else (*self.calibrator._factors, *own)
+
     def _read(self, probs: Data, covariates: Data) -> Scores:
         return self._calibrated(self._read_scores(probs, covariates))
 
@@ -237,7 +243,7 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
     @property
     def _n_groups(self) -> int | None:
         """How many groups it was chosen on, if its rows had groups."""
-        return next((target.basis.n_groups for target in self._targets), None)
+        return None
 
     def _shortfalls(self) -> list[str]:
         """Sentences on the targets that have no guarantee."""
@@ -286,6 +292,86 @@ class DecisionRule(Summarised, Deployable, Generic[Result]):
         return []
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FittedRule(DecisionRule[Result]):
+    """A rule whose thresholds were chosen on labelled rows.
+
+    Attributes
+    ----------
+    n_groups, effective_size
+        Of those rows: their groups, and Kish's size if they were weighted. Otherwise None.
+    prevalence, prevalence_estimated
+        The class shares that it is for, if any were given, and whether they were estimates.
+    horizon
+        That of the outcome, if some cases were censored before it.
+    ties_tested
+        Whether its thresholds were tested under today's rule for ties. The first release's were not, so a
+        case that ties with one that it searched for is deferred.
+    warnings
+        Those that its fit gave.
+    """
+
+    _is_fitted = True
+
+    n_groups: int | None = None
+    effective_size: float | None = None
+    prevalence: Sequence[float] | None = None
+    prevalence_estimated: bool = False
+    horizon: float | None = None
+    ties_tested: bool = field(default=False, compare=False)
+    warnings: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "warnings", tuple(map(str, self.warnings)))
+        object.__setattr__(self, "prevalence", self.prevalence and tuple(self.prevalence))
+
+    @property
+    def _n_groups(self) -> int | None:
+        return self.n_groups
+
+    @property
+    def _basis(self) -> Basis:
+        return Basis(
+            self.n_groups,
+            is_weighted=self.effective_size is not None,
+            horizon=self.horizon,
+            shares=tuple(zip(self.classes, self.prevalence or (), strict=False)),
+            are_shares_estimated=self.prevalence_estimated,
+        )
+
+    @property
+    def _counts_note(self) -> str:
+        note = "The counts are from the rows that tested or chose the threshold; use evaluate() on others."
+        if self.effective_size is not None:
+            note += (
+                f" They are weighted to the population, and the effective size is {self.effective_size:,.0f}."
+            )
+        return note
+
+    @property
+    def _warning_notes(self) -> list[str]:
+        return [f"Warning: {text}" for text in self.warnings]
+
+    @abstractmethod
+    def _search(self) -> "Search":
+        """The search for its targets."""
+
+    def _recertify(
+        self,
+        sample: Sample,
+        calibrator: Calibrator | None,
+        delta: float | None = None,
+        estimated: EstimatedShares | None = None,
+    ) -> DecisionRule[Any]:
+        if not self._targets:
+            return super()._recertify(sample, calibrator)
+        search = self._search()
+        search = replace(search, delta=search.delta if delta is None else delta, estimated=estimated)
+        rule: DecisionRule[Any] = search.run(as_forecast(sample, "probability", calibrator), calibrator)
+        return rule
+
+
 def as_deployable(fitted: Any, refusal: str = "") -> Deployable:
     """A map or a rule, or the one that results hold. Results with a zone must not lose it."""
     for each in (fitted, getattr(fitted, "zone", None), getattr(fitted, "calibrator", None)):
@@ -303,12 +389,3 @@ def parts_of(fitted: Any) -> tuple[DecisionRule[Any] | None, Calibrator | None]:
     if isinstance(deployable, DecisionRule):
         return deployable, deployable.calibrator
     return None, cast(Calibrator, deployable)
-
-
-def check_unseen(fitted: Any, sample: Sample) -> None:
-    """Warn if a rule is about to be certified on the rows behind these fitted results."""
-    names = "The sample that the calibrator was fitted on and this one"
-    remedy = "Certify on other rows, or let gs.calibrate_and_certify split them."
-    seen = rows_fitted_on(fitted)
-    if seen is not None and (caution := copies_caution(seen, sample, names, remedy)):
-        warn(caution)

@@ -15,12 +15,11 @@ import numpy as np
 from scipy import special
 
 from geostat._types import BoolArray, FloatArray, IntArray
-from geostat.inference.proportions import Counts
 from geostat.simplex import confidence_to_reliability
 
 # Calibrated probabilities make a test most powerful where 1 - confidence is halfway between alpha and
 # the risk there, so between alpha / 2 and alpha.
-_MAIN_DOUBT = 0.75
+MAIN_DOUBT = 0.75
 # Shares of delta, by distance from the main start in the log-odds of 1 - confidence. The starts below 0
 # serve over-confident probabilities, and those above it under-confident ones.
 _STARTS = {-20.0: 0.01, -12.0: 0.01, -6.0: 0.04, -3.0: 0.05, -1.2: 0.1, 0.0: 0.7, 1.2: 0.04, 3.0: 0.03}
@@ -38,7 +37,7 @@ def doubt_grid(main: float) -> FloatArray:
 def grid(alpha: float, sensitivity: float) -> FloatArray:
     """Thresholds on R, from strict to lenient. The last, 0, automates everything."""
     return np.append(
-        confidence_to_reliability(1 - doubt_grid(_MAIN_DOUBT * alpha), sensitivity=sensitivity), 0.0
+        confidence_to_reliability(1 - doubt_grid(MAIN_DOUBT * alpha), sensitivity=sensitivity), 0.0
     )
 
 
@@ -49,7 +48,10 @@ def shares(alpha: float, delta: float, n: float) -> FloatArray:
         weights[round((offset - min(_STARTS)) / _STEP)] = share
     # Automating everything gets at least what n right answers need, so that no sample large enough to
     # prove anything is wasted on the search.
-    last = min(max(1 - weights.sum(), (1 - alpha) ** n / delta * (1 + 1e-9)), 1.0)
+    last, flawless = 1 - weights.sum(), (1 - alpha) ** n / delta * (1 + 1e-9)
+    # If even all of delta would not do, that start is hopeless, and the others keep their shares.
+    if flawless <= 1 + 2e-9:
+        last = min(max(last, flawless), 1.0)
     weights *= (1 - last) / weights.sum()
     weights[-1] = last
     return weights
@@ -60,45 +62,20 @@ def main_share(alpha: float, delta: float, n: float) -> float:
 
 
 def rejections(pvalues: FloatArray, levels: FloatArray) -> BoolArray:
-    level, rejected = 0.0, []
-    for pvalue, brought in zip(pvalues.tolist(), levels.tolist(), strict=True):
-        level = level + brought if pvalue <= level + brought else 0.0
-        rejected.append(level > 0)
-    return np.array(rejected)
-
-
-def most_lenient_certified(pvalues: FloatArray, levels: FloatArray) -> int | None:
-    certified = np.flatnonzero(rejections(pvalues, levels))
-    return int(certified[-1]) if len(certified) else None
+    """Each level is handed on from its start until a test fails."""
+    rejected, level = np.zeros(len(pvalues), dtype=bool), 0.0
+    starts = np.flatnonzero(levels)
+    for start, end in zip(starts, [*starts[1:], len(levels)], strict=True):
+        level += levels[start]
+        rejected[start:end] = np.logical_and.accumulate(pvalues[start:end] <= level)
+        if not rejected[end - 1]:
+            level = 0.0
+    return rejected
 
 
 def flawless_cases_needed(alpha: float, delta: float) -> int:
     """The fewest automated cases that can certify alpha: all of them right."""
     return math.ceil(math.log(delta) / math.log1p(-alpha) - 1e-12)
-
-
-def advice(
-    counts: Counts, weight: float, cases: float, alpha: float, delta: float, *, is_search: bool
-) -> tuple[int, int | None]:
-    """The most promising threshold, and the cases that certify it with ``POWER``, at its rates.
-
-    The search certifies something just when one of its starts is rejected at its own level, so only they
-    count.
-    """
-    levels, rate = delta * (shares(alpha, delta, math.inf) if is_search else np.ones(1)), counts.rate
-    if counts.events[-1] == 0:
-        levels[-1] = delta
-    # A handful of cases at the very top says nothing of the rates that a larger sample would have.
-    starts = np.flatnonzero((levels > 0) & (rate < alpha) & (counts.total >= min(10, cases)))
-    if not len(starts):
-        return int(np.argmin(counts.pvalues(alpha, weight))), None
-    share = np.minimum(counts.total / (counts.effect * weight * cases), 1.0)
-    divergence = special.rel_entr(rate, alpha) + special.rel_entr(1 - rate, 1 - alpha)
-    place = int(starts[np.argmin(-np.log(levels[starts]) / (divergence * share)[starts])])
-    needed = cases_for_power(alpha, float(levels[place]), float(rate[place]), 1.0, POWER)
-    if needed is None:
-        return place, None
-    return place, max(math.ceil(needed / share[place] - 1e-9), math.floor(cases) + 1)
 
 
 def power_at(n: int, alpha: float, level: float, error_rate: float, share: float) -> float:

@@ -15,6 +15,7 @@ from geostat.exceptions import InputError
 from geostat.inference.interval import Interval, clipped
 from geostat.inference.means import mean_interval, pseudo_observation
 from geostat.inputs.columns import Schema, as_label, list_names, make_schema
+from geostat.inputs.event import tie_order
 from geostat.inputs.options import check_positive
 from geostat.inputs.sample import Sample
 from geostat.inputs.scores import Scores
@@ -23,6 +24,9 @@ from geostat.tables import Summary, Table, percent
 
 if TYPE_CHECKING:
     from geostat.rules.evaluation import Decided, RuleEvaluation
+
+# Expected costs tie if they are within this share of each other, or the second share of the largest cost.
+_TIE, _ROUNDING = 1e-6, 1e-14
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,8 +45,6 @@ class CostRule(DecisionRule["RuleEvaluation"]):
     """
 
     _kind = "costs"
-    _since = 2
-    _is_fitted = False
 
     costs: Sequence[Sequence[float]]
     deferral_cost: float | None = None
@@ -77,29 +79,30 @@ class CostRule(DecisionRule["RuleEvaluation"]):
         deferral = np.inf if self.deferral_cost is None else self.deferral_cost
         return np.column_stack([self.costs, np.full(len(self.classes), deferral)])
 
+    @property
+    def _rounding(self) -> float:
+        return _ROUNDING * float(np.abs(self.costs).max())
+
     def _choose(self, calibrated: Scores) -> IntArray:
-        # Rounded, so that a risk exactly at a threshold is a tie. Ties go to the later class, and not to a
-        # person.
-        scale = np.abs(self.costs).max() or 1.0
-        expected = np.einsum("ij,jk->ik", calibrated.values, np.array(self.costs) / scale).round(14)
-        best = expected.shape[1] - 1 - expected[:, ::-1].argmin(axis=1)
-        return np.where(expected.min(axis=1) > (self._actions[0, -1] / scale).round(14), DEFERRED, best)
+        """A tie goes to the later class, or of 0 and 1 to the event, and never to a person."""
+        expected = np.einsum("ij,jk->ik", calibrated.values, np.array(self.costs))
+        lowest = expected.min(axis=1)
+        slack, order = _TIE * np.abs(lowest) + self._rounding, np.array(tie_order(self.classes)[::-1])
+        best = order[(expected[:, order] <= (lowest + slack)[:, None]).argmax(axis=1)]
+        return np.where(lowest - slack > self._actions[0, -1], DEFERRED, best)
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
-        scale, costs = np.abs(self.costs).max() or 1.0, sql.names("cost", len(q))
+        costs = sql.names("cost", len(q))
         expected = {
-            name: f"ROUND(1e14 * ({sql.linear(column / scale, q)}))"
-            for name, column in zip(costs, np.transpose(self.costs), strict=True)
+            name: sql.linear(line, q) for name, line in zip(costs, np.transpose(self.costs), strict=True)
         }
-        best = {"choice": sql.extreme(costs[::-1], "<=", sql.names("", len(q))[::-1])}
-        if self.deferral_cost is None:
-            return [expected, best]
-        most = sql.number(np.rint(1e14 * (self.deferral_cost / scale)))
-        return [
-            expected,
-            best | {"lowest": sql.extreme(costs, "<=")},
-            {"choice": f"CASE WHEN lowest <= {most} THEN choice END"},
-        ]
+        slack = f"({sql.number(_TIE)} * ABS(lowest) + {sql.number(self._rounding)})"
+        choice = sql.first_place(
+            [(f"{costs[k]} <= lowest + {slack}", k) for k in tie_order(self.classes)[::-1]]
+        )
+        if self.deferral_cost is not None:
+            choice = f"CASE WHEN lowest - {slack} <= {sql.number(self.deferral_cost)} THEN {choice} END"
+        return [expected, sql.carry(costs) | {"lowest": sql.extreme(costs, "<=")}, {"choice": choice}]
 
     def _describe(self, event: int | None = None) -> str:
         return next(iter(self._in_risks()), "The rule takes the decision of least expected cost.")

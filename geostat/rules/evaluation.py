@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from geostat._types import BoolArray, FloatArray, IntArray, Label
-from geostat.inference.interval import Interval
+from geostat.inference.interval import UNDEFINED, Interval
 from geostat.inference.proportions import proportion_interval
-from geostat.inputs.sample import Sample
+from geostat.inputs.sample import Sample, for_inference
 from geostat.metrics.binary import OneClass, one_class
 from geostat.metrics.decisions import Cut, Decisions
 from geostat.metrics.measures import (
@@ -73,12 +73,6 @@ class Decided(Decisions):
         assert self.event is not None
         return one_class(self.sample, self.event)
 
-    def automated_error(self, alpha: float, column: int | None = None) -> Interval:
-        if len(self.decisions) == len(self.sample.classes):
-            return super().automated_error(alpha, column)
-        design = self.sample.design
-        return proportion_interval(self.wrong, ~self.deferred, design, alpha, assume_unseen_clusters=True)
-
     def share(self, rows: BoolArray, alpha: float) -> Interval:
         return proportion_interval(rows, None, self.sample.design.at_entry, alpha)
 
@@ -96,10 +90,15 @@ class Decided(Decisions):
             found |= self.event_measures(alpha)
         for target in self.rule._targets:
             if target.key not in found:
-                found[target.key] = self.guaranteed_rate(replace(target, decided_as=None), alpha)
+                found[target.key] = self.guaranteed_rate(
+                    replace(target, decided_as=None, true_class=None, level=None), alpha
+                )
         return found
 
     def guaranteed_rate(self, guarantee: Guarantee, alpha: float) -> Interval:
+        if guarantee.level is not None:
+            part = self.of_level(guarantee)
+            return UNDEFINED if part is None else part.guaranteed_rate(replace(guarantee, level=None), alpha)
         if guarantee.key == "automated_error":
             name = guarantee.decided_as
             return self.automated_error(alpha, None if name is None else self.decisions.index(name))
@@ -108,6 +107,24 @@ class Decided(Decisions):
         among, wrong = guarantee.errors(self)
         counted = wrong if guarantee.rate.is_error else ~wrong
         return proportion_interval(counted, among, self.sample.design, alpha, assume_unseen_clusters=True)
+
+    def of_level(self, guarantee: Guarantee) -> "Decided | None":
+        """The rows of its level, if there are enough for an interval."""
+        rows = guarantee.rows_of_level(self)
+        if not rows.any() or (part := self.sample.subpopulation(rows)).design.n_units < 2:
+            return None
+        return replace(self, sample=for_inference(part), choices=self.choices[rows])
+
+    def _parts(self, alpha: float) -> dict[tuple[str, str], Interval]:
+        """The rates that are guaranteed for one class or one level, and each level's share deferred."""
+        found = {}
+        for target in self.rule._targets:
+            if target.true_class is not None:
+                found[target.part, target.key] = self.guaranteed_rate(target, alpha)
+            elif target.level is not None and (part := self.of_level(target)) is not None:
+                found[" = ".join(target.level), "deferral_rate"] = part.deferral_rate(alpha)
+                found[target.part, target.key] = part.guaranteed_rate(replace(target, level=None), alpha)
+        return found
 
     @property
     def titles(self) -> dict[str, str]:
@@ -122,7 +139,9 @@ class Decided(Decisions):
         self, name: str, measures: Mapping[str, Interval], alpha: float, **titles: str
     ) -> "RuleEvaluation":
         heading = f"{name} on {describe_rows(self.sample.design)}"
-        return RuleEvaluation(measures, self.confusion, alpha, self.titles | titles, heading)
+        return RuleEvaluation(
+            measures, self.confusion, alpha, self.titles | titles, heading, self._parts(alpha)
+        )
 
     def zone_evaluation(self, sensitivity: float, alpha: float) -> "ZoneEvaluation":
         return ZoneEvaluation(
@@ -158,7 +177,7 @@ class Decided(Decisions):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RuleEvaluation(Summarised):
-    """What ``evaluate`` returns for a triage or a cost rule. Each measure is also an attribute.
+    """What ``evaluate`` returns for any rule but a plain zone. Each measure is also an attribute.
 
     Attributes
     ----------
@@ -166,7 +185,8 @@ class RuleEvaluation(Summarised):
         For triage: ``sensitivity`` and ``npv`` of ruling out, ``specificity`` and ``ppv`` of ruling in, and
         the shares ``ruled_out``, ``ruled_in`` and ``deferral_rate``. For costs: ``expected_cost``, the
         ``baseline_cost`` of the best rule that ignores the classifier, their ``cost_difference``, and
-        ``deferral_rate``.
+        ``deferral_rate``. For the others: ``deferral_rate``, ``automated_error`` and ``error_capture``, and
+        the rates that are guaranteed. Prediction sets add their mean ``size``.
     confusion
         True classes down, and decisions across, with a last column ``deferred``.
     alpha
@@ -185,6 +205,12 @@ class RuleEvaluation(Summarised):
     alpha: float
     _titles: Mapping[str, str]
     _heading: str
+    _parts: Mapping[tuple[str, str], Interval] | None = None
+
+    @property
+    def parts(self) -> pd.DataFrame | None:
+        """If there is a guarantee for each level or class, its rate there, by ``part`` and ``measure``."""
+        return measure_frame(self._parts, ["part", "measure"]) if self._parts else None
 
     def __getattr__(self, name: str) -> Interval:
         if name in vars(self).get("measures", ()):
@@ -209,8 +235,12 @@ class RuleEvaluation(Summarised):
         Summary
             The measures with their methods, and the decisions against the true classes.
         """
-        table = _measures_table(self.measures, self._titles, self.alpha, digits=4)
-        return Summary(self._heading, [table, *confusion_summary(self.confusion)])
+        tables = [_measures_table(self.measures, self._titles, self.alpha, digits=4)]
+        if self._parts:
+            rows = [[part, self._titles[key], show(found, 4)] for (part, key), found in self._parts.items()]
+            note = "These intervals are not adjusted for their number."
+            tables.append(Table("Each part", ["cases", *tables[0].header], rows, note, text_columns=2))
+        return Summary(self._heading, [*tables, *confusion_summary(self.confusion)])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,15 +1,21 @@
 """What a rule promises, in one record that its summary, the report and the monitor all read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from geostat._types import BoolArray, Label
 from geostat.inference.design import FEW_UNITS
+from geostat.inputs.covariates import level_codes
+from geostat.tables import Table, percent
 
 if TYPE_CHECKING:
     from geostat.inference.interval import Interval
     from geostat.rules.evaluation import Decided
+
+_MOST_SHARES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -67,12 +73,21 @@ class Basis:
     n_groups: int | None = None
     is_weighted: bool = False
     estimand: str = "row"
+    horizon: float | None = None  # If some cases were censored before it.
+    shares: Sequence[tuple[Label, float]] = ()  # If the rows were weighted to a class mix.
+    are_shares_estimated: bool = False
+
+    @property
+    def has_few_groups(self) -> bool:
+        return self.n_groups is not None and self.estimand == "row" and self.n_groups < FEW_UNITS
 
     @property
     def qualifier(self) -> str:
         """A few words to follow "with 95% confidence". There are none if it is exact, and about rows."""
         if self.estimand == "group":
             return "with each group counted once"
+        if self.horizon is not None:
+            return "approximately, since some cases are censored"
         if self.n_groups or self.is_weighted:
             return "approximately, since rows are grouped or weighted"
         return ""
@@ -85,7 +100,12 @@ class Basis:
                 "over all rows is higher if large groups do worse."
             )
         texts = []
-        if self.is_weighted:
+        if self.horizon is not None:
+            texts.append(
+                f"It is about the outcome by {self.horizon:g}. The tests weight the cases that were followed "
+                "for those that were censored, so their level is measured by simulation but not proved."
+            )
+        elif self.is_weighted:
             texts.append(
                 "With sampling weights the binomial tests are weighted ones, whose level is measured by "
                 "simulation but not proved."
@@ -95,21 +115,46 @@ class Basis:
                 "With groups this is asymptotic, not exact: the binomial tests use an effective sample size "
                 f"estimated from {self.n_groups:,} groups."
             )
-            if self.n_groups < FEW_UNITS:
+            if self.has_few_groups:
                 texts.append("That is few, so treat it with caution.")
             texts.append(
                 "It also assumes that the population has no rare groups much larger than those seen, which "
                 "could hold most of the errors."
             )
+        if self.shares:
+            texts.append(self._class_mix())
         return " ".join(texts) or "This is exact in finite samples."
+
+    def _class_mix(self) -> str:
+        shown = [f"{name} {percent(share)}" for name, share in self.shares[:_MOST_SHARES_SHOWN]]
+        text = f"It is for the class shares {', '.join(shown)}"
+        if len(self.shares) > len(shown):
+            text += " and so on"
+        if self.are_shares_estimated:
+            text += ", which are estimates; their error is allowed for, approximately"
+        return text + "."
+
+    def assumptions(self) -> str:
+        unit = "rows" if self.n_groups is None else "groups"
+        if self.shares:
+            unit += " of each class"
+        text = (
+            f"It assumes that the {unit} are independent draws from the population that the rule will meet; "
+            "that their labels are true, since labels from another model certify only agreement with that "
+            "model; that neither the classifier nor the calibrator was fitted on them; and that the targets, "
+            "delta and any threshold that you gave were fixed before these rows were seen."
+        )
+        if self.horizon is not None:
+            text += " It also assumes that censoring tells nothing about a case's risk or its outcome."
+        return text
 
 
 @dataclass(frozen=True)
 class Guarantee:
     """With probability ``1 - delta``, this and the rule's other guarantees all hold.
 
-    Its ``status`` may be other than ``"certified"``: a ``"plugin"`` target steers the rule with no guarantee,
-    and an ``"unmet"`` one decides no case.
+    Its ``status`` may be other than ``"certified"``. An ``"unmet"`` target decides no case. A ``"plugin"`` or
+    an ``"implied"`` one is expected to hold, with no such guarantee.
     """
 
     rate: Rate
@@ -118,7 +163,12 @@ class Guarantee:
     status: str = "certified"
     method: str = "Learn-then-Test"
     basis: Basis = Basis()
-    decided_as: Label | None = None  # If it is only about the cases that are decided as one class.
+    # It is about all rows, or only those decided as one class, of one true class, or of a column's level.
+    decided_as: Label | None = None
+    true_class: Label | None = None
+    level: tuple[str, str] | None = None
+    evidence: str = ""  # Such as "3 of 120 events".
+    need: str = ""  # If it is unmet, what would meet it.
 
     @property
     def key(self) -> str:
@@ -141,7 +191,16 @@ class Guarantee:
         among, wrong = self.rate.cases(decided)
         if self.decided_as is not None:
             among = among & (decided.choices == decided.decisions.index(self.decided_as))
-        return among, wrong
+        if self.true_class is not None:
+            among = among & (decided.sample.labels == decided.sample.classes.index(self.true_class))
+        return among & self.rows_of_level(decided), wrong
+
+    def rows_of_level(self, decided: "Decided") -> BoolArray:
+        """No row is known to be of its level if their column was not read."""
+        if self.level is None or self.level[0] not in decided.sample.covariates:
+            return np.full(len(decided.choices), self.level is None)
+        column, name = self.level
+        return np.asarray(level_codes(decided.sample.covariates[column], [name]) == 0)
 
     def interval(self, decided: "Decided", alpha: float) -> "Interval":
         """The rate on these rows."""
@@ -165,10 +224,50 @@ class Guarantee:
         )
 
     @property
-    def _where(self) -> str:
+    def part(self) -> str:
+        """The rows that it is about, such as "sex = F", or nothing for all of them."""
+        names = []
+        if self.level is not None:
+            names.append(" = ".join(self.level))
+        if self.true_class is not None:
+            names.append(f"class {self.true_class}")
         if self.decided_as is not None:
-            return f" among those decided as {self.decided_as!r}"
-        return f" among {self.rate.among}" if self.rate.is_error else ""
+            names.append(f"decided as {self.decided_as}")
+        return ", ".join(names)
+
+    @property
+    def _where(self) -> str:
+        text = f" among {self.rate.among}" if self.rate.is_error else ""
+        if self.decided_as is not None:
+            text = f" among those decided as {self.decided_as!r}"
+        if self.true_class is not None:
+            text += f" of class {self.true_class!r}"
+        if self.level is not None:
+            text += f" with {' = '.join(self.level)}"
+        return text
+
+
+def evidence_table(targets: Sequence[Guarantee], note: str) -> Table:
+    """A line for each target, without the columns that none of them fills."""
+    columns = {
+        "cases": [target.part for target in targets],
+        "": [target.rate.title for target in targets],
+        "target": [target.target for target in targets],
+        "certified": ["yes" if target.is_certified else "no" for target in targets],
+        "wrong": [target.evidence for target in targets],
+        "needs": [target.need for target in targets],
+    }
+    if len(targets) > 1 and len(set(columns[""])) == 1:
+        note = f"{columns.pop('')[0]}. {note}"
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    return Table("", list(filled), [list(line) for line in zip(*filled.values(), strict=True)], note)
+
+
+def describe_need(cases: int, groups: int | None, unit: str) -> str:
+    """More rows in the same few groups would not help, so with groups it is their number that is given."""
+    if groups is None:
+        return f"about {cases:,} {unit}"
+    return f"about {groups:,} groups like these"
 
 
 def rate(value: float) -> str:

@@ -1,7 +1,9 @@
 """What each threshold of a sequence automates, with the p-value of "its error is above alpha"."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,6 +11,53 @@ from scipy import special
 from geostat._types import BoolArray, FloatArray, IntArray
 from geostat.inference.design import SamplingDesign, sum_by
 from geostat.inference.proportions import Counts, betting_pvalues
+from geostat.rules.certify import POWER, cases_for_power
+
+
+class Need(NamedTuple):
+    """The most promising threshold, and the cases and groups that would certify it at its rates."""
+
+    place: int
+    cases: int | None = None
+    groups: int | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One target, tested on one sample at each threshold.
+
+    ``error_weight`` is the most that one more error could weigh, and ``cases`` the size that advice scales.
+    """
+
+    counts: Counts
+    pvalues: FloatArray
+    alpha: float
+    error_weight: float
+    cases: float
+    n_groups: int | None
+    is_binomial: bool = True
+
+    def need(self, levels: FloatArray) -> Need:
+        """A search certifies something just when a start is rejected at its own level, so only they count."""
+        counts, rate, alpha = self.counts, self.counts.rate, self.alpha
+        if counts.events[-1] == 0:
+            levels = np.append(levels[:-1], levels.sum())
+        # A handful of cases at the very top says nothing of the rates that a larger sample would have.
+        starts = np.flatnonzero((levels > 0) & (rate < alpha) & (counts.total >= min(10, self.cases)))
+        if not (len(starts) and self.is_binomial and self.cases):
+            return Need(int(np.argmin(self.pvalues)))
+        # How many independent, automated cases each case is worth.
+        worth = counts.total / (counts.effect * self.error_weight * self.cases)
+        divergence = special.rel_entr(rate, alpha) + special.rel_entr(1 - rate, 1 - alpha)
+        place = int(starts[np.argmin(-np.log(levels[starts]) / (divergence * worth)[starts])])
+        independent = cases_for_power(alpha, float(levels[place]), float(rate[place]), 1.0, POWER)
+        if independent is None:
+            return Need(place)
+        cases = max(math.ceil(independent / worth[place] - 1e-9), math.floor(self.cases) + 1)
+        if self.n_groups is None:
+            return Need(place, cases)
+        # The design effect stays as it is only if the groups keep their size, and grow in number.
+        return Need(place, cases, math.ceil(self.n_groups * cases / self.cases - 1e-9))
 
 
 @dataclass(frozen=True)
@@ -19,6 +68,25 @@ class Tally:
     wrong: BoolArray
     thresholds: FloatArray
     design: SamplingDesign
+
+    def error_trial(self, alpha: float, delta: float, error_weight: float, cases: float) -> Trial:
+        """Of the share of automated rows that are wrong."""
+        return self._trial(self.counts(delta), alpha, error_weight, cases)
+
+    def share_trial(self, alpha: float, delta: float, error_weight: float) -> Trial:
+        """Of the share of wrong rows that are automated."""
+        cases = float(self.design.row_counts @ (self.wrong & (self.design.weights > 0)))
+        return self._trial(self.share_of_wrong(delta), alpha, error_weight, cases)
+
+    def _trial(self, counts: Counts, alpha: float, error_weight: float, cases: float) -> Trial:
+        follow_up = self.design.follow_up
+        trial = Trial(
+            counts, counts.pvalues(alpha, error_weight), alpha, error_weight, cases, self.design.n_groups
+        )
+        if follow_up is None or follow_up.reaches_horizon:
+            return trial
+        # The weights then stand for too few cases without the event, so nothing can be shown.
+        return replace(trial, pvalues=np.ones(len(self.thresholds)), is_binomial=False)
 
     def counts(self, delta: float) -> Counts:
         """The automated errors as events, with each threshold's design effect."""

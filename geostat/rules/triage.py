@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,19 +11,28 @@ from scipy.special import expit
 
 from geostat import sql
 from geostat._types import IntArray, Label
-from geostat.calibrators import Calibrator, GeometricCalibrator, TemperatureCalibrator
+from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator
 from geostat.deployable import DEFERRED
 from geostat.exceptions import InputError
-from geostat.inference.design import EstimatedShares
 from geostat.inputs.options import check_choice, check_fraction
-from geostat.inputs.sample import Sample
+from geostat.inputs.precision import least_reaching, tie_margin
 from geostat.inputs.scores import Scores
-from geostat.rules.base import DecisionRule
-from geostat.rules.guarantee import NPV, PPV, SENSITIVITY, SPECIFICITY, Basis, Guarantee, rate
+from geostat.rules.base import FittedRule
+from geostat.rules.guarantee import (
+    NPV,
+    PPV,
+    SENSITIVITY,
+    SPECIFICITY,
+    Guarantee,
+    describe_need,
+    evidence_table,
+    rate,
+)
 from geostat.tables import Summary, Table, count
 
 if TYPE_CHECKING:
     from geostat.rules.evaluation import Decided, RuleEvaluation
+    from geostat.rules.search import Search
 
 RATES = {each.key: each for each in (SENSITIVITY, NPV, SPECIFICITY, PPV)}
 OF_RULING_OUT, OF_RULING_IN = ("sensitivity", "npv"), ("specificity", "ppv")
@@ -45,6 +55,8 @@ class Promise:
     needed
         If it was not met, roughly how many events, or non-events, or for a predictive value rows, would do.
         None if there is no such estimate.
+    groups_needed
+        The number of groups like those seen that would hold them.
     """
 
     measure: str
@@ -53,6 +65,7 @@ class Promise:
     cases: float
     errors: float
     needed: int | None = None
+    groups_needed: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("measure", self.measure, RATES)
@@ -60,7 +73,7 @@ class Promise:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TriageRule(DecisionRule["RuleEvaluation"]):
+class TriageRule(FittedRule["RuleEvaluation"]):
     """Rules the ``event`` out below one risk, and in from another, and defers between.
 
     Made by ``fit_triage``. With more than two classes, a case that is ruled out is decided as ``"not
@@ -74,8 +87,6 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
         The two thresholds on its risk. None means that this side decides nothing.
     promises, delta
         A ``Promise`` for each target, and the chance allowed that any is broken.
-    n_groups, effective_size
-        Of the rows that certified it: their groups, and Kish's size if they were weighted. Otherwise None.
 
     Examples
     --------
@@ -86,15 +97,12 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
     """
 
     _kind = "triage"
-    _since = 2
 
     event: Label
     out_below: float | None
     in_from: float | None
     promises: Sequence[Promise]
     delta: float
-    n_groups: int | None = None
-    effective_size: float | None = field(default=None, metadata={"since": 2})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,40 +143,32 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
         Summary
             Its thresholds as risks, its evidence, and what it does and does not guarantee.
         """
-        rows = [
-            [
-                target.rate.title,
-                target.target,
-                "yes" if target.is_certified else "no",
-                f"{count(promise.errors)} of {count(promise.cases)} {target.rate.among}",
-            ]
-            for promise, target in zip(self.promises, self._targets, strict=True)
-        ]
-        note = "The counts are from the rows that tested the thresholds; use evaluate() on others."
-        if self.effective_size is not None:
-            note += (
-                f" They are weighted to the population, and the effective size is {self.effective_size:,.0f}."
-            )
         tables = [
             Table("", (), [("Rule", self._describe())], text_columns=2),
-            Table("", ["", "target", "certified", "wrong"], rows, note),
+            evidence_table([replace(target, need="") for target in self._targets], self._counts_note),
         ]
-        notes = [
-            _failure(promise, " Use fresh rows: adding to these spends delta twice.")
-            for promise in self.promises
-            if not promise.met
-        ]
+        advice = " Use fresh rows: adding to these spends delta twice."
+        notes = self._warning_notes + [self._failure(each, advice) for each in self.promises if not each.met]
         if self._guarantees:
             held = " and ".join(guarantee.statement for guarantee in self._guarantees)
             notes += [
                 f"With probability at least {rate(1 - self.delta)} over the draw of these rows, {held}. "
-                + self._targets[0].basis.explain(),
-                "A deferred case counts as neither missed nor wrongly ruled in. The rows must be independent "
-                "draws from the population that the rule will meet, new to the classifier and the "
-                "calibrator, and the targets fixed beforehand. A predictive value holds only at this "
-                "prevalence.",
+                + self._basis.explain(),
+                f"{self._basis.assumptions()} A deferred case counts as neither missed nor wrongly ruled in. "
+                "A predictive value holds only at this prevalence.",
             ]
-        return Summary(f"Triage for {self.event}, {'' if self.certified else 'not '}certified", tables, notes)
+        state = "certified" if self.certified else "not certified"
+        return Summary(f"Triage for {self.event}, {state}", tables, notes)
+
+    def _failure(self, promise: Promise, advice: str = "") -> str:
+        name, side = RATES[promise.measure].name, "out" if promise.measure in OF_RULING_OUT else "in"
+        text = f"The {name} of {rate(promise.target)} cannot be certified, so no case is ruled {side}. "
+        if promise.needed is None:
+            return text + "No threshold here is clearly good enough, so more rows may not help."
+        text += f"It needs {_need(promise)}"
+        if self.n_groups is not None:
+            text += f", and there are {self.n_groups:,} groups. More rows in the same groups will not do"
+        return f"{text}.{advice}"
 
     @property
     def _event(self) -> Label:
@@ -185,16 +185,28 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
 
     def _choose(self, calibrated: Scores) -> IntArray:
         risk, event = calibrated.values[:, self.classes.index(self.event)], self.decisions.index(self.event)
-        return np.select([risk < self.rule_out, risk >= self.rule_in], [1 - event, event], DEFERRED)
+        out_below, in_from = self._cuts
+        return np.select([risk < out_below, risk >= in_from], [1 - event, event], DEFERRED)
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         risk, event = q[self.classes.index(self.event)], self.decisions.index(self.event)
-        slack, cases = 1.0 if self.calibrator is None else 1 - sql.TOLERANCE, []
+        cases = []
         if self.out_below is not None:
-            cases.append((f"{risk} < {sql.number(self.out_below * slack)}", 1 - event))
+            cases.append((f"{risk} < {sql.number(self._cuts[0])}", 1 - event))
         if self.in_from is not None:
-            cases.append((f"{risk} >= {sql.number(self.in_from * slack)}", event))
+            cases.append((f"{risk} >= {sql.number(self._cuts[1])}", event))
         return [{"choice": sql.first_place(cases)}]
+
+    @cached_property
+    def _cuts(self) -> tuple[float, float]:
+        """The two thresholds, moved so that a risk that ties with one reaches it."""
+        out_below, in_from = float(least_reaching(self.rule_out)), self.rule_in
+        targets = {promise.measure for promise in self.promises} & set(OF_RULING_IN)
+        # A threshold that was given is a short decimal. One that the first release searched for is not, and
+        # lies directly above the risk of a non-event, whose ties must stay below it.
+        if not self.ties_tested and targets == {"specificity"} and float(f"{in_from:.10g}") != in_from:
+            return out_below, float(in_from + tie_margin(in_from))
+        return out_below, float(least_reaching(in_from))
 
     @classmethod
     def _from_dict(cls, content: dict[str, Any]) -> Self:
@@ -202,13 +214,18 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
 
     @property
     def _targets(self) -> list[Guarantee]:
-        basis, targets = Basis(self.n_groups, self.effective_size is not None), []
+        targets = []
         for promise in self.promises:
             threshold = self.out_below if promise.measure in OF_RULING_OUT else self.in_from
             status = "unmet" if threshold is None else "certified"
             method = "Learn-then-Test" if promise.measure in PREDICTIVE_VALUES else "order statistic"
+            own = RATES[promise.measure]
+            evidence = f"{count(promise.errors)} of {count(promise.cases)} {own.among}"
+            need = "" if promise.met else _need(promise)
             targets.append(
-                Guarantee(RATES[promise.measure], promise.target, self.delta, status, method, basis)
+                Guarantee(
+                    own, promise.target, self.delta, status, method, self._basis, evidence=evidence, need=need
+                )
             )
         return targets
 
@@ -232,7 +249,7 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
         return text
 
     def _shortfalls(self) -> list[str]:
-        return [_failure(promise) for promise in self.promises if not promise.met]
+        return [self._failure(promise) for promise in self.promises if not promise.met]
 
     def _evaluate(self, decided: "Decided", alpha: float) -> "RuleEvaluation":
         measures = decided.event_measures(alpha) | {
@@ -242,28 +259,18 @@ class TriageRule(DecisionRule["RuleEvaluation"]):
         }
         return decided.evaluation(f"Triage for {self.event}", measures, alpha)
 
-    def _recertify(
-        self,
-        sample: Sample,
-        calibrator: Calibrator | None,
-        delta: float | None = None,
-        estimated: EstimatedShares | None = None,
-    ) -> "TriageRule":
-        from geostat.rules.triage_fitting import triage_for
+    def _search(self) -> "Search":
+        from geostat.rules.triage_fitting import TriageSearch
 
         targets = {promise.measure: promise.target for promise in self.promises}
-        if estimated is not None and targets.keys() & PREDICTIVE_VALUES:
-            raise InputError("A predictive value can be certified only for a known mix. Give --prevalence.")
-        return triage_for(sample, calibrator, self.event, targets, self.delta if delta is None else delta)
+        return TriageSearch(event=self.event, targets=targets, delta=self.delta)
 
 
-def _failure(promise: Promise, advice: str = "") -> str:
-    own, side = RATES[promise.measure], "out" if promise.measure in OF_RULING_OUT else "in"
-    text = f"The {own.name} of {rate(promise.target)} cannot be certified, so no case is ruled {side}. "
+def _need(promise: Promise) -> str:
     if promise.needed is None:
-        return text + "No threshold here is clearly good enough, so more rows may not help."
-    unit = "rows" if promise.measure in PREDICTIVE_VALUES else own.among
-    return text + f"It needs about {promise.needed:,} {unit}.{advice}"
+        return "fewer errors" if promise.cases else f"some {RATES[promise.measure].among}"
+    unit = "rows" if promise.measure in PREDICTIVE_VALUES else RATES[promise.measure].among
+    return describe_need(promise.needed, promise.groups_needed, unit)
 
 
 def _risk(value: float) -> str:

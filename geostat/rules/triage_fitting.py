@@ -6,27 +6,34 @@ predictive value the share of those acted on that are wrong.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from scipy.special import expit, logit
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Label, Prevalence
-from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with
+from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_fraction
+from geostat.inputs.precision import least_reaching, tie_margin
 from geostat.inputs.sample import Sample
-from geostat.metrics.binary import OneClass, read_event
+from geostat.metrics.binary import read_event
 from geostat.rules import certify
-from geostat.rules.base import check_unseen
-from geostat.rules.tally import Tally
+from geostat.rules.base import FittedRule
+from geostat.rules.search import Search, first_only, last_of, passed_in_all, read_for_rule
+from geostat.rules.subgroups import SubgroupRule
+from geostat.rules.tally import Need, Tally, Trial
 from geostat.rules.triage import OF_RULING_IN, OF_RULING_OUT, PREDICTIVE_VALUES, Promise, TriageRule
 
 
-@shared
+@overload
+def fit_triage(
+    labels: Data, probs: Data, event: Label | None = None, *, by: str, **options: Any
+) -> SubgroupRule: ...
+@overload
 def fit_triage(
     labels: Data,
     probs: Data,
@@ -45,7 +52,33 @@ def fit_triage(
     sampling_weights: Data = None,
     prevalence: Prevalence | None = None,
     groups: Data = None,
-) -> TriageRule:
+    covariates: Data = None,
+    by: None = None,
+    shared_threshold: bool = False,
+) -> TriageRule: ...
+@shared  # type: ignore[misc]  # The first overload does not spell out the options again.
+def fit_triage(
+    labels: Data,
+    probs: Data,
+    event: Label | None = None,
+    *,
+    min_sensitivity: float | None = None,
+    min_npv: float | None = None,
+    min_specificity: float | None = None,
+    min_ppv: float | None = None,
+    delta: float = 0.05,
+    rule_out: float | None = None,
+    rule_in: float | None = None,
+    calibrator: Any = None,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | None = None,
+    groups: Data = None,
+    covariates: Data = None,
+    by: str | None = None,
+    shared_threshold: bool = False,
+) -> TriageRule | SubgroupRule:
     """Find a risk below which the event is ruled out, and one from which it is ruled in, with a guarantee.
 
     The rows must be ones that neither the classifier nor the calibrator was fitted on. A side with no target,
@@ -65,11 +98,19 @@ def fit_triage(
         Risks fixed before the rows were seen, to certify in place of a search.
     calibrator
         A calibrator or fitted results. Thresholds are then on the calibrated risk.
+    covariates
+        A frame with the column ``by``, and any that the calibrator reads.
+    by
+        A column, such as an age band, in each of whose levels the guarantee must hold. The levels share
+        delta.
+    shared_threshold
+        With ``by``, find thresholds that hold in every level at once, so that no decision depends on the
+        level.
 
     Returns
     -------
-    TriageRule
-        Its ``held_promises`` are the targets that were certified.
+    TriageRule or SubgroupRule
+        The second with ``by``. A triage rule's ``held_promises`` are the targets that were certified.
 
     References
     ----------
@@ -81,13 +122,15 @@ def fit_triage(
     >>> fit_triage([1] * 29 + [0] * 200, risks, min_sensitivity=0.9).rule_out
     0.2
     """
-    fitted = as_calibrator(calibrator)
     given = {"sensitivity": min_sensitivity, "npv": min_npv, "specificity": min_specificity, "ppv": min_ppv}
     targets = {measure: target for measure, target in given.items() if target is not None}
     check_targets(targets, rule_out, rule_in)
-    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    check_unseen(calibrator, sample)
-    return triage_for(sample, fitted, event, targets, delta, rule_out, rule_in)
+    design = freq_weights, sampling_weights, prevalence, groups
+    sample, fitted = read_for_rule(labels, probs, calibrator, classes, design, covariates, by)
+    rule: TriageRule | SubgroupRule = triage_for(
+        sample, fitted, event, targets, delta, rule_out, rule_in, by=by, shared_threshold=shared_threshold
+    )
+    return rule
 
 
 def check_targets(targets: Mapping[str, float], rule_out: float | None, rule_in: float | None) -> None:
@@ -120,76 +163,96 @@ def triage_for(
     delta: float,
     rule_out: float | None = None,
     rule_in: float | None = None,
-) -> TriageRule:
-    check_fraction("delta", delta)
-    one = read_event(
-        sample if calibrator is None else as_forecast(sample, calibrator.scale, calibrator), event
+    **options: Any,
+) -> Any:
+    """For a classifier's checked outputs. The ``options`` are those of ``Search``."""
+    calibrated = as_forecast(sample, "probability", calibrator)
+    name = read_event(calibrated, event).name
+    search = TriageSearch(
+        event=name, targets=targets, delta=delta, rule_out=rule_out, rule_in=rule_in, **options
     )
-    sides = [
-        _Side(
-            one,
-            is_out,
-            {key: value for key, value in targets.items() if (key in OF_RULING_OUT) == is_out},
-            delta / len(targets),
-            fixed,
-        )
-        for is_out, fixed in [(True, rule_out), (False, rule_in)]
-    ]
-    (out, first), (into, second) = (side.certify() for side in sides)
-    if out is not None and into is not None and out > into:
-        # The targets are met with room to spare, so the thresholds are moved towards each other.
-        meeting = rule_out or rule_in or float(expit(logit(np.clip([out, into], 1e-300, 1 - 1e-16)).mean()))
-        meeting = min(max(meeting, into), out)
-        (out, first), (into, second) = (side.certify(meeting) for side in sides)
-    design = sample.design
-    return TriageRule(
-        classes=sample.classes,
-        columns=sample.scores.schema.columns,
-        calibrator=calibrator,
-        event=one.name,
-        out_below=out,
-        in_from=into,
-        promises=[*first, *second],
-        delta=float(delta),
-        n_groups=design.n_groups,
-        effective_size=design.effective_size if design.is_weighted else None,
-    )
+    return search.run(calibrated, calibrator)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriageSearch(Search):
+    event: Label
+    targets: Mapping[str, float]
+    rule_out: float | None = None
+    rule_in: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.estimated is not None and self.targets.keys() & PREDICTIVE_VALUES:
+            raise InputError("A predictive value can be certified only for a known mix. Give --prevalence.")
+
+    def fewest_cases(self) -> int:
+        return certify.flawless_cases_needed(1 - min(self.targets.values()), self.delta / len(self.targets))
+
+    def record(self, sample: Sample) -> dict[str, Any]:
+        # A sensitivity or a specificity is the same under any class mix, so an estimate's error is no matter.
+        return super().record(sample) | {"prevalence_estimated": False}
+
+    def rules(self, parts: Sequence[Sample]) -> list[FittedRule[Any]]:
+        column, delta = parts[0].classes.index(self.event), self.delta / len(self.targets)
+        sides = []
+        for keys, fixed in [(OF_RULING_OUT, self.rule_out), (OF_RULING_IN, self.rule_in)]:
+            targets = {key: value for key, value in self.targets.items() if key in keys}
+            sides.append(_Side(parts, column, keys == OF_RULING_OUT, targets, delta, fixed))
+        (out, first), (into, second) = (side.certify() for side in sides)
+        if out is not None and into is not None and out > into:
+            # The targets are met with room to spare, so the thresholds are moved towards each other.
+            halfway = float(expit(logit(np.clip([out, into], 1e-300, 1 - 1e-16)).mean()))
+            meeting = min(max(self.rule_out or self.rule_in or halfway, into), out)
+            (out, first), (into, second) = (side.certify(meeting) for side in sides)
+        return [
+            TriageRule(
+                **self.record(part),
+                event=self.event,
+                out_below=out,
+                in_from=into,
+                promises=[*of_out, *of_in],
+                delta=float(self.delta),
+            )
+            for part, of_out, of_in in zip(parts, first, second, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class _Side:
-    one: OneClass
+    """Ruling out, or ruling in, by one threshold for all the ``parts``. ``delta`` is that of each target."""
+
+    parts: Sequence[Sample]
+    column: int
     is_out: bool
     targets: Mapping[str, float]
     delta: float
     fixed: float | None
 
-    @property
-    def wrong(self) -> BoolArray:
-        return self.one.event if self.is_out else ~self.one.event
-
-    @property
-    def error_weight(self) -> float:
-        return float(self.one.outcome_weights[not self.is_out].max())
-
-    def certify(self, farthest: float | None = None) -> tuple[float | None, list[Promise]]:
-        """The most lenient risk that meets this side's targets, short of ``farthest``."""
+    def certify(self, farthest: float | None = None) -> tuple[float | None, list[list[Promise]]]:
+        """The most lenient risk that meets the targets, short of ``farthest``, and each part's evidence."""
         if not self.targets:
-            return None, []
-        risks, levels = self._candidates(farthest)
-        sign = -1.0 if self.is_out else 1.0
-        cuts = np.nextafter(-risks, np.inf) if self.is_out else risks
-        tally = Tally(sign * self.one.risk, self.wrong, cuts, self.one.sample.design)
-        tests = {
-            key: (self._predictive if key in PREDICTIVE_VALUES else self._share)(key, tally, levels)
-            for key in self.targets
-        }
-        allowed = np.logical_and.reduce([passed for passed, _ in tests.values()])
-        allowed &= True if farthest is None else sign * risks >= sign * farthest
-        place = int(np.flatnonzero(allowed)[-1]) if allowed.any() else None
-        return None if place is None else float(risks[place]), [
-            promise(place) for _, promise in tests.values()
+            return None, [[] for _ in self.parts]
+        risks, starts = self._candidates(farthest)
+        allowed = np.full(len(risks), True)
+        if farthest is not None:
+            allowed = risks <= farthest if self.is_out else risks >= farthest
+        levels, trials = {}, {}
+        for key in self.targets:
+            levels[key] = (
+                self.delta * starts if key in PREDICTIVE_VALUES else first_only(self.delta, len(risks))
+            )
+            trials[key] = [self._trial(part, key, risks) for part in self.parts]
+            allowed &= passed_in_all(trials[key], levels[key])
+        place = last_of(allowed)
+        promises = [
+            [self._promise(key, trials[key][j], levels[key], place) for key in self.targets]
+            for j in range(len(self.parts))
         ]
+        return None if place is None else float(risks[place]), promises
+
+    def _wrong(self, part: Sample) -> BoolArray:
+        return np.asarray((part.labels == self.column) == self.is_out)
 
     def _candidates(self, farthest: float | None) -> tuple[FloatArray, FloatArray]:
         """Thresholds from strict to lenient, and each one's share of delta for a predictive value."""
@@ -198,62 +261,52 @@ class _Side:
         if predictive := self.targets.get("npv" if self.is_out else "ppv"):
             # The search starts at three quarters of the odds that are allowed, where it has most power.
             doubt = np.append(certify.doubt_grid(float(expit(logit(1 - predictive) + np.log(0.75)))), 2.0)
-            levels = certify.shares(1 - predictive, self.delta, self.one.sample.design.kish_effective_size)
-            return (doubt if self.is_out else np.maximum(1 - doubt, 0.0)), levels
-        # A share changes only at the risks of the wrong kind of case.
-        steps = self.one.risk[self.wrong]
-        # Above them by more than rounding error, so that ties stay below wherever the rule is applied.
-        steps = steps if self.is_out else np.nextafter(steps * (1 + 2e-12), np.inf)
-        risks = np.unique(steps if farthest is None else np.append(steps, farthest))
+            starts = certify.shares(1 - predictive, self.delta, math.inf)
+            # Acting on every case is hopeless as a start, so its share goes to acting on the likelier
+            # outcome.
+            last, starts[-1] = starts[-1], 0.0
+            starts[np.searchsorted(doubt, 0.5)] += last
+            return (doubt if self.is_out else np.maximum(1 - doubt, 0.0)), starts
+        risks = self._steps()
+        risks = np.unique(risks if farthest is None else np.append(risks, farthest))
         return (risks if self.is_out else risks[::-1]), np.zeros(len(risks))
 
-    def _share(self, key: str, tally: Tally, _: FloatArray) -> tuple[BoolArray, Any]:
-        """The true share rises along the thresholds, so each is tested with all of delta until one fails."""
-        alpha, counts = 1 - self.targets[key], tally.share_of_wrong(self.delta)
-        passed = np.logical_and.accumulate(counts.pvalues(alpha, self.error_weight) <= self.delta)
+    def _steps(self) -> FloatArray:
+        """A share changes only at the risks of the wrong kind of case, which a threshold must not act on."""
+        risk = np.concatenate([part.probs[:, self.column] for part in self.parts])
+        wrong = np.concatenate([self._wrong(part) & (part.weights > 0) for part in self.parts])
+        if not wrong.any():
+            return np.array([0.5])
+        if self.is_out:
+            return np.asarray(risk[wrong])
+        distinct, place = np.unique(risk, return_inverse=True)
+        above = np.maximum(distinct + 2 * tie_margin(distinct), 1e-300)
+        # Where cases share a score, halfway to the next says plainly that they are not ruled in.
+        is_shared = np.bincount(place, np.concatenate([part.design.row_counts for part in self.parts])) > 1
+        halfway = (distinct + np.append(distinct[1:], 1.0)) / 2
+        return np.asarray(np.where(is_shared, np.maximum(halfway, above), above)[place[wrong]])
 
-        def promise(place: int | None) -> Promise:
-            at, needed = place or 0, None
-            if not passed.any() and counts.rate[0] < alpha:
-                independent = certify.cases_for_power(
-                    alpha, self.delta, float(counts.rate[0]), 1.0, certify.POWER
-                )
-                seen = float(self.one.sample.design.row_counts @ self.wrong)
-                worth = counts.total[0] / (np.ravel(counts.effect)[0] * self.error_weight)
-                needed = independent and math.ceil(independent * seen / worth - 1e-9)
-            return Promise(
-                measure=key,
-                target=self.targets[key],
-                met=bool(passed.any()),
-                cases=float(counts.total[at]),
-                errors=float(counts.events[at]),
-                needed=needed,
-            )
+    def _trial(self, part: Sample, key: str, risks: FloatArray) -> Trial:
+        risk, cuts = part.probs[:, self.column], least_reaching(risks)
+        if self.is_out:
+            risk, cuts = -risk, np.nextafter(-cuts, np.inf)
+        tally, alpha = Tally(risk, self._wrong(part), cuts, part.design), 1 - self.targets[key]
+        error_weight = float(part.design.weights_if(self.column, other=not self.is_out).max())
+        if key in PREDICTIVE_VALUES:
+            return tally.error_trial(alpha, self.delta, error_weight, part.nobs)
+        return tally.share_trial(alpha, self.delta, error_weight)
 
-        return passed, promise
-
-    def _predictive(self, key: str, tally: Tally, levels: FloatArray) -> tuple[BoolArray, Any]:
-        alpha, counts = 1 - self.targets[key], tally.counts(self.delta)
-        passed = certify.rejections(counts.pvalues(alpha, self.error_weight), self.delta * levels)
-
-        def promise(place: int | None) -> Promise:
-            needed = None
-            if place is None:
-                place, needed = certify.advice(
-                    counts,
-                    self.error_weight,
-                    self.one.sample.nobs,
-                    alpha,
-                    self.delta,
-                    is_search=self.fixed is None,
-                )
-            return Promise(
-                measure=key,
-                target=self.targets[key],
-                met=bool(passed.any()),
-                cases=float(counts.total[place]),
-                errors=float(counts.events[place]),
-                needed=None if passed.any() else needed,
-            )
-
-        return passed, promise
+    def _promise(self, key: str, trial: Trial, levels: FloatArray, place: int | None) -> Promise:
+        alone = last_of(passed_in_all([trial], levels))
+        if place is None:
+            place = alone
+        need = trial.need(levels) if place is None else Need(place)
+        return Promise(
+            measure=key,
+            target=self.targets[key],
+            met=alone is not None,
+            cases=float(trial.counts.total[need.place]),
+            errors=float(trial.counts.events[need.place]),
+            needed=need.cases,
+            groups_needed=need.groups,
+        )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 
 from geostat import sql
-from geostat._types import Data, FloatArray, IntArray
-from geostat.calibrators.base import Calibrator
+from geostat._types import Data, FloatArray, IntArray, Label
 from geostat.deployable import DEFERRED
 from geostat.exceptions import InputError
-from geostat.inference.design import EstimatedShares
 from geostat.inputs.columns import list_names
+from geostat.inputs.event import most_probable, tie_order
 from geostat.inputs.options import check_choice, check_fraction, check_positive
-from geostat.inputs.sample import Sample
+from geostat.inputs.precision import tie_margin
 from geostat.inputs.scores import Scores
 from geostat.rules import zone_summary
-from geostat.rules.base import DecisionRule
+from geostat.rules.base import FittedRule
+from geostat.rules.certify import MAIN_DOUBT
 from geostat.rules.guarantee import AUTOMATED_ERROR, Basis, Guarantee
 from geostat.simplex import reliability_score, reliability_to_confidence
-from geostat.tables import Summary
+from geostat.tables import Summary, count
 
 if TYPE_CHECKING:
     from geostat.rules.evaluation import Decided, ZoneEvaluation
+    from geostat.rules.search import Search
 
 METHODS = ("certified", "plugin")
 ESTIMANDS = ("row", "group")
@@ -43,8 +44,9 @@ class Rule:
     cases, automated, errors
         The rows that it was chosen on, and what it did there. If nothing was certified, they describe the
         threshold that came closest.
-    cases_needed
-        Then, roughly how many rows would do at its rates.
+    cases_needed, groups_needed
+        Then, roughly how many rows would do at its rates, and in how many groups like those seen. Under a
+        shared threshold, a level that was not the one to fail needs just its ``cases``.
     """
 
     threshold: float | None
@@ -53,6 +55,7 @@ class Rule:
     automated: float
     errors: float
     cases_needed: int | None = None
+    groups_needed: int | None = None
 
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 <= self.threshold <= 1:
@@ -67,7 +70,7 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class NeutralZone(DecisionRule["ZoneEvaluation"]):
+class NeutralZone(FittedRule["ZoneEvaluation"]):
     """Defers a case when its reliability score is below the threshold. Made by ``fit_neutral_zone``.
 
     With a ``calibrator``, every method takes the classifier's own outputs, and calibrates them first.
@@ -78,12 +81,10 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
         One threshold with its evidence, or one for each class.
     method, delta, sensitivity, estimand
         As given to the fit.
-    n_groups, effective_size
-        Of the rows that it was chosen on, if they had groups, or sampling weights.
-    prevalence, prevalence_estimated
-        The class shares that it is for, if any were given, and whether they were estimates.
-    warnings
-        Those that its fit gave.
+    automate
+        The only classes that its one threshold decides, or None for all.
+    automated_as
+        How many of the rows that it was chosen on it decides as each class.
 
     Examples
     --------
@@ -94,24 +95,23 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
     """
 
     _kind = "zone"
-    _since = 2
 
     rules: Sequence[Rule]
     method: str
     delta: float
     sensitivity: float = 1.0
-    n_groups: int | None = None
-    estimand: str = field(default="row", metadata={"since": 2})
-    effective_size: float | None = field(default=None, metadata={"since": 2})
-    prevalence: Sequence[float] | None = field(default=None, metadata={"since": 2})
-    prevalence_estimated: bool = field(default=False, metadata={"since": 2})
-    warnings: Sequence[str] = field(default=(), metadata={"since": 2})
+    estimand: str = "row"
+    automate: Sequence[Label] | None = None
+    automated_as: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "rules", tuple(self.rules))
-        object.__setattr__(self, "warnings", tuple(map(str, self.warnings)))
-        object.__setattr__(self, "prevalence", self.prevalence and tuple(self.prevalence))
+        if self.automate is not None:
+            names = (self.classes[self._schema.position(name, "automate")] for name in self.automate)
+            object.__setattr__(self, "automate", tuple(names))
+        if self.automated_as is not None:
+            object.__setattr__(self, "automated_as", tuple(self.automated_as))
         check_choice("method", self.method, METHODS)
         check_choice("estimand", self.estimand, ESTIMANDS)
         check_fraction("delta", self.delta)
@@ -185,21 +185,37 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
             row = probs.tolist()[0]
             top = max(row)
             best = row.index(top)
-            margin = top - self._confidences[best % len(self.rules)]
-            if abs(margin) > 1e-9:
+            margin = self._most_doubts[best] - (1 - top)
+            if abs(margin) > 1e-9 and row.count(top) == 1:
                 return np.array([best if margin > 0 else DEFERRED])
-        predicted, cuts = probs.argmax(axis=1), np.array([rule.cut for rule in self._class_rules])
-        return np.where(self._reliability(probs) < cuts[predicted], DEFERRED, predicted)
+        predicted = most_probable(probs, self.classes)
+        least = least_reliability(np.array(self._most_doubts), self.sensitivity)
+        return np.where(self._reliability(probs) < least[predicted], DEFERRED, predicted)
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         """By the sum of the other probabilities, which keeps its digits where the confidence is near 1."""
-        cases = []
-        for j, rule in enumerate(self._class_rules):
-            if rule.threshold is not None:
-                angle = -math.log(max(rule.threshold, 1e-300)) / (2 * self.sensitivity) + sql.TOLERANCE
-                doubt = math.sin(min(angle, math.pi / 2)) ** 2
-                cases.append((f"best = {j} AND {sql.add(q[:j] + q[j + 1 :])} <= {sql.number(doubt)}", j))
-        return [{"best": sql.place_of_largest(q)}, {"choice": sql.first_place(cases)}]
+        cases = [
+            (f"best = {j} AND {sql.add(q[:j] + q[j + 1 :])} <= {sql.number(doubt)}", j)
+            for j, doubt in enumerate(self._most_doubts)
+            if doubt >= 0
+        ]
+        best = sql.place_of_largest(q, tie_order(self.classes))
+        return [{"best": best}, {"choice": sql.first_place(cases)}]
+
+    @cached_property
+    def _most_doubts(self) -> list[float]:
+        """For each predicted class, the most that the others may sum to. It is -1 if all are deferred."""
+        doubts = []
+        for rule in self._class_rules:
+            doubt = -1.0 if rule.threshold is None else float(most_doubt(rule.threshold, self.sensitivity))
+            if not self.ties_tested and self.method == "certified" and rule.alpha is not None:
+                # The search's main start can be a round number. It ended there if the ties just beyond
+                # failed.
+                start = MAIN_DOUBT * rule.alpha
+                if abs(doubt - start) < 1.001 * tie_margin(start):
+                    doubt = float(start - tie_margin(start))
+            doubts.append(doubt)
+        return doubts
 
     def _to_dict(self) -> dict[str, Any]:
         content = super()._to_dict()
@@ -215,11 +231,7 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
 
     @property
     def _basis(self) -> Basis:
-        return Basis(self.n_groups, self.effective_size is not None, self.estimand)
-
-    @property
-    def _n_groups(self) -> int | None:
-        return self.n_groups
+        return replace(super()._basis, estimand=self.estimand)
 
     @property
     def _targets(self) -> list[Guarantee]:
@@ -227,11 +239,15 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
         names = [None] if len(self.rules) == 1 else self.classes
         targets = []
         for name, rule in zip(names, self.rules, strict=True):
-            if rule.alpha is not None:
-                status = "unmet" if rule.threshold is None else self.method
-                targets.append(
-                    Guarantee(AUTOMATED_ERROR, rule.alpha, self.delta, status, method, self._basis, name)
-                )
+            if rule.alpha is None:
+                continue
+            target = Guarantee(
+                AUTOMATED_ERROR, rule.alpha, self.delta, self.method, method, self._basis, name
+            )
+            if rule.threshold is None:
+                targets.append(replace(target, status="unmet", need=zone_summary.need(rule, self)))
+            else:
+                targets.append(replace(target, evidence=f"{count(rule.errors)} of {count(rule.automated)}"))
         return targets
 
     def _describe(self, event: int | None = None) -> str:
@@ -256,32 +272,24 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
     def _evaluate(self, decided: "Decided", alpha: float) -> "ZoneEvaluation":
         return decided.zone_evaluation(self.sensitivity, alpha)
 
-    def _recertify(
-        self,
-        sample: Sample,
-        calibrator: Calibrator | None,
-        delta: float | None = None,
-        estimated: EstimatedShares | None = None,
-    ) -> DecisionRule[Any]:
-        from geostat.rules.zone_fitting import zone_for
+    def _search(self) -> "Search":
+        from geostat.rules.zone_fitting import ZoneSearch
 
-        if not self._targets:
-            return super()._recertify(sample, calibrator)
-        delta = self.delta if delta is None else delta
-        return zone_for(
-            sample,
-            calibrator,
-            self.alpha,
-            delta,
-            self.estimand,
+        return ZoneSearch(
+            alphas=[rule.alpha for rule in self.rules],
+            automate=self.automate,
+            delta=self.delta,
+            estimand=self.estimand,
             sensitivity=self.sensitivity,
-            estimated=estimated,
         )
 
     @property
     def _class_rules(self) -> Sequence[Rule]:
         """The rule for each predicted class."""
-        return [self.rules[j % len(self.rules)] for j in range(len(self.classes))]
+        if len(self.rules) > 1:
+            return self.rules
+        never = Rule(threshold=None, alpha=None, cases=0.0, automated=0.0, errors=0.0)
+        return [self.rules[0] if name in (self.automate or self.classes) else never for name in self.classes]
 
     @cached_property
     def _confidences(self) -> list[float]:
@@ -292,6 +300,20 @@ class NeutralZone(DecisionRule["ZoneEvaluation"]):
 
     def _per_rule(self, values: list[Any]) -> Any:
         return values[0] if len(values) == 1 else pd.Series(values, index=list(self.classes))
+
+
+def most_doubt(threshold: FloatArray | float, sensitivity: float) -> FloatArray:
+    """The largest value of 1 - confidence that reaches a threshold on R, with ties."""
+    # The last term covers the rounding of an R that is very near 1.
+    angle = -np.log(np.maximum(threshold, 1e-300)) / (2 * sensitivity) + 1e-12
+    doubt = np.sin(np.minimum(angle, np.pi / 2)) ** 2
+    return np.asarray(doubt + tie_margin(doubt))
+
+
+def least_reliability(doubt: FloatArray, sensitivity: float) -> FloatArray:
+    """The R of that doubt. No R is as high as that of a negative one."""
+    angle = np.arcsin(np.sqrt(np.clip(doubt, 0.0, 1.0)))
+    return np.where(doubt < 0, np.inf, np.exp(-2 * sensitivity * angle))
 
 
 def check_sensitivity(sensitivity: float) -> None:

@@ -1,39 +1,52 @@
 """Choose the threshold of a neutral zone."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, Data, FloatArray, Label, Prevalence
-from geostat.calibrators.base import Calibrator, as_calibrator, as_forecast, read_with
-from geostat.exceptions import InputError, warn
+from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
+from geostat.calibrators.base import Calibrator, as_forecast
+from geostat.exceptions import InputError
 from geostat.inference.design import EstimatedShares, sum_by
 from geostat.inputs.columns import list_names
+from geostat.inputs.event import most_probable
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample
-from geostat.metrics.binned import outcome_weights
 from geostat.rules import certify
-from geostat.rules.base import check_unseen
+from geostat.rules.base import FittedRule
 from geostat.rules.curve import running_counts
-from geostat.rules.tally import Tally
-from geostat.rules.zone import ESTIMANDS, METHODS, NeutralZone, Rule, check_sensitivity
+from geostat.rules.search import Search, last_of, passed_in_all, read_for_rule
+from geostat.rules.subgroups import SubgroupRule
+from geostat.rules.tally import Need, Tally, Trial
+from geostat.rules.zone import (
+    ESTIMANDS,
+    METHODS,
+    NeutralZone,
+    Rule,
+    check_sensitivity,
+    least_reliability,
+    most_doubt,
+)
 from geostat.simplex import reliability_score
 
 Alpha = float | Mapping[Any, float | None]
 
 
-@shared
+@overload
+def fit_neutral_zone(labels: Data, probs: Data, *, by: str, **options: Any) -> SubgroupRule: ...
+@overload
 def fit_neutral_zone(
     labels: Data,
     probs: Data,
     *,
     alpha: Alpha | None = None,
     delta: float = 0.05,
+    automate: Iterable[Label] | None = None,
     method: Literal["certified", "plugin"] = "certified",
     estimand: Literal["row", "group"] = "row",
     sensitivity: float = 1.0,
@@ -45,7 +58,33 @@ def fit_neutral_zone(
     sampling_weights: Data = None,
     prevalence: Prevalence | EstimatedShares | None = None,
     groups: Data = None,
-) -> NeutralZone:
+    covariates: Data = None,
+    by: None = None,
+    shared_threshold: bool = False,
+) -> NeutralZone: ...
+@shared  # type: ignore[misc]  # The first overload does not spell out the options again.
+def fit_neutral_zone(
+    labels: Data,
+    probs: Data,
+    *,
+    alpha: Alpha | None = None,
+    delta: float = 0.05,
+    automate: Iterable[Label] | None = None,
+    method: Literal["certified", "plugin"] = "certified",
+    estimand: Literal["row", "group"] = "row",
+    sensitivity: float = 1.0,
+    threshold: float | None = None,
+    deferral_rate: float | None = None,
+    calibrator: Any = None,
+    classes: Iterable[Any] | None = None,
+    freq_weights: Data = None,
+    sampling_weights: Data = None,
+    prevalence: Prevalence | EstimatedShares | None = None,
+    groups: Data = None,
+    covariates: Data = None,
+    by: str | None = None,
+    shared_threshold: bool = False,
+) -> NeutralZone | SubgroupRule:
     """Find a threshold on the reliability score R, below which cases go to a person.
 
     The rows must be ones that neither the classifier nor the calibrator was fitted on;
@@ -58,6 +97,10 @@ def fit_neutral_zone(
         predicted class. There, None means that the class is never automated.
     delta
         The chance allowed that the promise is broken, over all classes together.
+    automate
+        The only classes that may be decided; every other case is deferred. If the labels say whether an
+        answer was right, ``[True]`` keeps the answers that are surely right, and not also those that are
+        surely wrong.
     method
         ``"certified"``: with probability at least ``1 - delta``, the true error is at most alpha. That is
         exact for independent rows of equal weight, and otherwise approximate. If no threshold can be
@@ -80,11 +123,19 @@ def fit_neutral_zone(
         The class shares of the population to certify for, if they are not those of the rows. What
         ``gs.monitoring.estimate_prevalence`` returns brings its error with it, and that is allowed for. Move
         the map to those shares first, with ``gs.calibrators.shift_prevalence``, or less will be automated.
+    covariates
+        A frame with the column ``by``, and any that the calibrator reads.
+    by
+        A column, such as an age band, in each of whose levels the guarantee must hold. The levels share
+        delta.
+    shared_threshold
+        With ``by``, find thresholds that hold in every level at once, so that no decision depends on the
+        level.
 
     Returns
     -------
-    NeutralZone
-        With ``decide``, ``evaluate`` and ``summary``.
+    NeutralZone or SubgroupRule
+        The second with ``by``. Both have ``decide``, ``evaluate`` and ``summary``.
 
     References
     ----------
@@ -95,17 +146,30 @@ def fit_neutral_zone(
     >>> [fit_neutral_zone([1] * n, [0.9] * n, alpha=0.05).certified for n in (58, 59)]
     [False, True]
     """
-    fitted = as_calibrator(calibrator)
     estimated = prevalence if isinstance(prevalence, EstimatedShares) else None
     shares = prevalence.estimate if isinstance(prevalence, EstimatedShares) else prevalence
-    sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, shares, groups)
-    if method == "certified":
-        check_unseen(calibrator, sample)
-    _check_target(alpha, method, threshold, deferral_rate)
-    alpha = 0.05 if alpha is None else alpha
-    return zone_for(
-        sample, fitted, alpha, delta, estimand, method, sensitivity, threshold, deferral_rate, estimated
+    design = freq_weights, sampling_weights, shares, groups
+    sample, fitted = read_for_rule(
+        labels, probs, calibrator, classes, design, covariates, by, must_be_unseen=method == "certified"
     )
+    if alpha is not None and deferral_rate is not None and method == "plugin":
+        raise InputError("alpha and deferral_rate each fix the threshold. Give only one of them.")
+    zone: NeutralZone | SubgroupRule = zone_for(
+        sample,
+        fitted,
+        0.05 if alpha is None else alpha,
+        delta,
+        estimand,
+        automate=automate,
+        method=method,
+        sensitivity=sensitivity,
+        threshold=threshold,
+        deferral_rate=deferral_rate,
+        estimated=estimated,
+        by=by,
+        shared_threshold=shared_threshold,
+    )
+    return zone
 
 
 def zone_for(
@@ -114,136 +178,220 @@ def zone_for(
     alpha: Alpha,
     delta: float,
     estimand: str = "row",
-    method: str = "certified",
-    sensitivity: float = 1.0,
-    threshold: float | None = None,
-    deferral_rate: float | None = None,
-    estimated: EstimatedShares | None = None,
-) -> NeutralZone:
-    check_choice("method", method, METHODS)
-    check_fraction("delta", delta)
-    check_sensitivity(sensitivity)
+    *,
+    automate: Iterable[Label] | None = None,
+    **options: Any,
+) -> Any:
+    """For a classifier's checked outputs. The ``options`` are those of ``ZoneSearch``."""
     check_estimand(estimand, sample)
-    alphas = read_alphas(alpha, sample)
-    sample = sample if calibrator is None else as_forecast(sample, calibrator.scale, calibrator)
-    scores = reliability_score(sample.probs, sensitivity=sensitivity)
-    rules, covariance = [], None
-    if estimated is not None:
-        order = np.argsort(
-            [sample.scores.schema.position(name, "prevalence's key") for name in estimated.estimate.index]
-        )
-        covariance = estimated.covariance.to_numpy()[np.ix_(order, order)]
-    for j, own in enumerate(alphas):
-        if own is None:
-            cases = float(sample.weights @ (sample.predicted == j))
-            rules.append(Rule(threshold=None, alpha=None, cases=cases, automated=0.0, errors=0.0))
-            continue
-        target = Target(
-            own,
-            delta / (len(alphas) - alphas.count(None)),
-            None if len(alphas) == 1 else j,
-            estimand,
-            covariance,
-        )
-        if method == "plugin":
-            rules.append(plugin_rule(sample, scores, target, deferral_rate))
+    chosen = read_automate(automate, sample)
+    alphas = read_alphas(alpha, sample, chosen)
+    if len(alphas) > 1:
+        chosen = None
+    search = ZoneSearch(alphas=alphas, automate=chosen, delta=delta, estimand=estimand, **options)
+    return search.run(as_forecast(sample, "probability", calibrator), calibrator)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZoneSearch(Search):
+    """``alphas`` holds one for all the classes in ``automate``, or one for each class."""
+
+    alphas: Sequence[float | None]
+    automate: Sequence[Label] | None = None
+    estimand: str = "row"
+    method: str = "certified"
+    sensitivity: float = 1.0
+    threshold: float | None = None
+    deferral_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("method", self.method, METHODS)
+        check_sensitivity(self.sensitivity)
+        if self.threshold is not None:
+            check_fraction("threshold", self.threshold, allow_zero=True)
+            if self.method != "certified":
+                raise InputError('threshold= is a value to certify. Leave it out, or use method="certified".')
+        if self.deferral_rate is not None:
+            check_fraction("deferral_rate", self.deferral_rate, allow_zero=True)
+            if self.method != "plugin":
+                raise InputError(
+                    'A deferral rate promises nothing about errors. Pass method="plugin" with it.'
+                )
+            if self.automate is not None:
+                raise InputError("automate= defers whole classes, whatever the deferral_rate. Give only one.")
+        if self.by is not None and self.method != "certified":
+            raise InputError('by= asks for a guarantee in each level, which method="plugin" cannot give.')
+
+    @property
+    def _each_delta(self) -> float:
+        return self.delta / sum(alpha is not None for alpha in self.alphas)
+
+    def fewest_cases(self) -> int:
+        return certify.flawless_cases_needed(max(alpha or 0.0 for alpha in self.alphas), self._each_delta)
+
+    def rules(self, parts: Sequence[Sample]) -> list[FittedRule[Any]]:
+        classes = parts[0].classes
+        if len(self.alphas) == 1:
+            columns = [[classes.index(name) for name in self.automate or classes]]
         else:
-            rules.append(certified_rule(sample, scores, target, sensitivity, threshold))
-    zone = NeutralZone(
-        classes=sample.classes,
-        columns=sample.scores.schema.columns,
-        rules=rules,
-        method=method,
-        delta=float(delta),
-        sensitivity=float(sensitivity),
-        n_groups=sample.n_groups,
-        estimand=estimand,
-        effective_size=sample.design.effective_size if sample.design.is_weighted else None,
-        prevalence=None if sample.design.prevalence is None else sample.design.prevalence.tolist(),
-        prevalence_estimated=estimated is not None,
-        calibrator=calibrator,
-    )
-    doubts = [estimated.caution] if estimated is not None and estimated.caution else []
-    zone = replace(zone, warnings=doubts + zone._cautions(zone._decided(sample)))
-    for message in zone.warnings:
-        warn(message)
-    return zone
+            columns = [[j] for j in range(len(classes))]
+        predictions = [_Predictions.of(part, self.sensitivity, self.estimand) for part in parts]
+        by_class = [
+            self._rules([each.only(own) for each in predictions], alpha)
+            for own, alpha in zip(columns, self.alphas, strict=True)
+        ]
+        zones: list[FittedRule[Any]] = []
+        for each, rules in zip(predictions, zip(*by_class, strict=True), strict=True):
+            zone = NeutralZone(
+                **self.record(each.sample),
+                rules=rules,
+                method=self.method,
+                delta=float(self.delta),
+                sensitivity=float(self.sensitivity),
+                estimand=self.estimand,
+                automate=self.automate,
+            )
+            # The first place counts the deferred.
+            counts = sum_by(zone._choose(each.sample.scores) + 1, each.weights, len(classes) + 1)
+            zones.append(replace(zone, automated_as=counts[1:].tolist()))
+        return zones
+
+    def _rules(self, parts: Sequence["_Predictions"], alpha: float | None) -> list[Rule]:
+        """One threshold, with its evidence in each part."""
+        if alpha is None:
+            return [Rule(threshold=None, alpha=None, cases=p.cases, automated=0.0, errors=0.0) for p in parts]
+        if self.method == "plugin":
+            return [self._plugin_rule(part, alpha) for part in parts]
+        delta = self._each_delta
+        if self.threshold is None:
+            thresholds = certify.grid(alpha, self.sensitivity)
+            # The betting test gains nothing from the share that lets a flawless sample certify.
+            units = math.inf if self.estimand == "group" else min(part.flawless_units for part in parts)
+            levels, in_the_limit = (delta * certify.shares(alpha, delta, n) for n in (units, math.inf))
+        else:
+            thresholds, levels, in_the_limit = (
+                np.array([float(self.threshold)]),
+                np.array([delta]),
+                np.array([delta]),
+            )
+        cuts = self._cuts(thresholds)
+        trials = [self._trial(part, cuts, alpha) for part in parts]
+        found, rules = last_of(passed_in_all(trials, levels)), []
+        for part, trial in zip(parts, trials, strict=True):
+            if found is not None:
+                need = Need(found)
+            elif (alone := last_of(passed_in_all([trial], levels))) is not None:
+                need = Need(alone, math.floor(part.cases))
+            else:
+                need = trial.need(in_the_limit)
+            automated = part.weights * (part.scores >= cuts[need.place])
+            rules.append(
+                Rule(
+                    threshold=None if found is None else float(thresholds[found]),
+                    alpha=alpha,
+                    cases=part.cases,
+                    automated=float(automated.sum()),
+                    errors=float(automated @ part.wrong),
+                    cases_needed=need.cases,
+                    groups_needed=need.groups,
+                )
+            )
+        return rules
+
+    def _cuts(self, thresholds: FloatArray) -> FloatArray:
+        """The least R that each threshold automates."""
+        return least_reliability(most_doubt(thresholds, self.sensitivity), self.sensitivity)
+
+    def _trial(self, part: "_Predictions", cuts: FloatArray, alpha: float) -> Trial:
+        tally = Tally(part.scores, part.wrong, cuts, part.sample.design)
+        trial = tally.error_trial(alpha, self._each_delta, part.error_weight, part.cases)
+        if self.estimand == "group":
+            return replace(trial, pvalues=tally.group_pvalues(alpha), is_binomial=False)
+        if self.estimated is None:
+            return trial
+        schema = part.sample.scores.schema
+        order = np.argsort(
+            [schema.position(name, "prevalence's key") for name in self.estimated.estimate.index]
+        )
+        covariance = self.estimated.covariance.to_numpy()[np.ix_(order, order)]
+        return replace(
+            trial, pvalues=tally.with_share_error(trial.pvalues, alpha, covariance), is_binomial=False
+        )
+
+    def _plugin_rule(self, part: "_Predictions", alpha: float) -> Rule:
+        rows = part.rows & (part.weights > 0)
+        levels, automated, errors = running_counts(part.scores[rows], part.wrong[rows], part.weights[rows])
+        last_tie = np.searchsorted(-levels, -self._cuts(levels), side="right") - 1
+        automated, errors = automated[last_tie], errors[last_tie]
+        if self.deferral_rate is None:
+            places = np.flatnonzero(errors <= alpha * automated * (1 + 1e-12))[-1:]
+        else:
+            deferred = automated[-1] - automated
+            places = np.flatnonzero(deferred <= self.deferral_rate * automated[-1] * (1 + 1e-12))[:1]
+        return Rule(
+            threshold=float(levels[places[0]]) if len(places) else None,
+            alpha=alpha if self.deferral_rate is None else None,
+            cases=part.cases,
+            automated=float(automated[places].sum()),
+            errors=float(errors[places].sum()),
+        )
 
 
 @dataclass(frozen=True)
-class Target:
-    """The error allowed among the cases predicted as ``column``, or with None, among all."""
+class _Predictions:
+    """Each row's most probable class, its R, and what it counts for. R is -1 in a row that is left out."""
 
-    alpha: float
-    delta: float
-    column: int | None
-    estimand: str
-    share_covariance: FloatArray | None = None  # If the prevalence was estimated.
+    sample: Sample
+    predicted: IntArray
+    scores: FloatArray
+    weights: FloatArray
 
-    def weights(self, sample: Sample) -> FloatArray:
-        """What each row counts for."""
-        if self.estimand == "row" or sample.groups is None:
-            return sample.weights
-        return np.asarray(sample.weights / sum_by(sample.groups, sample.weights)[sample.groups])
+    @classmethod
+    def of(cls, sample: Sample, sensitivity: float, estimand: str) -> "_Predictions":
+        weights = sample.weights
+        if estimand == "group" and sample.groups is not None:
+            weights = weights / sum_by(sample.groups, weights)[sample.groups]
+        scores = reliability_score(sample.probs, sensitivity=sensitivity)
+        return cls(sample, most_probable(sample.probs, sample.classes), scores, weights)
 
-    def rows(self, sample: Sample) -> BoolArray:
-        return np.full(len(sample.labels), True) if self.column is None else sample.predicted == self.column
+    def only(self, columns: Sequence[int]) -> "_Predictions":
+        if len(columns) == len(self.sample.classes):
+            return self
+        return replace(self, scores=np.where(np.isin(self.predicted, columns), self.scores, -1.0))
 
+    @property
+    def rows(self) -> BoolArray:
+        return np.asarray(self.scores >= 0)
 
-def plugin_rule(sample: Sample, scores: FloatArray, target: Target, deferral_rate: float | None) -> Rule:
-    rows, weights = target.rows(sample), target.weights(sample)
-    scores, wrong, cases = scores[rows], ~sample.correct[rows], float(weights @ rows)
-    levels, automated, errors = running_counts(scores, wrong, weights[rows])
-    if deferral_rate is None:
-        places = np.flatnonzero(errors <= target.alpha * automated * (1 + 1e-12))[-1:]
-    else:
-        places = np.flatnonzero(automated[-1] - automated <= deferral_rate * automated[-1] * (1 + 1e-12))[:1]
-    return Rule(
-        threshold=float(levels[places[0]]) if len(places) else None,
-        alpha=target.alpha if deferral_rate is None else None,
-        cases=cases,
-        automated=float(automated[places].sum()),
-        errors=float(errors[places].sum()),
-    )
+    @property
+    def wrong(self) -> BoolArray:
+        return np.asarray(self.predicted != self.sample.labels)
 
+    @property
+    def cases(self) -> float:
+        return float(self.weights @ self.rows)
 
-def certified_rule(
-    sample: Sample, scores: FloatArray, target: Target, sensitivity: float, fixed: float | None
-) -> Rule:
-    rows, alpha, delta = target.rows(sample), target.alpha, target.delta
-    if not rows.any():
-        return Rule(threshold=None, alpha=alpha, cases=0.0, automated=0.0, errors=0.0)
-    own = sample.design if target.column is None else sample.design.without_strata().take(rows)
-    if fixed is None:
-        # The betting test gains nothing from the share that lets a flawless sample certify.
-        units = math.inf if target.estimand == "group" else own.kish_effective_size
-        thresholds, levels = certify.grid(alpha, sensitivity), delta * certify.shares(alpha, delta, units)
-    else:
-        thresholds, levels = np.array([float(fixed)]), np.array([delta])
-    tally = Tally(np.where(rows, scores, -1.0), ~sample.correct, thresholds, sample.design)
-    counts, error_weight = tally.counts(delta), float(outcome_weights(sample, target.column)[1].max())
-    pvalues = (
-        tally.group_pvalues(alpha) if target.estimand == "group" else counts.pvalues(alpha, error_weight)
-    )
-    if target.share_covariance is not None:
-        pvalues = tally.with_share_error(pvalues, alpha, target.share_covariance)
-    weights = target.weights(sample)
-    found, cases = certify.most_lenient_certified(pvalues, levels), float(weights @ rows)
-    if found is not None:
-        place, needed = found, None
-    elif target.estimand == "group" or target.share_covariance is not None:
-        place, needed = int(np.argmin(counts.pvalues(alpha, error_weight))), None
-    else:
-        place, needed = certify.advice(counts, error_weight, cases, alpha, delta, is_search=fixed is None)
-    automated = weights * (tally.scores >= thresholds[place])
-    return Rule(
-        threshold=None if found is None else float(thresholds[found]),
-        alpha=alpha,
-        cases=cases,
-        automated=float(automated.sum()),
-        errors=float(automated @ tally.wrong),
-        cases_needed=needed,
-    )
+    @property
+    def error_weight(self) -> float:
+        """The most that a row would weigh, had it been wrongly predicted as a class that is left in."""
+        predicted = np.where(self.rows, self.predicted, self.predicted[self.rows.argmax()])
+        return float(self.sample.design.weights_if(predicted, other=True).max())
+
+    @property
+    def flawless_units(self) -> float:
+        """The independent cases that these rows would be worth if all were right."""
+        design, weights = self.sample.design, self.weights * self.rows
+        if not weights.any():
+            return 0.0
+        units = self.cases / self.error_weight
+        if design.groups is None:
+            return units
+        return (
+            units
+            * float(weights @ design.case_weights)
+            / float(np.square(sum_by(design.groups, weights)).sum())
+        )
 
 
 def check_estimand(estimand: str, sample: Sample) -> None:
@@ -257,36 +405,41 @@ def check_estimand(estimand: str, sample: Sample) -> None:
         )
 
 
-def read_alphas(alpha: Alpha, sample: Sample) -> list[float | None]:
+def read_automate(automate: Iterable[Label] | None, sample: Sample) -> list[Label] | None:
+    """The classes that may be decided, in the order of the columns, or None for all."""
+    if automate is None:
+        return None
+    if isinstance(automate, str | Mapping) or not isinstance(automate, Iterable):
+        raise InputError(
+            f"automate must be a list of classes, such as [{sample.classes[-1]!r}], not {automate!r}."
+        )
+    columns = sorted({sample.scores.schema.position(name, "automate") for name in automate})
+    if not columns:
+        raise InputError("automate lists no class, so nothing could be automated. List one, or leave it out.")
+    return [sample.classes[j] for j in columns]
+
+
+def read_alphas(alpha: Alpha, sample: Sample, automate: Sequence[Label] | None = None) -> list[float | None]:
     """One alpha, or one for each class in the order of the columns."""
     if not isinstance(alpha, Mapping | pd.Series):
         check_fraction("alpha", alpha)
         return [float(alpha)]
-    given = {sample.scores.schema.position(name, "alpha's key"): value for name, value in alpha.items()}
-    absent: list[Label] = [name for j, name in enumerate(sample.classes) if j not in given]
-    if absent:
-        raise InputError(f"alpha has no value for class {list_names(absent)}. Give one for every class.")
-    alphas = [
-        None if isinstance(alpha, pd.Series) and pd.isna(given[j]) else given[j] for j in range(len(given))
-    ]
-    for name, value in zip(sample.classes, alphas, strict=True):
-        if value is not None:
+    given: dict[Label, float | None] = {}
+    for key, value in alpha.items():
+        name = sample.classes[sample.scores.schema.position(key, "alpha's key")]
+        if value is None or (isinstance(alpha, pd.Series) and pd.isna(value)):
+            given[name] = None
+        else:
             check_fraction(f"alpha[{name!r}]", value)
-    if alphas.count(None) == len(alphas):
+            given[name] = float(value)
+    if absent := [name for name in automate or sample.classes if name not in given]:
+        raise InputError(f"alpha has no value for class {list_names(absent)}. Give one for every class.")
+    with_alpha = [name for name in sample.classes if given.get(name) is not None]
+    if not with_alpha:
         raise InputError("Every class's alpha is None, so nothing could be automated. Give one a value.")
-    return [value and float(value) for value in alphas]
-
-
-def _check_target(
-    alpha: Alpha | None, method: str, threshold: float | None, deferral_rate: float | None
-) -> None:
-    if threshold is not None:
-        check_fraction("threshold", threshold, allow_zero=True)
-        if method != "certified":
-            raise InputError('threshold= is a value to certify. Leave it out, or use method="certified".')
-    if deferral_rate is not None:
-        check_fraction("deferral_rate", deferral_rate, allow_zero=True)
-        if method != "plugin":
-            raise InputError('A deferral rate promises nothing about errors. Pass method="plugin" with it.')
-        if alpha is not None:
-            raise InputError("alpha and deferral_rate each fix the threshold. Give only one of them.")
+    if automate is not None and with_alpha != list(automate):
+        raise InputError(
+            f"automate lists {list_names(automate)}, but alpha has values for {list_names(with_alpha)}. Make "
+            "them agree."
+        )
+    return [given.get(name) for name in sample.classes]

@@ -9,30 +9,37 @@ from geostat.inference.design import sum_by
 from geostat.inference.proportions import binomial_limits, flawless_values_needed
 from geostat.inputs.columns import list_names
 from geostat.rules.certify import POWER, flawless_cases_needed
-from geostat.rules.guarantee import rate
+from geostat.rules.guarantee import describe_need, rate
 from geostat.tables import Summary, Table, count, number, percent
 
 if TYPE_CHECKING:
     from geostat.rules.evaluation import Decided
     from geostat.rules.zone import NeutralZone, Rule
 
-_MOST_SHARES_SHOWN = 10
+_MOST_CLASSES_SHOWN = 10
 
 
 def describe(zone: "NeutralZone", event: int | None) -> str:
     """The rule as thresholds: on the event's risk where it can be, and else on the confidence."""
     c = len(zone.classes)
-    least = np.maximum(np.broadcast_to(zone._confidences, c), 1 / c)
+    confidences = np.broadcast_to(zone._confidences, c)
+    is_automated = [rule.threshold is not None for rule in zone._class_rules]
+    least = np.where(is_automated, np.maximum(confidences, 1 / c), np.inf)
+    if not any(is_automated):
+        return "The rule defers every case."
     if event is None or c > 2:
-        each = f"at least {100 * least[0]:.4g}%" if len(zone.rules) == 1 else "above that class's threshold"
-        return f"The rule decides a case when its largest probability is {each}."
+        if len(zone.rules) > 1:
+            return "The rule decides a case when its largest probability is above that class's threshold."
+        only = "" if zone.automate is None else f", and is that of {' or '.join(map(repr, zone.automate))}"
+        return (
+            "The rule decides a case when its largest probability is at least "
+            f"{100 * least.min():.4g}%{only}."
+        )
     sides = []
     if math.isfinite(least[1 - event]):
         sides.append(f"out at a risk of at most {100 * (1 - least[1 - event]):.4g}%")
     if math.isfinite(least[event]):
         sides.append(f"in from {100 * least[event]:.4g}%")
-    if not sides:
-        return "The rule defers every case."
     return f"The rule decides the event {', and '.join(sides)}."
 
 
@@ -58,18 +65,18 @@ def hidden_misses(zone: "NeutralZone", decided: "Decided") -> list[str]:
 
 
 def summarize(zone: "NeutralZone") -> Summary:
-    names = ["any"] if len(zone.rules) == 1 else [str(name) for name in zone.classes]
+    names = [str(name) for name in zone.classes]
+    if len(zone.rules) == 1:
+        names = [", ".join(map(str, zone.automate or ["any"]))]
     rows = [
         [name, "n/a" if rule.alpha is None else rate(rule.alpha), *_outcome(rule, confidence)]
         for name, rule, confidence in zip(names, zone.rules, zone._confidences, strict=True)
     ]
     header = ["predicted", "alpha", "R at least", "confidence", "cases", "automated", "errors"]
     note = f"R = exp(-{zone.sensitivity:g} x Fisher-Rao distance to the nearest vertex). "
-    note += "The counts are from the rows that tested or chose the threshold; use evaluate() on others."
+    note += zone._counts_note
     if zone.estimand == "group":
         note += " Each group counts as one case, shared among its rows."
-    if zone.effective_size is not None:
-        note += f" They are weighted to the population, and the effective size is {zone.effective_size:,.0f}."
     failures = [
         _failure(rule, zone, "" if len(names) == 1 else f" for class {name!r}")
         for name, rule in zip(zone.classes, zone.rules, strict=False)
@@ -79,8 +86,44 @@ def summarize(zone: "NeutralZone") -> Summary:
     return Summary(
         title,
         [Table("", header, rows, note)],
-        [*(f"Warning: {text}" for text in zone.warnings), *failures, *_promise(zone)],
+        [*zone._warning_notes, *failures, *_promise(zone), *_automated_as(zone)],
     )
+
+
+def _automated_as(zone: "NeutralZone") -> list[str]:
+    """One error rate over all decisions would hide that some of them are not wanted at all."""
+    if len(zone.rules) > 1 or not any(zone.automated_as or ()):
+        return []
+    pairs = sorted(zip(zone.automated_as or (), zone.classes, strict=True), key=lambda pair: -pair[0])
+    shown = [
+        f"{count(cases)} as {name!r}"
+        for cases, name in pairs[:_MOST_CLASSES_SHOWN]
+        if cases or zone.automate is None
+    ]
+    if len(pairs) > _MOST_CLASSES_SHOWN and pairs[_MOST_CLASSES_SHOWN][0]:
+        shown.append("and so on")
+    text = f"Of these cases, it decides {', '.join(shown)}."
+    if zone.automate is None:
+        return [f"{text} If only some of these decisions should be automated, list them in automate=."]
+    return [f"{text} It defers every case whose most probable class is another."]
+
+
+def need(rule: "Rule", zone: "NeutralZone") -> str:
+    """In a few words, what would certify a rule that was not."""
+    if rule.cases_needed is not None:
+        is_enough = rule.cases_needed <= rule.cases
+        return "" if is_enough else describe_need(rule.cases_needed, rule.groups_needed, "cases")
+    least, unit = _fewest(rule, zone)
+    if zone.method == "certified" and (zone.n_groups or rule.cases) < least:
+        return f"at least {least:,} {unit}"
+    return "fewer errors"
+
+
+def _fewest(rule: "Rule", zone: "NeutralZone") -> tuple[int, str]:
+    assert rule.alpha is not None
+    fewest = flawless_values_needed if zone.estimand == "group" else flawless_cases_needed
+    sharers = sum(each.alpha is not None for each in zone.rules)
+    return fewest(rule.alpha, zone.delta / sharers), "cases" if zone.n_groups is None else "groups"
 
 
 def _outcome(rule: "Rule", confidence: float) -> list[str]:
@@ -106,20 +149,24 @@ def _failure(rule: "Rule", zone: "NeutralZone", where: str) -> str:
             f"No threshold{where} has an error of at most {rate(rule.alpha)}, so such cases are all deferred."
         )
     text = f"No threshold can be certified{where}, so {'such' if where else 'all'} cases are deferred. "
-    fewest = flawless_values_needed if zone.estimand == "group" else flawless_cases_needed
-    least = fewest(rule.alpha, zone.delta / len(zone._targets))
-    unit = "cases" if zone.n_groups is None else "groups"
+    least, unit = _fewest(rule, zone)
     text += f"Certifying {rate(rule.alpha)} takes at least {least:,} automated {unit}, all of them right. "
     if zone.prevalence_estimated:
         return (
             text + "Weighting to estimated shares takes far more. Label some new cases, and certify on those."
         )
     if rule.cases_needed is not None:
+        needed = f"about {rule.cases_needed:,} cases are needed in place of {count(rule.cases)}"
+        if rule.groups_needed is not None:
+            needed = (
+                f"about {rule.groups_needed:,} groups like these are needed in place of {zone.n_groups:,}"
+            )
+        elif zone.n_groups is not None:
+            needed += ", in groups no larger than these"
         return text + (
             f"The closest threshold had {count(rule.errors)} errors in {count(rule.automated)} automated "
-            f"cases. If those rates are the true ones, about {rule.cases_needed:,} cases are needed in place "
-            f"of {count(rule.cases)}, for a power of {POWER:.0%}. Certify on fresh rows: adding to these and "
-            "trying again spends delta twice."
+            f"cases. If those rates are the true ones, {needed}, for a power of {POWER:.0%}. Certify on "
+            "fresh rows: adding to these and trying again spends delta twice."
         )
     if rule.cases < least:
         return text + f"There are only {count(rule.cases)} cases."
@@ -145,22 +192,8 @@ def _promise(zone: "NeutralZone") -> list[str]:
     )
     if zone.n_groups is not None and zone.estimand == "row":
         promise += ' estimand="group" needs no such assumption.'
-    unit = "rows" if zone.n_groups is None else "groups"
-    if zone.prevalence is not None:
-        unit += " of each class"
-        pairs = zip(zone.classes, zone.prevalence, strict=True)
-        shares = [f"{name} {percent(share)}" for name, share in pairs]
-        promise += f" It is for the class shares {', '.join(shares[:_MOST_SHARES_SHOWN])}"
-        if len(shares) > _MOST_SHARES_SHOWN:
-            promise += " and so on"
-        if zone.prevalence_estimated:
-            promise += ", which are estimates; their error is allowed for, approximately"
-        promise += "."
     assumptions = (
-        f"It assumes that the {unit} are independent draws from the population that the rule will meet; "
-        "that neither the classifier nor the calibrator was fitted on them; and that alpha, delta and any "
-        "threshold that you gave were fixed before these rows were seen. It says nothing of a single case, a "
-        "subgroup or the deferred cases"
+        f"{zone._basis.assumptions()} It says nothing of a single case, a subgroup or the deferred cases"
     )
     assumptions += "." if len(zone.rules) == 1 else ", nor of how often a true class is missed."
     return [promise, assumptions]

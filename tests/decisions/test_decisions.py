@@ -68,7 +68,7 @@ def test_sensitivity_and_specificity_take_the_exact_order_statistics(options):
         for n, alpha in [(event.sum(), 0.1), ((~event).sum(), 0.05)]
     )
     assert rule.rule_out == np.sort(risk[event])[missed]
-    assert 0 < rule.rule_in - np.sort(risk[~event])[::-1][alarmed] < 1e-11
+    assert 0 < rule.rule_in - np.sort(risk[~event])[::-1][alarmed] < 1e-6
     assert rule.decide([rule.rule_out / 2, rule.rule_out, rule.rule_in]).tolist() == [0, None, 1]
     found = rule.evaluate(event, risk)
     assert (found.confusion.loc[1, 0], found.confusion.loc[0, 1]) == (missed, alarmed)

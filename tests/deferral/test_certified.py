@@ -9,6 +9,7 @@ from geostat.deferral import fit_neutral_zone
 from geostat.exceptions import InputError
 from geostat.inference.design import SamplingDesign
 from geostat.rules import certify
+from geostat.rules.search import last_of
 from geostat.rules.tally import Tally
 
 # Many of these zones decide nearly everything as one class, from one column of high scores, on purpose.
@@ -21,6 +22,10 @@ def binary(rng, n, error_given_doubt):
     """Forecasts of class 1 whose doubt is uniform on (0, 0.5)."""
     doubt = rng.uniform(0, 0.5, n)
     return rng.random(n) > error_given_doubt(doubt), 1 - doubt
+
+
+def most_lenient_certified(pvalues, levels):
+    return last_of(certify.rejections(pvalues, levels))
 
 
 def true_risk(zone, error_given_doubt):
@@ -70,9 +75,9 @@ def test_the_starts_spend_delta_and_no_more(n):
 
 def test_a_rejection_hands_its_level_on_and_a_failure_loses_it():
     levels = np.array([0.02, 0.0, 0.03, 0.0])
-    assert certify.most_lenient_certified(np.array([0.01, 0.02, 0.04, 0.05]), levels) == 3
-    assert certify.most_lenient_certified(np.array([0.01, 0.03, 0.04, 0.0]), levels) == 0
-    assert certify.most_lenient_certified(np.array([0.5, 0.0, 0.5, 0.0]), levels) is None
+    assert most_lenient_certified(np.array([0.01, 0.02, 0.04, 0.05]), levels) == 3
+    assert most_lenient_certified(np.array([0.01, 0.03, 0.04, 0.0]), levels) == 0
+    assert most_lenient_certified(np.array([0.5, 0.0, 0.5, 0.0]), levels) is None
 
 
 @pytest.mark.filterwarnings("ignore:Fixed sequence testing requires")
@@ -88,7 +93,7 @@ def test_one_start_with_all_of_delta_is_mapies_fixed_sequence():
     ).counts(0.05)
     pvalues = tally.pvalues(0.05, 1.0)
     np.testing.assert_allclose(pvalues, stats.binom.cdf(tally.events, tally.total, 0.05), rtol=1e-9)
-    place = certify.most_lenient_certified(pvalues, np.eye(30)[0] * 0.05)
+    place = most_lenient_certified(pvalues, np.eye(30)[0] * 0.05)
     assert grid[::-1][place] == peer.valid_predict_params.min()
 
 
