@@ -4,6 +4,7 @@ The geometric map is fitted by ``GeometricCalibrationModel``, and the baselines 
 """
 
 from geostat.calibrators.base import Calibrator
+from geostat.calibrators.covariates import CovariateCalibrator, CovariateEffect
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.calibrators.isotonic import IsotonicCalibrator, fit_isotonic
 from geostat.calibrators.platt import PlattCalibrator, fit_platt
@@ -12,6 +13,8 @@ from geostat.calibrators.temperature import TemperatureCalibrator, fit_temperatu
 
 __all__ = [
     "Calibrator",
+    "CovariateCalibrator",
+    "CovariateEffect",
     "GeometricCalibrator",
     "IsotonicCalibrator",
     "PlattCalibrator",

@@ -36,6 +36,10 @@ def _design_meat(rows: MemoryRows, theta: FloatArray, n_groups: int | None) -> F
     means = mean_scores(rows, theta)
     if n_groups is not None:
         return n_groups / (n_groups - 1) * rows.cluster_products(theta, means)
+    if design.censoring is not None:
+        errors = rows.case_errors(rows.scores(theta, slice(None)) - means[:, None])
+        errors *= np.sqrt(design.row_counts * design.bessel_correction)
+        return errors @ errors.T
     weights = design.case_weights * np.sqrt(design.row_counts * design.bessel_correction)
     singles = replace(rows, weights=weights, design=replace(design, groups=np.arange(len(weights))))
     return singles.cluster_products(theta, means)
@@ -54,9 +58,12 @@ def mean_scores(rows: MemoryRows, theta: FloatArray) -> FloatArray:
 
 
 def expected_meat(rows: MemoryRows, theta: FloatArray) -> FloatArray:
-    """The variance of the weighted scores if labels were drawn from the map, with their classes' weights."""
-    design = rows.design
-    assert design is not None
+    """The variance of the weighted scores if labels were drawn from the map, with their classes' weights.
+
+    Censoring only adds to that, by an amount that the map does not determine, and is left out.
+    """
+    assert rows.design is not None
+    design = rows.design.at_entry
     if design.class_weights is None:
         return np.asarray(
             replace(rows, weights=design.weights * design.case_weights).sums(theta, Need.HESSIAN).hessian

@@ -46,6 +46,7 @@ class Specification:
     min_eigenvalue: float | None = None
     fix_trace: bool = False
     cov_type: str | None = None
+    interactions: bool = False
 
     def __post_init__(self) -> None:
         check_positive("lambda1", self.lambda1, allow_zero=True)
@@ -55,8 +56,9 @@ class Specification:
             check_choice("structure", self.structure, STRUCTURES)
         if self.cov_type is not None:
             check_choice("cov_type", self.cov_type, get_args(CovType))
-        if self.fix_trace not in (True, False):
-            raise InputError(f"fix_trace must be True or False, not {self.fix_trace!r}.")
+        for name, flag in (("fix_trace", self.fix_trace), ("interactions", self.interactions)):
+            if flag not in (True, False):
+                raise InputError(f"{name} must be True or False, not {flag!r}.")
         if self.min_eigenvalue is not None:
             check_positive("min_eigenvalue", self.min_eigenvalue, allow_zero=True)
             if self.min_eigenvalue > 1 and (self.fix_trace or self.structure == "intercept"):
@@ -161,16 +163,18 @@ def estimate(rows: Rows, profile: Profile, spec: Specification, n_groups: int | 
     )
 
 
-def _penalised(rows: Rows, penalty: FloatArray, centre: FloatArray, theta: FloatArray, need: Need) -> Sums:
-    sums = rows.sums(theta, need)
+def penalised_sums(
+    loss: Objective, penalty: FloatArray, centre: FloatArray, theta: FloatArray, need: Need
+) -> Sums:
+    sums = loss(theta, need)
     pull = penalty @ (theta - centre)
     hessian = None if sums.hessian is None else sums.hessian + penalty
-    loss = sums.loss + float(pull @ (theta - centre)) / 2
-    return Sums(loss, sums.gradient + pull, hessian, sums.score_products, unpenalised=sums)
+    total = sums.loss + float(pull @ (theta - centre)) / 2
+    return Sums(total, sums.gradient + pull, hessian, sums.score_products, unpenalised=sums)
 
 
 def penalised_loss(rows: Rows, penalty: FloatArray, profile: Profile) -> Objective:
-    return partial(_penalised, rows, penalty, profile.layout.null)
+    return partial(penalised_sums, rows.sums, penalty, profile.layout.null)
 
 
 def _solve(
@@ -213,7 +217,7 @@ def _start(rows: Rows, profile: Profile, free: FreeDirections, penalty: FloatArr
         start = _start(sample, small, free, share)
         # A slight ridge keeps the start finite when only the subsample is separated.
         ridged = share + 1e-2 * np.eye(len(share))
-        rough = minimize(penalised_loss(sample, ridged, small), start, free, small, rough=True)
+        rough = minimize(penalised_loss(sample, ridged, small), start, free, small, tolerance=0.1)
         hessian = np.asarray(rough.sums.hessian) * profile.nobs / small.nobs
         return _polish(
             penalised_loss(rows, penalty, profile),
@@ -248,14 +252,14 @@ def _polish(
 
 def _is_collinear(profile: Profile, free: FreeDirections, strengths: FloatArray) -> bool:
     """Whether some free direction changes neither a row's logits nor the penalty."""
-    if not _is_singular(profile.gram):
+    if not is_singular(profile.gram):
         return False
     information = profile.information_bound
     scale = np.maximum(information.diagonal(), 1.0)
-    return _is_singular(free.restrict(information + np.diag(scale * (strengths > 0))))
+    return is_singular(free.restrict(information + np.diag(scale * (strengths > 0))))
 
 
-def _is_singular(matrix: FloatArray) -> bool:
+def is_singular(matrix: FloatArray) -> bool:
     scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-200))
     return bool(np.linalg.eigvalsh(matrix * scale * scale[:, None]).min(initial=1.0) < 1e-11)
 

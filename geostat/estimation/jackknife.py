@@ -8,6 +8,7 @@ from geostat._types import FloatArray, IntArray
 from geostat.estimation.covariance import mean_scores, whitener
 from geostat.estimation.estimator import Estimate, Specification
 from geostat.estimation.rows import MemoryRows
+from geostat.inference.censoring import KaplanMeier
 from geostat.inference.design import sum_by
 
 _MOST_STEPS = 40
@@ -21,6 +22,9 @@ def row_moments(rows: MemoryRows, fit: Estimate, *, is_centred: bool) -> tuple[F
     """
     design, size = rows.design, fit.theta.size
     assert design is not None
+    if design.censoring is not None:
+        errors = rows.case_errors(np.hstack([part for _, part in _row_deviations(rows, fit)]))
+        return (errors * design.row_counts) @ errors.T, np.square(np.square(errors)) @ design.row_counts
     strata = np.zeros_like(design.labels) if design.prevalence is None else design.labels
     means = np.zeros((size, strata.max() + 1))
     if is_centred or design.prevalence is not None:
@@ -113,7 +117,9 @@ def _ridged(hessians: FloatArray) -> FloatArray:
 def _replicate_weights(rows: MemoryRows, groups: IntArray, keeps_total: bool) -> FloatArray:
     design = rows.design
     assert design is not None
-    weights = design.weights * (design.groups != groups[:, None])
+    weights = design.at_entry.weights * (design.groups != groups[:, None])
+    if design.censoring is not None:
+        weights *= np.array([KaplanMeier(design.censoring, line).factors for line in weights])
     if design.prevalence is not None:
         left = np.array([sum_by(design.labels, line) for line in weights])
         weights *= (sum_by(design.labels, design.weights) / np.where(left > 0, left, 1.0))[:, design.labels]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +21,19 @@ Objective = Callable[[FloatArray, Need], Sums]
 _MAX_PASSES = 400
 # For each row; about 1e-9 in a typical logit.
 _DECREMENT_TOLERANCE = 1e-19
+
+
+class Bounds(Protocol):
+    """What the solver must know of the rows, as ``Profile`` does."""
+
+    @property
+    def nobs(self) -> float: ...
+
+    @property
+    def extents(self) -> FloatArray: ...
+
+    @property
+    def information_bound(self) -> FloatArray: ...
 
 
 class Status(Enum):
@@ -61,14 +75,14 @@ class Factor:
         return (inverse + inverse.T) / 2
 
 
-def reach(step: FloatArray, profile: Profile) -> float:
+def reach(step: FloatArray, profile: Bounds) -> float:
     """A bound on how far ``step`` moves any row's log-odds between two classes.
 
     A Newton step of the log loss with a reach below 1 proves that a finite minimum exists: the
     probabilities that it predicts, ``q_j (1 + change_j - mean change)``, are positive and solve the
     score equations, which is impossible under separation.
     """
-    extent = profile.extent[profile.layout.columns]
+    extent = profile.extents
     return 2 * float(np.vecdot(np.abs(step).reshape(extent.shape), extent).max())
 
 
@@ -76,16 +90,19 @@ def minimize(
     objective: Objective,
     start: FloatArray,
     free: FreeDirections,
-    profile: Profile,
+    profile: Bounds,
     *,
     finish: Need = Need.HESSIAN,
-    rough: bool = False,
+    tolerance: float | None = None,
 ) -> Solution:
     """Minimise from ``start`` along ``free``. The last pass computes ``finish``.
 
-    A ``rough`` answer stops within a fraction of a standard error, which is enough for a start.
+    With a ``tolerance`` it stops once Newton's decrement, the squared distance left in standard errors, is
+    below that. By default it goes on to the precision of the sums.
     """
-    tolerance = 0.1 if rough else _DECREMENT_TOLERANCE * profile.nobs
+    rough = tolerance is not None
+    if tolerance is None:
+        tolerance = _DECREMENT_TOLERANCE * profile.nobs
     flat = min(1e-12 * profile.nobs, 1e-6)
     theta, sums = start, objective(start, Need.HESSIAN)
     passes, stalls, damping, least_damping = 1, 0, 0.0, 1e-8

@@ -1,7 +1,7 @@
 """The layout of the parameters, and the directions that a restricted map may move in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,10 @@ class Layout:
     terms: tuple[str, ...] = ()
     has_slopes: bool = False
     is_diagonal: bool = False
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # What is cached would make a pickle far larger.
+        return Layout, astuple(self)
 
     @property
     def n_ratios(self) -> int:
@@ -107,20 +111,24 @@ class Layout:
         matrix = theta.reshape(self.shape)
         return matrix[:, : self.n_ratios], matrix[:, self.n_ratios]
 
+    def split_terms(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """What each term adds to b, and to A, with the terms along the first axis."""
+        d, n_terms = self.n_ratios, len(self.terms)
+        _, offsets, slopes = np.hsplit(theta.reshape(self.shape), [self.n_classes, self.n_classes + n_terms])
+        if not self.has_slopes:
+            return offsets.T, np.zeros((n_terms, d, d))
+        return offsets.T, slopes.reshape(d, n_terms, d).transpose(1, 0, 2)
+
+    def join(self, a: FloatArray, b: FloatArray, offsets: FloatArray, slopes: FloatArray) -> FloatArray:
+        """The inverse of ``split`` and ``split_terms``, for a layout with slopes."""
+        return np.column_stack([a, b, offsets.T, *slopes]).ravel()
+
     def for_each_row(self, square: FloatArray) -> FloatArray:
         """``I kron square``: a matrix over the features, as one over the parameters."""
         rows = np.arange(self.n_ratios)
         blocks = np.zeros(self.columns.shape * 2)
         blocks[rows, :, rows] = square[self.columns[:, :, None], self.columns[:, None]]
         return blocks.reshape(self.size, self.size)
-
-
-def identity_parameters(c: int) -> FloatArray:  # FORWARDING
-    return Layout(c).null
-
-
-def intercept_mask(c: int) -> BoolArray:  # FORWARDING
-    return Layout(c).in_b
 
 
 def smallest_eigenvalue(matrix: FloatArray) -> float:

@@ -65,6 +65,11 @@ class Profile:
         return float(self.class_totals.sum())
 
     @property
+    def extents(self) -> FloatArray:
+        """That of each parameter's feature, with a line for each log-ratio."""
+        return np.asarray(self.extent[self.layout.columns])
+
+    @property
     def information_bound(self) -> FloatArray:
         """``I kron gram``, half of which bounds the Hessian everywhere."""
         return self.layout.for_each_row(self.gram)
@@ -159,13 +164,27 @@ class MemoryRows:
         """
         design = self.design
         assert design is not None
+        if design.censoring is not None:
+            errors = self.case_errors(self.scores(theta, slice(None)) - mean_score[:, None])
+            return self._sum_by_group(lambda rows: errors[:, rows], theta.size, design.counts)
 
         def centred_scores(rows: IntArray) -> FloatArray:
-            scores = self.times_features(self.fitted(theta, rows)[2], rows)
+            scores = self.scores(theta, rows)
             scores -= mean_score[:, None] if mean_score.ndim == 1 else mean_score[:, design.labels[rows]]
             return scores
 
-        return self._sum_by_group(centred_scores, theta.size)
+        return self._sum_by_group(centred_scores, theta.size, self.weights)
+
+    def scores(self, theta: FloatArray, rows: slice | IntArray) -> FloatArray:
+        """The gradient of each row's loss, with a line for each parameter."""
+        return self.times_features(self.fitted(theta, rows)[2], rows)
+
+    def case_errors(self, influence: FloatArray) -> FloatArray:
+        """The design's, for each line, in place. They allow for censoring weights having been estimated."""
+        assert self.design is not None
+        for line in influence:
+            line[:] = self.design.case_errors(line)
+        return influence
 
     def group_hessians(self, theta: FloatArray) -> Iterator[FloatArray]:
         """Each group's own Hessian, a few whole groups at a time, in their order."""
@@ -175,11 +194,11 @@ class MemoryRows:
             spread = q[:, None] * (np.eye(len(q))[:, :, None] - q)
             return np.asarray(spread[:, None, :, None] * (x[:, None, None] * x)).reshape(-1, len(rows))
 
-        for _, totals in self._sum_by_group(row_hessians, theta.size**2):
+        for _, totals in self._sum_by_group(row_hessians, theta.size**2, self.weights):
             yield totals.reshape(-1, theta.size, theta.size)
 
     def _sum_by_group(
-        self, values_of: Callable[[IntArray], FloatArray], width: int
+        self, values_of: Callable[[IntArray], FloatArray], width: int, weights: FloatArray | None
     ) -> Iterator[tuple[IntArray, FloatArray]]:
         """Groups, and a line for each with the weighted sums of its rows' ``width`` values."""
         assert self.design is not None
@@ -190,8 +209,8 @@ class MemoryRows:
         for block in self.blocks(width):
             rows, groups = order[block], ordered[block]
             values = values_of(rows)
-            if self.weights is not None:
-                values *= self.weights[rows]
+            if weights is not None:
+                values *= weights[rows]
             starts = np.flatnonzero(np.diff(groups, prepend=-1))
             totals = np.add.reduceat(values, starts, axis=1).T
             totals[0] += unfinished

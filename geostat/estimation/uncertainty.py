@@ -27,6 +27,8 @@ from geostat.inference.design import (
 # Groups times rows times squared parameters. At the first, the refits take some seconds.
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
 _MOST_GROUPS_BY_DEFAULT = 1000
+# Rows times squared parameters, which take about a second.
+_HC3_WORK = 3e8
 # Satterthwaite's degrees of freedom take memory in the cube of the number of parameters.
 _MOST_CR2_PARAMETERS = 250
 # The covariances that allow for leverage.
@@ -44,6 +46,7 @@ class Uncertainty:
     spec: Specification
     n_groups: int | None
     kish_effective_size: float
+    level_information: float = np.inf  # ``events_per_parameter``, in the worst-informed level of a factor.
 
     def __post_init__(self) -> None:
         if self.spec.cov_type in SMALL_SAMPLE and self._design is None:
@@ -65,7 +68,7 @@ class Uncertainty:
     @property
     def informative_rows(self) -> float:
         """For each parameter of the worst-informed class. A row with a probability of 1/2 counts as one."""
-        rows = 4 * self.fit.events_per_parameter
+        rows = 4 * min(self.fit.events_per_parameter, self.level_information)
         if isinstance(self.rows, MemoryRows) and self.rows.design is not None:
             rows *= self.rows.design.effective_size / self.rows.design.nobs
         return rows
@@ -80,7 +83,7 @@ class Uncertainty:
             return self.spec.cov_type
         has_few_rows = self._design is not None and self.informative_rows < FEW_UNITS
         if self.n_groups is None:
-            return "HC3" if has_few_rows else "HC0"
+            return "HC3" if has_few_rows and self._is_hc3_quick else "HC0"
         is_needed = self.has_few_groups or (has_few_rows and self.n_groups <= _MOST_GROUPS_BY_DEFAULT)
         return "jackknife" if self._design and is_needed and self._work <= _DEFAULT_WORK else "cluster"
 
@@ -160,6 +163,13 @@ class Uncertainty:
         if isinstance(self.rows, MemoryRows) and not self.fit.layout.is_diagonal:
             return self.rows.design
         return None
+
+    @property
+    def _is_hc3_quick(self) -> bool:
+        """It always is, unless a small level calls for it among very many rows."""
+        if 4 * self.fit.events_per_parameter < FEW_UNITS or not self.fit.layout.terms:
+            return True
+        return self._design is not None and len(self._design.labels) * self.fit.theta.size**2 <= _HC3_WORK
 
     @property
     def _work(self) -> float:

@@ -1,15 +1,17 @@
 """A scikit-learn classifier that calibrates another one."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from geostat._extras import require
 from geostat._types import Data, FloatArray, IntArray, Scale
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.columns import list_names
+from geostat.inputs.covariates import read_covariates
 from geostat.inputs.vectors import are_whole
 from geostat.model import GeometricCalibrationModel
 from geostat.model.detaching import without_rows
@@ -56,6 +58,8 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         Keyword arguments for that method.
     n_jobs
         How many folds to fit at once.
+    covariates
+        The names of columns of X, which must then be a data frame, that calibration may depend on.
 
     Attributes
     ----------
@@ -79,6 +83,11 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
     array([0, 0, 0])
     """
 
+    # Under metadata routing the map takes both, without being asked.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    # Classifiers that were pickled before there were covariates have none of their own.
+    covariates: Sequence[str] | None = None
+
     def __init__(
         self,
         estimator: Any = None,
@@ -87,12 +96,14 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         regularized: bool = True,
         fit_options: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
+        covariates: Sequence[str] | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.regularized = regularized
         self.fit_options = fit_options
         self.n_jobs = n_jobs
+        self.covariates = covariates
 
     def fit(
         self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None, **fit_params: Any
@@ -107,7 +118,7 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
             The labels, paired with them by position.
         sample_weight
             Counts if all are whole numbers, and otherwise sampling weights. The classifier is given them too;
-            under metadata routing, only if it asks for them.
+            under metadata routing, only if it asks for them. One number is every row's weight.
         groups
             The cluster of each row. Folds keep a group together, and the map allows for correlated rows.
         **fit_params
@@ -125,7 +136,10 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+        if weights is not None and weights.ndim == 0:
+            weights = np.full(len(y), weights)
         X, y, weights, groups = indexable(X, y, weights, None if groups is None else np.asarray(groups))
+        covariates = self._covariates(X)
         if isinstance(self.estimator, FrozenEstimator):
             if self.cv is not None or fit_params:
                 raise InputError("A FrozenEstimator is not refitted, so leave out cv and the fit parameters.")
@@ -144,6 +158,7 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
             freq_weights=weights[rows] if weights is not None and are_whole(weights) else None,
             sampling_weights=None if weights is None or are_whole(weights) else weights[rows],
             groups=None if groups is None else groups[rows],
+            covariates=None if covariates is None else covariates.iloc[rows],
         )
         options = self.fit_options or {}
         self.results_ = model.fit_regularized(**options) if self.regularized else model.fit(**options)
@@ -164,7 +179,8 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
             A row for each case.
         """
         check_is_fitted(self)
-        return np.asarray(self.results_.predict(_outputs(self.estimator_, X, self.classes_)))
+        outputs = _outputs(self.estimator_, X, self.classes_)
+        return np.asarray(self.results_.predict(outputs, covariates=self._covariates(X)))
 
     def predict(self, X: Data) -> np.ndarray:
         """The most probable class after calibration, which may differ from the classifier's own.
@@ -224,7 +240,17 @@ class GeometricCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEst
 
     @property
     def _classifier(self) -> Any:
-        return LogisticRegression() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        if get_config()["enable_metadata_routing"]:
+            return LogisticRegression().set_fit_request(sample_weight=True)
+        return LogisticRegression()
+
+    def _covariates(self, X: Data) -> pd.DataFrame | None:
+        if self.covariates is None:
+            return None
+        names = [self.covariates] if isinstance(self.covariates, str) else list(map(str, self.covariates))
+        return pd.DataFrame(read_covariates(X, names))
 
     def _route(
         self, weights: FloatArray | None, groups: Data, fit_params: dict[str, Any]
@@ -308,7 +334,7 @@ def _fit_fold(
         return _safe_indexing(part, train, axis=1) if get_tags(estimator).input_tags.pairwise else part
 
     def share(value: Any) -> Any:
-        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
         return _safe_indexing(value, train) if shape[:1] == (len(y),) else value
 
     estimator.fit(features(train), y[train], **{name: share(value) for name, value in params.items()})

@@ -27,6 +27,7 @@ class _DetachedSource(Source):
     def __init__(self, source: Source) -> None:
         self.schema, self.transform, self.reference = source.schema, source.transform, source.reference
         self.size, self.nobs, self.totals_before = source.size, source.nobs, source.totals_before
+        self.terms = source.terms
 
     @property
     def rows(self) -> Any:

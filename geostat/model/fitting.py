@@ -27,10 +27,12 @@ from geostat.model.hypotheses import WaldTest, is_thin, joint_test
 from geostat.model.penalized import PenalizedFit
 from geostat.model.regularized import fit_regularized
 from geostat.model.source import MemorySource, Source
+from geostat.model.terms import layout_of
 
 _LAMBDA = 0.01
 # The Hessian of a diagonal map has 4 (c - 1)^2 entries.
 _MAX_DIAGONAL_CLASSES = 1000
+_MOST_CENSORED_CELLS = 100_000_000
 _UPDATES = ("identity", "intercept", "scalar", "full")
 
 
@@ -57,7 +59,28 @@ def fit_map(
 
 
 def fit_penalized(source: Source, spec: Specification) -> PenalizedFit:
-    return PenalizedFit(source, _estimate(source, spec))
+    terms = source.terms
+    if terms is None:
+        if spec.interactions:
+            raise InputError("interactions=True gives each covariate a slope. Pass covariates= to the model.")
+        return PenalizedFit(source, _estimate(source, spec))
+    layout = layout_of(len(source.schema.classes), terms, spec.interactions)
+    _check_takes_covariates(spec)
+    terms.check_size(layout.size)
+    terms.check_each_varies(source.schema.classes)
+    if spec.lambda2 == 0 and (absences := terms.absences(source.schema.classes)):
+        raise SeparationError(
+            f"Some levels lack a class, so no finite estimate exists: {', '.join(absences[:5])}. Merge "
+            "those levels with others, or use fit_regularized()."
+        )
+    overall, rows = _estimate(source, spec), source.rows_for(layout, terms)
+    with blas_threads(layout.n_classes):
+        profile = rows.profile()
+        terms.check_not_collinear(profile)
+        fit = estimate(rows, profile, spec, overall.n_groups)
+    information = terms.least_information(layout, np.asarray(fit.sums.hessian))
+    uncertainty = replace(overall, rows=rows, fit=fit, level_information=information)
+    return PenalizedFit(source, uncertainty, overall=overall.fit)
 
 
 def fit_update(source: Source, alpha: float) -> PenalizedFit:
@@ -66,6 +89,11 @@ def fit_update(source: Source, alpha: float) -> PenalizedFit:
     Each is tested only if all simpler ones were rejected, so the chance of updating too much is at most
     alpha.
     """
+    if source.terms is not None:
+        raise InputError(
+            "The closed test of an update takes no covariates. Use fit() and its test_covariates(), or "
+            "fit_regularized()."
+        )
     c, n_groups = len(source.schema.classes), source.size.n_groups
     can_test_full = 2 < c <= MAX_DENSE_CLASSES and (n_groups or np.inf) > c * (c - 1)
     *simpler, widest = _UPDATES if can_test_full else _UPDATES[:-1]
@@ -102,13 +130,29 @@ def _check_fit_is_possible(source: Source, spec: Specification) -> None:
             'To treat the rows as independent, pass cov_type="HC0", or "HC3", which leaves out each row.'
         )
     if spec.cov_type == "nonrobust" and size.is_weighted:
-        raise InputError('cov_type="nonrobust" ignores how the rows were sampled. Leave it out.')
+        raise InputError('cov_type="nonrobust" ignores how the rows were sampled or censored. Leave it out.')
+    if size.n_censored and size.n_rows * source.profile.layout.size > _MOST_CENSORED_CELLS:
+        raise InputError(
+            f"With censoring, fit() keeps a number for each row and parameter, and takes at most "
+            f"{_MOST_CENSORED_CELLS:,}. Pass a random sample of the rows, or use fit_regularized()."
+        )
     absent = source.absent_classes
     if absent and spec.lambda2 == 0 and spec.structure != "temperature":
         raise SeparationError(
             f"No row has the label of class {list_names(absent)}, so no finite estimate of b exists. "
             "Add such rows, use a positive lambda2, or use fit_regularized()."
         )
+
+
+def _check_takes_covariates(spec: Specification) -> None:
+    if spec.structure == "temperature":
+        raise InputError(
+            'A temperature has no intercept for covariates to move. Use structure="scalar", which adds one.'
+        )
+    if spec.interactions and (spec.structure == "intercept" or spec.fix_trace):
+        raise InputError("interactions=True lets the slopes vary, which this structure or fix_trace forbids.")
+    if spec.min_eigenvalue is not None and spec.interactions:
+        raise InputError("min_eigenvalue bounds one A, but with interactions=True each case has its own.")
 
 
 def _test_update(source: Source, narrow: Uncertainty, wide: Uncertainty) -> WaldTest:
@@ -122,7 +166,7 @@ def _test_update(source: Source, narrow: Uncertainty, wide: Uncertainty) -> Wald
         return joint_test(wide, source.size, contrasts)
     deviance, df = max(2 * (narrow.fit.sums.loss - wide.fit.sums.loss), 0.0), len(contrasts)
     ratio = WaldTest(deviance, float(special.chdtrc(df, deviance)), df, None, "likelihood ratio")
-    if layout.n_classes == 2 or not is_thin(wide.fit) or wide.fit.is_collinear:
+    if layout.n_classes == 2 or not is_thin(wide) or wide.fit.is_collinear:
         return ratio
     # With many parameters for the rows, the likelihood ratio rejects too often.
     plain = replace(wide, spec=replace(wide.spec, cov_type="nonrobust"))

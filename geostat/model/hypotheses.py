@@ -125,14 +125,15 @@ def joint_test(errors: Uncertainty, size: SampleSize, contrasts: FloatArray) -> 
         tests = [rao_scott_test(effect, working, robust, errors.n_groups or round(fit.profile.nobs))]
     else:
         tests = [test(name, robust, errors.n_groups)]
-    if is_thin(fit) or size.is_weighted:
+    if is_thin(errors) or size.is_weighted:
         tests.append(test("nonrobust", of_contrasts(fit, contrasts, errors.model_covariance), None))
     return max(tests, key=lambda result: (result.pvalue, -result.statistic))
 
 
-def is_thin(fit: Estimate) -> bool:
+def is_thin(errors: Uncertainty) -> bool:
     """Whether the sandwich is too noisy to carry a joint test alone; see validation/inference.py."""
-    return fit.events_per_parameter < 4 * fit.layout.n_classes
+    fit = errors.fit
+    return min(fit.events_per_parameter, errors.level_information / 3) < 4 * fit.layout.n_classes
 
 
 def of_contrasts(fit: Estimate, contrasts: FloatArray, covariance: FloatArray) -> FloatArray:

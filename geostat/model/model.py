@@ -1,6 +1,5 @@
 """The model: labelled classifier outputs, ready to be fitted."""
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -11,20 +10,28 @@ from statsmodels.base.model import LikelihoodModel
 
 from geostat._docstrings import shared
 from geostat._types import CovType, Data, FloatArray, Label, Missing, Prevalence, Scale, Structure
-from geostat.estimation.estimator import Specification, check_dense_limit
+from geostat.calibrators.geometric import GeometricCalibrator
+from geostat.estimation.estimator import Specification, check_dense_limit, estimate
+from geostat.estimation.parameters import Layout
 from geostat.estimation.rows import Need, Sums
 from geostat.exceptions import InputError, warn
-from geostat.inputs.columns import list_names
 from geostat.inputs.containers import as_pandas_table, column_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import read_sample
 from geostat.model.fitted import FittedMap
 from geostat.model.fitting import fit_penalized, fit_update
+from geostat.model.formula import (
+    TERMS_ARE_CLASSES,
+    find_column,
+    may_hold_covariates,
+    parse_formula,
+    terms_as_classes,
+)
 from geostat.model.regularized import RegularizedFit, fit_regularized
 from geostat.model.results import GeometricCalibrationResults, PenalizedResults, RegularizedResults
 from geostat.model.source import MemorySource, Source
+from geostat.model.terms import Terms, layout_of
 
-_NAME = r"""\s*(?:`([^`]+)`|Q\(\s*"([^"]+)"\s*\)|Q\(\s*'([^']+)'\s*\)|([^+~`]+?))\s*"""
 LOOKS_LIKE_PROBABILITIES = (
     'These logits look like probabilities: every row sums to 1. If so, drop scale="logit".'
 )
@@ -36,7 +43,7 @@ class GeometricCalibrationModel(LikelihoodModel):
     Parameters
     ----------
     endog
-        The true label of each row.
+        The true label of each row, or what ``gs.censored`` returns.
     exog
         The classifier's outputs: a row for each case and a column for each class, or one value for
         each case, which is the second of two classes.
@@ -55,6 +62,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         Each class's share of the population, if rows were sampled by class.
     groups
         The patient, match or other cluster of each row. Rows of one group may be correlated.
+    covariates
+        A frame of other columns that calibration may depend on. Text, booleans and categories are factors,
+        of at most 200 levels, and a missing level is a level. Numbers act linearly on the log-odds.
     floor
         Probabilities below it are raised to it. By default only data with zeros are touched, and the
         floor is half their smallest positive value.
@@ -90,6 +100,7 @@ class GeometricCalibrationModel(LikelihoodModel):
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
+        covariates: Data = None,
         floor: float | None = None,
         missing: Missing = "raise",
     ) -> None:
@@ -103,6 +114,8 @@ class GeometricCalibrationModel(LikelihoodModel):
             groups,
             scale=scale,
             missing=missing,
+            covariates=covariates,
+            allow_censored=True,
         )
         self._attach(MemorySource(sample, scale, floor, reference), getattr(endog, "name", None))
         if scale == "logit" and self.exog.min() >= 0 and np.allclose(self.exog.sum(axis=1), 1, atol=0.01):
@@ -129,13 +142,14 @@ class GeometricCalibrationModel(LikelihoodModel):
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
+        covariates: Data = None,
         floor: float | None = None,
         missing: Missing = "raise",
     ) -> Self:
         """Build the model from a data frame and a formula such as ``"obs ~ VF + F + M + L"``.
 
         The terms are column names, in backticks if they hold ``+`` or ``~``. The weights and
-        ``groups`` may be column names too.
+        ``groups`` may be column names too. Every term is a class's score: other columns go in ``covariates``.
 
         Parameters
         ----------
@@ -143,7 +157,11 @@ class GeometricCalibrationModel(LikelihoodModel):
             The column of labels, ``~``, and the columns of scores with ``+`` between them.
         data
             A pandas, polars or Arrow table.
-        classes, scale, reference, freq_weights, sampling_weights, prevalence, groups, floor, missing
+        classes, scale, reference, freq_weights, sampling_weights, prevalence, groups
+            As for the model.
+        covariates
+            A list of column names, or a frame.
+        floor, missing
             As for the model.
 
         Returns
@@ -165,19 +183,37 @@ class GeometricCalibrationModel(LikelihoodModel):
             data[find_column(value, data)] if isinstance(value, str) else value
             for value in (freq_weights, sampling_weights, groups)
         )
-        return cls(
-            data[label],
-            data[columns],
-            classes=classes,
-            scale=scale,
-            reference=reference,
-            freq_weights=freq_weights,
-            sampling_weights=sampling_weights,
-            prevalence=prevalence,
-            groups=groups,
-            floor=floor,
-            missing=missing,
-        )
+        if isinstance(covariates, str | list | tuple):
+            names = [covariates] if isinstance(covariates, str) else covariates
+            chosen = [find_column(str(name), data) for name in names]
+            if label in chosen:
+                raise InputError(
+                    f"The label {label!r} cannot be a covariate, since new cases will not have it."
+                )
+            covariates = data[chosen] if chosen else None
+        is_doubtful = classes is None and may_hold_covariates(columns, data[label])
+        try:
+            model = cls(
+                data[label],
+                data[columns],
+                classes=classes,
+                scale=scale,
+                reference=reference,
+                freq_weights=freq_weights,
+                sampling_weights=sampling_weights,
+                prevalence=prevalence,
+                groups=groups,
+                covariates=covariates,
+                floor=floor,
+                missing=missing,
+            )
+        except InputError as error:
+            if is_doubtful:
+                raise InputError(f"{error} {TERMS_ARE_CLASSES}") from None
+            raise
+        if is_doubtful and scale in ("logit", "unnormalized"):
+            warn(terms_as_classes(columns))
+        return model
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -186,8 +222,8 @@ class GeometricCalibrationModel(LikelihoodModel):
 
     @cached_property
     def exog_names(self) -> list[str]:
-        """The names of the parameters: each row of A, followed by its entry of b."""
-        return self._source.parameter_names
+        """The names of the parameters: each row of A, its entry of b, and its covariates' offsets."""
+        return self._source.parameter_names(layout_of(len(self.classes), self._source.terms))
 
     def fit(
         self,
@@ -199,10 +235,12 @@ class GeometricCalibrationModel(LikelihoodModel):
         min_eigenvalue: float | None = None,
         fix_trace: bool = False,
         cov_type: CovType | None = None,
+        interactions: bool = False,
     ) -> GeometricCalibrationResults:
         """Minimise ``log loss + lambda1 ||A - I||^2 + lambda2 ||b||^2``.
 
-        The full map takes at most 50 classes, and the smaller structures 1,000.
+        The full map takes at most 50 classes, and the smaller structures 1,000. Covariates add offsets to b,
+        against each factor's first level, and the penalty is then the mean of each row's own.
 
         Parameters
         ----------
@@ -222,6 +260,8 @@ class GeometricCalibrationModel(LikelihoodModel):
             ``"HC0"``, ``"HC3"`` or ``"nonrobust"`` for independent rows, and ``"cluster"``, ``"CR2"`` or
             ``"jackknife"`` for groups. By default ``"HC0"`` or ``"cluster"``, unless groups or informative
             rows are too few for those to hold their level. ``results.cov_type`` says which was used.
+        interactions
+            Give each covariate slopes, in the ``structure`` of A, as well as offsets.
 
         Returns
         -------
@@ -233,7 +273,9 @@ class GeometricCalibrationModel(LikelihoodModel):
         Das, Dasgupta and Dutta, Geometric calibration and neutral zones for uncertainty-aware multi-class
         classification, arXiv:2511.20960.
         """
-        spec = Specification(lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type)
+        spec = Specification(
+            lambda1, lambda2, penalty_scale, structure, min_eigenvalue, fix_trace, cov_type, interactions
+        )
         return PenalizedResults(self, fit_penalized(self._source, spec))
 
     def fit_update(self, alpha: float = 0.05) -> GeometricCalibrationResults:
@@ -273,6 +315,7 @@ class GeometricCalibrationModel(LikelihoodModel):
 
         There is nothing to tune, and the result depends neither on the order of the classes nor on the
         reference. It suits few rows or many classes, up to 3,000. It gives no Wald intervals or tests.
+        Covariates get an offset and a slope for each level, shrunk towards that map.
 
         Parameters
         ----------
@@ -340,30 +383,51 @@ class GeometricCalibrationModel(LikelihoodModel):
         return -self.hessian(params)
 
     @shared
-    def predict(self, params: Data, exog: Data = None) -> FloatArray | pd.DataFrame | pd.Series:
+    def predict(
+        self, params: Data, exog: Data = None, *, covariates: Data = None
+    ) -> FloatArray | pd.DataFrame | pd.Series:
         """The probabilities that the map with these parameters gives ``exog``, or the model's rows.
 
         Parameters
         ----------
         exog
             The classifier's outputs, as at the fit.
+        covariates
+            A frame with the model's covariates for those rows.
 
         Returns
         -------
         ndarray, DataFrame or Series
             In the shape and kind of ``exog``.
         """
-        calibrator = self._source.calibrator_at(self._flat(params))
-        return self._source.predict(calibrator, exog)
+        source, (theta, layout, terms) = self._source, self._read_params(params)
+        if terms is None:
+            return source.predict(source.calibrator_at(theta), exog, covariates)
+        return source.predict(terms.calibrator(self._overall, layout, theta), exog, covariates)
+
+    @cached_property
+    def _overall(self) -> GeometricCalibrator:
+        """The default fit without the covariates, for a row with a new level."""
+        source = self._source
+        return source.calibrator_at(
+            estimate(source.rows, source.profile, Specification(0.01, 0.01), None).theta
+        )
 
     def _sums(self, params: Data, need: Need) -> Sums:
-        return self._source.sums(self._flat(params), need)
+        theta, layout, terms = self._read_params(params)
+        return self._source.rows_for(layout, terms).sums(theta, need)
 
-    def _flat(self, params: Data) -> FloatArray:
-        theta, size = np.asarray(params, dtype=np.float64), self._source.layout.size
-        if theta.shape != (size,):
-            raise InputError(f"params must hold {size} numbers, in the order of exog_names.")
-        return theta
+    def _read_params(self, params: Data) -> tuple[FloatArray, Layout, Terms | None]:
+        """With covariates, their number tells which of the three kinds of fit they are from."""
+        theta, terms = np.asarray(params, dtype=np.float64), self._source.terms
+        kinds = [(terms, False)]
+        if terms is not None:
+            kinds += [(terms, True), (terms.for_every_level(), True)]
+        for own, has_slopes in kinds:
+            layout = layout_of(len(self.classes), own, has_slopes)
+            if theta.shape == (layout.size,):
+                return theta, layout, own
+        raise InputError(f"params must hold {len(self.exog_names)} numbers, in the order of exog_names.")
 
 
 class SourceModel(GeometricCalibrationModel):
@@ -376,27 +440,3 @@ class SourceModel(GeometricCalibrationModel):
 def results_of(fitted: FittedMap) -> GeometricCalibrationResults:
     kind = RegularizedResults if isinstance(fitted, RegularizedFit) else PenalizedResults
     return kind(SourceModel(fitted._source), fitted)
-
-
-def parse_formula(formula: str, data: Data) -> tuple[Data, list[Data]]:
-    """The label column and the probability columns. A formula is never evaluated as code."""
-    if not isinstance(formula, str) or not re.fullmatch(rf"{_NAME}~{_NAME}(?:\+{_NAME})*", formula):
-        raise InputError(
-            f'Cannot read the formula {formula!r}. Write "label ~ first + second + third", with backticks '
-            "around a name that holds + or ~."
-        )
-    names = ["".join(groups) for groups in re.findall(rf"{_NAME}(?:[~+]|$)", formula)]
-    label, *columns = (find_column(name, data) for name in names)
-    return label, columns
-
-
-def find_column(name: str, data: Data) -> Data:
-    if not hasattr(data, "columns"):
-        raise InputError("data must be a pandas or polars data frame.")
-    for column in data.columns:
-        if str(column) == name:
-            return column
-    raise InputError(
-        f"The data has no column {name!r}; its columns are {list_names(list(data.columns))}. "
-        "A formula takes column names only, with no intercept or transformation."
-    )

@@ -1,18 +1,20 @@
 """What ``fit`` finds: a map under a fixed penalty, with Wald inference, and what its user must be told."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import null_space
 
 from geostat._moved import moved_from
 from geostat._types import FloatArray
 from geostat.estimation.estimator import Estimate
 from geostat.estimation.uncertainty import SMALL_SAMPLE, Uncertainty
-from geostat.exceptions import CalibrationWarning, InferenceError, OverfitWarning
+from geostat.exceptions import CalibrationWarning, InferenceError, InputError, OverfitWarning, warn
 from geostat.inputs.options import check_fraction
 from geostat.inputs.transform import true_zeros_caution
-from geostat.model.fitted import REVERSAL, FittedMap
+from geostat.model.fitted import NO_COVARIATES, REVERSAL, FittedMap
 from geostat.model.hypotheses import RAO_SCOTT, WaldTest, is_thin, joint_test, of_contrasts, quadratic_form
 from geostat.model.source import MemorySource, SampleSize, Source
 from geostat.tables import Summary, Table, number, p_value
@@ -40,12 +42,20 @@ _COVARIANCES = {
 
 class PenalizedFit(FittedMap):
     def __init__(
-        self, source: Source, uncertainty: Uncertainty, choice: Mapping[str, WaldTest] | None = None
+        self,
+        source: Source,
+        uncertainty: Uncertainty,
+        choice: Mapping[str, WaldTest] | None = None,
+        overall: Estimate | None = None,
     ) -> None:
-        """``choice`` holds the closed test that picked the structure, if one did."""
+        """``choice`` is the closed test that picked the structure; ``overall``, the fit less covariates."""
         fit = uncertainty.fit
+        overall = overall or fit
+        calibrator = source.calibrator_at(overall.layout.in_full(overall.theta))
+        findings = _findings(source, uncertainty, overall)
         theta = fit.layout.in_full(fit.theta)
-        super().__init__(source, theta, source.calibrator_at(theta), _findings(source, uncertainty))
+        super().__init__(source, theta, calibrator, findings, source.terms, fit.layout.has_slopes)
+        self._mean_ratios = overall.profile.gram[-1, :-1] / overall.profile.nobs
         self._spec, self._fit, self._errors = uncertainty.spec, fit, uncertainty
         self._n_groups = uncertainty.n_groups
         self.structure, self._choice = uncertainty.spec.structure, choice
@@ -91,7 +101,7 @@ class PenalizedFit(FittedMap):
     def test_identity(self) -> WaldTest:
         if self._fit.free.count == 0:
             raise InferenceError("The constraints fix the map at the identity, so there is nothing to test.")
-        return joint_test(self._uncertainty(), self._source.size, np.eye(self._fit.free.count))
+        return self._test(np.eye(self._fit.free.count))
 
     def test_temperature(self) -> WaldTest:
         spec, free = self._spec, self._fit.free
@@ -102,7 +112,7 @@ class PenalizedFit(FittedMap):
                 'A penalty on the mean loss bends a true temperature away from aI. Use penalty_scale="sum".'
             )
         contrasts = null_space(free.restrict(self._fit.layout.null)[None, :]).T
-        test = joint_test(self._uncertainty(), self._source.size, contrasts)
+        test = self._test(contrasts)
         # A tenth of the statistic's standard deviation takes a size of 5% to about 6.5%.
         if self._pull_from_temperature(contrasts) > 0.1 * np.sqrt(2 * len(contrasts)):
             raise InferenceError(
@@ -110,6 +120,33 @@ class PenalizedFit(FittedMap):
                 "Lower lambda1 and lambda2 to test this."
             )
         return test
+
+    def test_covariates(self) -> pd.DataFrame:
+        lines = {}
+        for name, contrasts in self._covariate_contrasts().items():
+            try:
+                test = self._test(contrasts)
+            except InferenceError as error:
+                warn(f"The covariate {name!r} is not tested. {error}")
+                lines[name] = np.nan, len(contrasts), np.nan
+            else:
+                chi2 = test.statistic if test.df_denom is None else test.statistic * test.df
+                lines[name] = chi2, test.df, test.pvalue
+        table = pd.DataFrame.from_dict(lines, "index", float, ["statistic", "df", "pvalue"])
+        return table.rename_axis("covariate")
+
+    def _covariate_contrasts(self) -> dict[str, FloatArray]:
+        """For each covariate, a line that picks each of its free parameters."""
+        if self._terms is None:
+            raise InputError(NO_COVARIATES)
+        free, owners = self._fit.free, np.append(-1, self._terms.owners)[self._layout.term]
+        return {
+            each.name: np.eye(free.count)[free.restrict((owners == place).astype(float)) != 0]
+            for place, each in enumerate(self._terms.covariates)
+        }
+
+    def _test(self, contrasts: FloatArray) -> WaldTest:
+        return joint_test(self._uncertainty(), self._source.size, contrasts)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         check_fraction("alpha", alpha)
@@ -119,6 +156,8 @@ class PenalizedFit(FittedMap):
         tables = []
         if self.df_model or self._choice is None:
             tables.append(self._coefficients(alpha))
+        if self._terms is not None:
+            tables.append(self._shifts_table(alpha))
         tables.append(self._tests() if self._choice is None else self._closed_test(self._choice))
         tables.append(self._in_sample_table(corrected, understated=is_overfitted(fit)))
         return self._page(self._method_rows(), tables, self._notes())
@@ -223,10 +262,14 @@ class PenalizedFit(FittedMap):
 
     def _tests(self) -> Table:
         rows, reasons, methods = [], [], set()
-        for question, run in [
-            ("Does it need recalibrating? H0: A = I, b = 0", self.test_identity),
-            ("Is a temperature enough?    H0: A = aI, b = 0", self.test_temperature),
-        ]:
+        questions: dict[str, Callable[[], WaldTest]] = {
+            "Does it need recalibrating? H0: A = I, b = 0": self.test_identity,
+            "Is a temperature enough?    H0: A = aI, b = 0": self.test_temperature,
+        }
+        if self._terms is not None:
+            for name, contrasts in self._covariate_contrasts().items():
+                questions[f"Does it depend on {name}? H0: no"] = partial(self._test, contrasts)
+        for question, run in questions.items():
             try:
                 test = run()
             except InferenceError as error:
@@ -237,10 +280,12 @@ class PenalizedFit(FittedMap):
                 rows.append([question, statistic, p_value(test.pvalue)])
                 methods.add(test.covariance)
         note = "A small p-value speaks against H0. A large one does not show that H0 holds."
+        if self._terms is not None:
+            note += " The first two hypotheses also say that no covariate matters."
         if RAO_SCOTT in methods:
             note += " As rows are weighted, or groups few for the parameters, the test is the Rao-Scott one."
         is_joint, is_weighted = bool(methods - set(SMALL_SAMPLE)), self._source.size.is_weighted
-        if is_thin(self._fit) and self.cov_type != "nonrobust" and is_joint and not is_weighted:
+        if is_thin(self._errors) and self.cov_type != "nonrobust" and is_joint and not is_weighted:
             note += (
                 " Uncertain rows are few for this many parameters, so each test gives the larger p-value "
                 "of the sandwich and the nonrobust covariance."
@@ -263,6 +308,16 @@ class PenalizedFit(FittedMap):
                     f"The penalty leaves {self.effective_parameters:.1f} effective parameters of "
                     f"{self.df_model}. It pulls the estimates and their intervals towards the identity."
                 )
+        if self._errors.level_information < 10 and self.cov_type not in SMALL_SAMPLE:
+            notes.append(
+                f"One level has only {self._errors.level_information:.1f} informative rows (the sum of "
+                "q(1 - q)) for each parameter. Its intervals can cover less often than stated."
+            )
+        if self._source.size.n_censored:
+            notes.append(
+                "Censored cases are allowed for by inverse Kaplan-Meier weights, whose estimation the "
+                "intervals include. Censoring must tell nothing about the outcome or the scores."
+            )
         if self._fit.events_per_parameter < 10 and self.cov_type not in SMALL_SAMPLE:
             notes.append(
                 f"One class has only {self._fit.events_per_parameter:.1f} informative rows (the sum of "
@@ -271,19 +326,24 @@ class PenalizedFit(FittedMap):
         return notes
 
 
-def _findings(source: Source, uncertainty: Uncertainty) -> list[CalibrationWarning]:
+def _findings(source: Source, uncertainty: Uncertainty, overall: Estimate) -> list[CalibrationWarning]:
     messages, fit = [], uncertainty.fit
     if fit.is_collinear:
         messages.append(
             "A is not identified: the log-ratios are constant or collinear. The penalty picks one of many "
             "equally good maps, and the intervals rest on it."
         )
-    if fit.is_separated:
+    if source.terms is not None and (absences := source.terms.absences(source.schema.classes)):
+        messages.append(
+            f"Some levels lack a class: {', '.join(absences[:5])}. Their offsets rest on the penalty, and "
+            "are too extreme. Merge those levels with others, or use fit_regularized()."
+        )
+    elif fit.is_separated:
         messages.append(
             "The rows show separation: some labels are predicted perfectly, so without a penalty no finite "
             "estimate exists. The estimates and intervals rest on the penalty; do not rely on their coverage."
         )
-    if _reverses_scores(fit):
+    if _reverses_scores(overall):
         messages.append(REVERSAL)
     if fit.bound_is_active:
         messages.append(
@@ -352,5 +412,5 @@ def _reverses_scores(fit: Estimate) -> bool:
     return bool(values[lowest].real < -3 * np.sqrt(variance))
 
 
-# FORWARDING: PenalizedResults is in geostat.model.results.
+# PenalizedResults was here, and old pickles say so.
 __getattr__ = moved_from(__name__)

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, hstack
 from scipy.special import expit, logsumexp
 
 from geostat._docstrings import shared
 from geostat._types import FloatArray
 from geostat.calibrators.base import finite_logs
+from geostat.calibrators.covariates import CovariateCalibrator
 from geostat.calibrators.geometric import GeometricCalibrator, log_ratios, mapped_logits
+from geostat.estimation.parameters import Layout
 from geostat.inputs.options import check_fraction
 from geostat.inputs.scores import Scores
 from geostat.inputs.transform import softmax
+from geostat.model.terms import Terms
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,15 +107,26 @@ class Prediction:
 
 
 def prediction_of(
-    calibrator: GeometricCalibrator, covariance: FloatArray, scores: Scores, reference: Any
+    calibrator: GeometricCalibrator,
+    terms: Terms | None,
+    layout: Layout,
+    covariance: FloatArray,
+    scores: Scores,
+    reference: Any,
 ) -> Prediction:
     z = log_ratios(calibrator, finite_logs(calibrator, scores))
-    logits = mapped_logits(calibrator, z)
-    x = np.column_stack([z, np.ones(len(z))])
+    x, factors = np.column_stack([z, np.ones(len(z))]), csr_array(np.ones((len(z), 1)))
+    if isinstance(calibrator, CovariateCalibrator) and terms is not None:
+        logits, is_known = calibrator._logits(scores)
+        factors = hstack([factors, terms.matrix(scores.covariates)], format="csr")
+    else:
+        logits, is_known = mapped_logits(calibrator, z), np.ones(len(z), dtype=bool)
+    base, term = layout.features
     place = calibrator.classes.index(calibrator.reference)
     log_odds, se = np.empty_like(logits), np.empty_like(logits)
     step = max(1, 2**18 // len(covariance))
     for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+        features = x[rows][:, base] * factors[rows].toarray()[:, term]
         for j in range(logits.shape[1]):
             rivals = logits[rows].copy()
             rivals[:, j] = -np.inf
@@ -119,7 +134,9 @@ def prediction_of(
             # The derivative of logit(q_j) in the logits is e_j less the rivals' own softmax.
             slope = -softmax(rivals)
             slope[:, j] = 1.0
-            gradient = np.delete(slope, place, axis=1)[:, :, None] * x[rows, None, :]
+            gradient = np.delete(slope, place, axis=1)[:, :, None] * features[:, None]
             gradient = gradient.reshape(len(slope), -1)
             se[rows, j] = np.sqrt(np.maximum(((gradient @ covariance) * gradient).sum(axis=1), 0.0))
+    # The covariance is not that of the overall map, which rows with a new level get.
+    se[~is_known] = np.nan
     return Prediction(scores, softmax(logits), log_odds, se, reference)

@@ -1,5 +1,6 @@
 """What ``fit_regularized`` finds: strengths chosen from the data, and no Wald inference."""
 
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -8,7 +9,11 @@ from tqdm import tqdm
 
 from geostat._moved import moved_from
 from geostat._process_state import blas_threads
+from geostat._types import FloatArray
+from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.estimation.posterior import is_exact, part_sizes
+from geostat.estimation.random_effects import RandomEffects, shrink_effects
+from geostat.estimation.rows import MemoryRows
 from geostat.estimation.shrinkage import ShrunkFit, shrink
 from geostat.exceptions import CalibrationWarning, InferenceError, InputError
 from geostat.inference.design import FEW_UNITS
@@ -16,9 +21,11 @@ from geostat.inputs.options import check_fraction
 from geostat.inputs.transform import floor_of_true_zeros
 from geostat.model.fitted import REVERSAL, FittedMap
 from geostat.model.source import MemorySource, Source
+from geostat.model.terms import Terms, layout_of
 from geostat.tables import Summary, Table, number
 
 _QUIET_SECONDS = 3.0
+_MOST_CLASSES_WITH_COVARIATES = 200
 _PARTS = {
     "a": "the common slope, about 1",
     "v": "each class's own slope",
@@ -34,11 +41,28 @@ _NO_CRITERION = "AIC and BIC need a maximum-likelihood fit. Use fit(), or evalua
 
 
 class RegularizedFit(FittedMap):
-    def __init__(self, source: Source, fit: ShrunkFit) -> None:
+    _effects: RandomEffects | None = None
+
+    def __init__(self, source: MemorySource, fit: ShrunkFit, tick: Callable[[], object]) -> None:
         theta = fit.log_ratio_parameters(source.reference)
-        super().__init__(source, theta, source.calibrator_at(theta, fit.transform), _findings(source, fit))
-        self._fit = fit
-        self.effective_parameters = float(fit.effective.sum())
+        overall, findings = source.calibrator_at(theta, fit.transform), _findings(source, fit)
+        self._fit, self.effective_parameters = fit, float(fit.effective.sum())
+        if source.terms is None:
+            super().__init__(source, theta, overall, findings)
+        else:
+            terms, rows = (
+                source.terms.for_every_level(),
+                MemoryRows.of(source.sample, fit.transform, source.reference),
+            )
+            weights = source.sample.weights
+            mapped = theta.reshape(rows.layout.shape) @ rows.x
+            matrix = terms.matrix(source.sample.covariates, standardised=True)
+            effects = shrink_effects(
+                mapped, rows.labels, weights / fit.design_effect, matrix, terms.owners, tick
+            )
+            super().__init__(source, _with_effects(overall, terms, effects), overall, findings, terms, True)
+            self._effects, self._mean_ratios = effects, np.average(rows.x[:-1], axis=1, weights=weights)
+            self.effective_parameters += float(effects.effective.sum())
         self.design_effect = fit.design_effect
         self.df_model = self.effective_parameters
         self.df_resid = self.df_resid_inference = self.nobs - self.df_model
@@ -50,7 +74,13 @@ class RegularizedFit(FittedMap):
             "prior_sd": self._fit.deviations,
             "effective_parameters": self._fit.effective,
         }
-        return pd.DataFrame(columns, index=list(_PARTS), copy=True)
+        table = pd.DataFrame(columns, index=list(_PARTS), copy=True)
+        if self._terms is None or self._effects is None:
+            return table
+        names = [f"{each.name}: {part}" for each in self._terms.covariates for part in ("offsets", "slopes")]
+        entries = np.outer(np.bincount(self._terms.owners), [self._layout.n_ratios, 1])
+        values = entries.ravel(), self._effects.deviations.ravel(), self._effects.effective.ravel()
+        return pd.concat([table, pd.DataFrame(dict(zip(columns, values, strict=True)), index=names)])
 
     @property
     def aic(self) -> NoReturn:
@@ -70,6 +100,10 @@ class RegularizedFit(FittedMap):
         """Refused, because the shrinkage was chosen from the same rows."""
         raise InferenceError(_NO_INFERENCE)
 
+    def test_covariates(self) -> NoReturn:
+        """Refused, because the shrinkage was chosen from the same rows."""
+        raise InferenceError(_NO_INFERENCE)
+
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one page.
 
@@ -86,11 +120,10 @@ class RegularizedFit(FittedMap):
         check_fraction("alpha", alpha)
         if alpha != 0.05:
             raise InferenceError(f"alpha sets the level of intervals. {_NO_INFERENCE}")
-        tables = [
-            self._shrinkage_table(),
-            self._estimates_table(np.ones(len(self._theta), dtype=bool)),
-            self._in_sample_table(None),
-        ]
+        tables = [self._shrinkage_table(), self._estimates_table(self._layout.term == 0)]
+        if self._terms is not None:
+            tables.append(self._shifts_table(alpha))
+        tables.append(self._in_sample_table(None))
         return self._page(self._method_rows(), tables, [_NO_INFERENCE])
 
     def _uncertainty(self) -> NoReturn:
@@ -113,13 +146,20 @@ class RegularizedFit(FittedMap):
 
     def _shrinkage_table(self) -> Table:
         rows = [
-            [f"{part}: {_PARTS[part]}", f"{entries:,}", f"{sd:.3g}", number(effective, 1)]
+            [
+                f"{part}: {_PARTS[part]}" if part in _PARTS else part,
+                f"{entries:,}",
+                f"{sd:.3g}",
+                number(effective, 1),
+            ]
             for part, entries, sd, effective in self.shrinkage.itertuples()
         ]
         note = (
             "On centred log-probabilities u, the logits are (aI + diag(v) + M) u + b. Here "
             f"a = {number(self._fit.a)}. A smaller prior sd is a stronger pull towards v = M = b = 0."
         )
+        if self._terms is not None:
+            note += " Covariates add offsets and slopes to that map; a prior sd of 0 leaves them out."
         return Table("Shrinkage", ["", "entries", "prior sd", "effective parameters"], rows, note)
 
 
@@ -134,11 +174,30 @@ def fit_regularized(source: Source, *, progress: bool) -> RegularizedFit:
             "All rows are in one group, so their correlation cannot be estimated. Pass at least two groups, "
             "or leave groups= out to treat the rows as independent."
         )
+    if source.terms is not None:
+        c = len(source.schema.classes)
+        source.terms.check_size(c * len(source.terms.for_every_level().names))
+        if c > _MOST_CLASSES_WITH_COVARIATES:
+            raise InputError(
+                f"With covariates this fit takes at most {_MOST_CLASSES_WITH_COVARIATES} classes; there are "
+                f"{c:,}. Merge rare classes, or leave the covariates out."
+            )
     bar = tqdm(desc="Fitting", unit=" passes", delay=_QUIET_SECONDS, leave=False, disable=not progress)
     with bar, blas_threads(len(source.schema.classes)):
         lower = floor_of_true_zeros(source.sample, source.transform) if source.has_default_floor else None
         fit = shrink(source.sample, source.transform, bar.update, lower)
-    return RegularizedFit(source, fit)
+        return RegularizedFit(source, fit, bar.update)
+
+
+def _with_effects(overall: GeometricCalibrator, terms: Terms, effects: RandomEffects) -> FloatArray:
+    """The parameters of the whole map: on z in place of ``A z + b``, and with numbers in their own units."""
+    owners = [terms.covariates[place] for place in terms.owners]
+    means, deviations = np.array([(each.mean, each.deviation or np.inf) for each in owners]).T
+    factors = effects.slopes / deviations
+    offsets = effects.offsets / deviations[:, None] + np.outer(factors, overall.b)
+    matrix, shift = overall.A * (1 - means @ factors), overall.b - means @ offsets
+    layout = layout_of(len(overall.classes), terms, has_slopes=True)
+    return layout.join(matrix, shift, offsets, factors[:, None, None] * overall.A)
 
 
 def _findings(source: Source, fit: ShrunkFit) -> list[CalibrationWarning]:

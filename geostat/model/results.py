@@ -1,5 +1,6 @@
 """What every fit returns: the fitted map, as results of statsmodels."""
 
+import copy
 import warnings
 from functools import partial
 from typing import Any, NoReturn
@@ -34,7 +35,8 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
     Attributes
     ----------
     params
-        A Series indexed ``A[j,k]`` and ``b[j]``, where j is the class of the output log-ratio.
+        A Series indexed ``A[j,k]`` and ``b[j]``, where j is the class of the output log-ratio. What a
+        covariate adds to them is named as in ``b[j]:age`` and ``A[j,k]:sex[male]``.
     calibrator
         The fitted map alone: immutable, and without the training rows.
     nobs
@@ -70,9 +72,19 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
     True
     >>> results.summary().tables[2].title
     'Tests'
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"site": ["north", "south"] * 2000})
+    >>> by_site = gs.GeometricCalibrationModel(data.labels, data.probs, covariates=frame).fit()
+    >>> by_site.test_covariates()["df"].to_dict(), by_site.covariate_shifts().shape
+    ({'site': 2.0}, (6, 5))
     """
 
     def __init__(self, model: Any, fitted: FittedMap) -> None:
+        if fitted._layout.has_slopes:
+            # statsmodels takes the parameters' names from the model, whose other fits may have fewer.
+            model = copy.copy(model)
+            model._attach(fitted._source, model.data.ynames)
+            model.exog_names = list(fitted.params.index)
         LikelihoodModelResults.__init__(self, model, fitted.params)
         vars(self).update(vars(fitted), _use_t=fitted._use_t)
         # statsmodels reads hypotheses such as "b[cat] = 0" with these names.
@@ -173,13 +185,13 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
         """
         return self.wald_test(r_matrix, use_f=True)
 
-    def get_prediction(self, probs: Data = None) -> Prediction:
+    def get_prediction(self, probs: Data = None, *, covariates: Data = None) -> Prediction:
         """Calibrated probabilities with standard errors and intervals.
 
         Parameters
         ----------
-        probs
-            As in ``predict``.
+        probs, covariates
+            As in ``predict``. A row with a new level or a missing number has no interval.
 
         Returns
         -------
@@ -188,7 +200,8 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
         """
         covariance, df = self._covariance(), self._uncertainty().wald_df[self._variances() > 0]
         reference = stats.t(1 / np.mean(1 / df)) if self.use_t and len(df) else stats.norm
-        return prediction_of(self.calibrator, covariance, self._source.scores(probs), reference)
+        scores = self._source.scores(self.calibrator, probs, covariates)
+        return prediction_of(self.calibrator, self._terms, self._layout, covariance, scores, reference)
 
     @shared
     def evaluate(
@@ -200,6 +213,7 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
         sampling_weights: Data = None,
         prevalence: Prevalence | None = None,
         groups: Data = None,
+        covariates: Data = None,
         alpha: float = 0.05,
     ) -> Evaluation:
         """Metrics before and after, with intervals, on rows that the map was not fitted on.
@@ -208,15 +222,17 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
         ----------
         probs
             The classifier's outputs, on the model's scale.
+        covariates
+            As in ``predict``.
 
         Returns
         -------
         Evaluation
             With paired differences.
         """
-        sample = read_with(
-            self.calibrator, labels, probs, None, freq_weights, sampling_weights, prevalence, groups
-        )
+        self.calibrator._check_takes(covariates)
+        design = freq_weights, sampling_weights, prevalence, groups
+        sample = read_with(self.calibrator, labels, probs, None, *design, covariates, allow_censored=True)
         scale = self.calibrator.scale
         return evaluate_change(as_forecast(sample, scale), as_forecast(sample, scale, self.calibrator), alpha)
 
@@ -235,7 +251,9 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
 
     def wald_test_terms(self, *args: object, **kwargs: object) -> NoReturn:
         """Refused, because the model has no formula terms, and 0 is the wrong null for A."""
-        raise InputError("This model has no terms to test. Use pvalues, test_identity() or wald_test().")
+        raise InputError(
+            "This model has no formula terms. Use test_covariates(), test_identity() or wald_test()."
+        )
 
     t_test_pairwise = wald_test_terms
 
@@ -271,7 +289,7 @@ class RegularizedResults(GeometricCalibrationResults, RegularizedFit):
     ----------
     shrinkage
         For each of the parts a, v, M and b: its number of entries, the prior standard deviation that was
-        chosen, and its effective number of parameters.
+        chosen, and its effective number of parameters. Each covariate's offsets and slopes follow.
     design_effect
         How many rows counted as one independent row. It is 1 without groups or sampling weights.
 

@@ -2,7 +2,7 @@
 
 from geostat.plots.calibration import cumulative_differences, reliability_diagram
 from geostat.plots.deferral import confusion_matrix, error_detection, reliability_histogram, risk_coverage
-from geostat.plots.forest import coefficients, site_forest, subgroup_forest
+from geostat.plots.forest import coefficients, covariate_shifts, site_forest, subgroup_forest
 from geostat.plots.monitoring import monitoring_evidence
 from geostat.plots.risk import calibration_curve, decision_curve, roc_curve
 from geostat.plots.ternary import simplex_map, simplex_zone
@@ -11,6 +11,7 @@ __all__ = [
     "calibration_curve",
     "coefficients",
     "confusion_matrix",
+    "covariate_shifts",
     "cumulative_differences",
     "decision_curve",
     "error_detection",

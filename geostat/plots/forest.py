@@ -1,14 +1,14 @@
 """Forest plots: estimates with their intervals, one to a line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import BoolArray, FloatArray, IntArray
-from geostat.estimation.parameters import identity_parameters, intercept_mask
+from geostat._types import BoolArray, FloatArray, IntArray, Label
 from geostat.exceptions import InferenceError, InputError
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.metrics.measures import AT_THRESHOLD, ONE_CLASS, OVERALL, RISK, Measure
@@ -25,6 +25,7 @@ _MOST_SITES = 50  # More are drawn without their names.
 _MOST_LEVELS = 60
 _SHARE = (-0.02, 1.01)
 _MOST_NAMED = 20
+_MOST_LEVELS = 40
 
 
 @shared
@@ -209,8 +210,8 @@ def coefficients(
     check_fraction("alpha", alpha)
     if not (hasattr(results, "calibrator") and hasattr(results, "conf_int")):
         raise InputError(f"Pass the results of fit or fit_regularized, not {type(results).__name__}.")
-    c = len(results.calibrator.classes)
-    identity = identity_parameters(c)
+    layout = results._layout
+    identity = layout.null
     change = results.params.to_numpy() - identity
     try:
         limits = results.conf_int(alpha).to_numpy() - identity[:, None]
@@ -225,13 +226,16 @@ def coefficients(
     ax.axvline(0, color=canvas.GREY, linewidth=0.7)
     if len(shown) <= _MOST_NAMED:
         y = np.arange(len(shown), dtype=np.float64)
-        every_name = _names(results)
+        terms = tuple(canvas.short_name(name, 18) for name in layout.terms)
+        every_name = replace(layout, terms=terms).names(
+            [canvas.short_name(name, 11) for name in results.b.index]
+        )
         names = [every_name[place] for place in shown]
         colours = np.where(excludes[shown], canvas.VERMILION, canvas.BLUE).tolist()
         if not np.isnan(limits).all():
             ax.hlines(y, limits[shown, 0], limits[shown, 1], colors=colours, linewidth=1.1, gid="intervals")
     else:
-        family = np.where(identity == 1, 0, np.where(intercept_mask(c), 2, 1))[shown]
+        family = np.select([identity == 1, layout.in_a, layout.in_b], [0, 1, 2], 3)[shown]
         y, names = _strips(family, None if np.isnan(limits).all() else excludes[shown])
     _draw_points(ax, change[shown], y, excludes[shown])
     ax.set_yticks(range(len(names)), names, **canvas.PLAIN)
@@ -241,15 +245,69 @@ def coefficients(
     return ax
 
 
-def _names(results: "GeometricCalibrationResults") -> list[str]:
-    others = [canvas.short_name(name, 11) for name in results.b.index]
-    return [name for j in others for name in [*(f"A[{j},{k}]" for k in others), f"b[{j}]"]]
+@shared
+def covariate_shifts(
+    results: "GeometricCalibrationResults",
+    *,
+    event: Label | None = None,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """How far each level of a covariate moves the log-odds: the results' own ``covariate_shifts``.
+
+    A level to the right of 0 has more events than the average level, at the same score. Of more than 40
+    levels, those with the largest shifts are drawn.
+
+    Parameters
+    ----------
+    results
+        What ``fit`` or ``fit_regularized`` returns, for a model with covariates.
+
+    Returns
+    -------
+    Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import geostat as gs
+    >>> data = gs.datasets.simulate(1000, classes=2)
+    >>> sites = pd.DataFrame({"site": ["north", "south"] * 500})
+    >>> results = gs.GeometricCalibrationModel(data.labels, data.probs, covariates=sites).fit()
+    >>> ax = gs.plots.covariate_shifts(results)
+    """
+    if not hasattr(results, "covariate_shifts"):
+        raise InputError(f"Pass the results of fit or fit_regularized, not {type(results).__name__}.")
+    table, name = results.covariate_shifts(alpha), results.calibrator.classes[results._event(event)]
+    if name not in table.index.get_level_values("class"):
+        # Of two classes, the other one's log-odds move the other way.
+        table = table.assign(shift=-table["shift"], low=-table["high"], high=-table["low"])
+    elif len(results.calibrator.classes) > 2:
+        table = table.xs(name, level="class", drop_level=False)
+    title = f"{100 * (1 - alpha):g}% intervals" if table["low"].notna().any() else "Estimates only"
+    if len(table) > _MOST_LEVELS:
+        title += f"; the largest {_MOST_LEVELS} of {len(table):,}"
+        table = table.iloc[np.sort(np.argsort(-table["shift"].abs().to_numpy())[:_MOST_LEVELS])]
+    y = np.arange(len(table), dtype=np.float64)
+    ax = canvas.make_axes(ax)
+    ax.axvline(0, color=canvas.GREY, linewidth=0.7)
+    ax.hlines(y, table["low"], table["high"], color=canvas.BLUE, linewidth=0.9, gid="intervals")
+    ax.plot(table["shift"].to_numpy(), y, "s", color=canvas.BLUE, markersize=3, gid="estimates")
+    names = [
+        f"{canvas.short_name(column, 12)}: {canvas.short_name(level, 18)}" for column, level, _ in table.index
+    ]
+    ax.set_yticks(y, names, **canvas.PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    canvas.label_axes(ax, f"Shift in the log-odds of {canvas.short_name(name, 12)}", title=title)
+    if len(names) > _MOST_NAMED:
+        ax.tick_params(axis="y", labelsize=canvas.SMALL_SIZE * _MOST_NAMED / len(names))
+    return ax
 
 
 def _strips(family: IntArray, excludes: BoolArray | None) -> tuple[FloatArray, list[str]]:
     """Each entry's height, in the order of the parameters within its strip, and the strips' labels."""
     y, names = np.zeros(len(family)), list[str]()
-    for number, name in enumerate(["A, diagonal", "A, the rest", "b"]):
+    for number, name in enumerate(["A, diagonal", "A, the rest", "b", "covariates"]):
         members = family == number
         if size := int(members.sum()):
             y[members] = len(names) + 0.7 * ((np.arange(size) + 0.5) / size - 0.5)

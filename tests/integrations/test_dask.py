@@ -339,3 +339,20 @@ def test_groups_may_be_the_index(tmp_path):
     frame.set_index("group").to_parquet(tmp_path / "rows.parquet")
     for data in (dd.from_pandas(frame.set_index("group"), npartitions=3), tmp_path / "rows.parquet"):
         assert_same_fit(DaskCalibrationModel(data, "label", CLASSES, groups="group").fit(), expected)
+
+
+def test_a_map_with_covariates_is_applied_and_scored_but_not_fitted():
+    data = gs.datasets.simulate(600, classes=["no", "yes"])
+    table = data.frame.assign(site=np.repeat(["a", "b", "c"], 200), age=np.arange(600) % 7)
+    results = gs.GeometricCalibrationModel(data.labels, data.probs, covariates=table[["site", "age"]]).fit()
+    frame = dd.from_pandas(table, npartitions=3)
+    np.testing.assert_allclose(predict(results, frame).compute(), results.predict())
+    assert score(frame, "label", ["no", "yes"], calibrator=results)["log_loss"] == pytest.approx(
+        -results.llf / 600
+    )
+    with pytest.raises(InputError, match="no column 'age'"):
+        predict(results, frame.drop(columns="age"))
+    with pytest.raises(InputError, match="takes no covariates"):
+        DaskCalibrationModel(frame, "label", ["no", "yes"], covariates=["site"])
+    with pytest.warns(CalibrationWarning, match="covariates="):
+        DaskCalibrationModel.from_formula("y ~ age + yes", frame.assign(y=frame["age"] % 2), scale="logit")

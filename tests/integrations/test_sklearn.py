@@ -4,9 +4,11 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine, make_classification
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
@@ -231,3 +233,40 @@ def test_a_regressor_is_refused():
 def test_scikit_learn_is_imported_only_on_first_use():
     code = "import sys, geostat as gs; gs.integrations; assert 'sklearn' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_under_routing_weights_and_groups_need_no_request():
+    groups, weights = np.arange(600) // 3, 1 + np.arange(600) % 2
+    with config_context(enable_metadata_routing=True):
+        assert Calibrated().fit(X, Y, sample_weight=weights).results_.nobs == 900
+        found = cross_validate(
+            Calibrated(), X, Y, cv=GroupKFold(2), params={"groups": groups}, return_estimator=True
+        )
+    assert "100 groups" in found["estimator"][0].results_.summary().as_text()
+
+
+def test_one_number_is_the_weight_of_every_row():
+    scalar, vector = (Calibrated(GaussianNB()).fit(X, Y, sample_weight=w) for w in (2, np.full(600, 2)))
+    np.testing.assert_array_equal(scalar.predict_proba(X), vector.predict_proba(X))
+
+
+def test_a_tuple_with_a_value_for_each_row_is_split_as_a_list_is():
+    weights = [1.0, 3.0] * 300
+    fits = [
+        Calibrated(make_pipeline(GaussianNB())).fit(X, Y, gaussiannb__sample_weight=kind(weights))
+        for kind in (list, tuple)
+    ]
+    np.testing.assert_array_equal(*(each.predict_proba(X) for each in fits))
+
+
+def test_covariates_are_columns_of_the_features_and_survive_a_pickle():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"score": rng.standard_normal(2000), "site": rng.choice(["a", "b"], 2000)})
+    y = x["score"] + 2.0 * (x["site"] == "b") + rng.logistic(size=2000) > 1
+    blind = make_pipeline(make_column_transformer(("passthrough", ["score"])), LogisticRegression())
+    fitted = pickle.loads(pickle.dumps(Calibrated(blind, covariates=["site"]).fit(x, y)))
+    means = pd.Series(fitted.predict_proba(x)[:, 1] - y).groupby(x["site"]).mean()
+    np.testing.assert_allclose(means, 0, atol=0.01)
+    assert "Shifts by covariate" in fitted.results_.summary().as_text()
+    with pytest.raises(InputError, match="data frame"):
+        Calibrated(covariates=["site"]).fit(X, Y)

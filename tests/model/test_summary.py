@@ -112,3 +112,13 @@ def test_a_line_break_in_a_name_does_not_break_the_text():
     summary = fitted(classes=AWKWARD[::-1])[0].summary()
     assert "\nb[two\\nlines] " in summary.as_text()
     assert str(summary) == summary.as_text()
+
+
+def test_with_two_classes_the_calibration_error_is_the_events_and_is_named():
+    # Risks of 0.4 and 0.6, all 25 points too high. The top label's errors cancel.
+    model = gs.GeometricCalibrationModel(
+        [1, 0, 1, 0], [0.4, 0.4, 0.6, 0.6], freq_weights=[150, 850, 350, 650]
+    )
+    rows = {row[0]: row[1:] for row in model.fit().summary().tables[-1].rows}
+    assert [float(cell) for cell in rows["ECE (risk of 1, 15 bins)"]] == pytest.approx([0.25, 0], abs=1e-4)
+    assert rows["Accuracy"] == ["0.6000", "0.7500"]

@@ -1,6 +1,7 @@
 """Predictions and scores for data larger than memory."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -37,7 +38,7 @@ def predict(
     data
         A Dask frame, or the path of Parquet files.
     columns
-        The columns of scores. By default they are found by name.
+        The columns of scores. By default they are found by name, as any covariates are.
     decisions
         With a rule, add the columns ``decision``, which is missing for a deferred case, and ``deferred``.
 
@@ -102,7 +103,7 @@ def score(
     freq_weights: Any = None,
     missing: Missing = "raise",
 ) -> pd.Series:
-    """Accuracy, log loss, Brier score and top-label ECE, of the probabilities as given or as calibrated.
+    """Accuracy, log loss, Brier score and ECE, of the probabilities as given or as calibrated.
 
     Parameters
     ----------
@@ -120,7 +121,8 @@ def score(
     Returns
     -------
     Series
-        ``accuracy``, ``log_loss``, ``brier_score`` and ``ece``, without intervals.
+        ``accuracy``, ``log_loss``, ``brier_score`` and ``ece``, without intervals. The ECE is top-label, or
+        with two classes that of the event's probability.
 
     Examples
     --------
@@ -134,6 +136,8 @@ def score(
         raise InputError("classes= differs from the calibrator's own classes. Leave it out.")
     schema, scale = (classes, "probability") if fitted is None else (fitted._schema, fitted.scale)
     reader = make_reader(frame, label, columns, schema, scale, freq_weights, None, missing)
+    if fitted is not None:
+        reader = replace(reader, covariates=find_covariates(frame, fitted._needs))
     totals = Partitions(frame, reader).totals(fitted, bins)
     return pd.Series({name: getattr(totals, name) for name in ("accuracy", "log_loss", "brier_score", "ece")})
 

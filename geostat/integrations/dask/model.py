@@ -28,7 +28,8 @@ from geostat.integrations.dask.partitions import (
     open_frame,
 )
 from geostat.metrics.scores import ScoreTotals
-from geostat.model.model import LOOKS_LIKE_PROBABILITIES, SourceModel, parse_formula
+from geostat.model.formula import may_hold_covariates, parse_formula, terms_as_classes
+from geostat.model.model import LOOKS_LIKE_PROBABILITIES, SourceModel
 from geostat.model.source import SampleSize, Source
 
 _FRACTIONAL = (
@@ -63,6 +64,8 @@ class DaskCalibrationModel(SourceModel):
         Refused: they need the rows in memory.
     groups
         The name of a column, or of the index. A group's rows may lie in any partitions.
+    covariates
+        Refused: fit them in memory, on a sample. ``predict`` and ``score`` take the map that gives.
     floor, missing
         As for ``GeometricCalibrationModel``. The default floor follows from all the rows.
 
@@ -90,6 +93,7 @@ class DaskCalibrationModel(SourceModel):
         sampling_weights: None = None,
         prevalence: None = None,
         groups: Any = None,
+        covariates: None = None,
         floor: float | None = None,
         missing: Missing = "raise",
     ) -> None:
@@ -97,6 +101,11 @@ class DaskCalibrationModel(SourceModel):
             raise InputError(
                 "The Dask model takes neither sampling_weights nor prevalence. Load the sampled rows into "
                 "memory, and use GeometricCalibrationModel."
+            )
+        if covariates is not None:
+            raise InputError(
+                "The Dask model takes no covariates. Fit GeometricCalibrationModel on a random sample in "
+                "memory, and apply its map to all the rows with integrations.dask.predict."
             )
         frame = open_frame(data, label, freq_weights, groups)
         reader = make_reader(frame, label, columns, classes, scale, freq_weights, groups, missing)
@@ -128,7 +137,14 @@ class DaskCalibrationModel(SourceModel):
             Ready to be fitted.
         """
         frame = open_frame(data)
-        return cls(frame, *parse_formula(formula, frame), **options)
+        label, columns = parse_formula(formula, frame)
+        model = cls(frame, label, columns, **options)
+        assert isinstance(model._source, DaskSource)
+        labels = [each for held in model._source.partitions.contents for each in held.labels]
+        is_unchecked = options.get("scale") in ("logit", "unnormalized") and options.get("classes") is None
+        if is_unchecked and may_hold_covariates(columns, labels):
+            warn(terms_as_classes(columns))
+        return model
 
 
 class DaskSource(Source):
@@ -160,11 +176,12 @@ class DaskSource(Source):
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
         return self.partitions.totals(calibrator)
 
-    def predict(self, calibrator: Calibrator, probs: Data) -> Data:
+    def predict(self, calibrator: Calibrator, probs: Data, covariates: Data) -> Data:
+        calibrator._check_takes(covariates)
         if probs is None:
             tasks = self.partitions.tasks(partial(_predict_sample, calibrator))
             return from_tasks(tasks, named_in_text(calibrator.predict(self._no_rows)))
-        return predict(calibrator, probs) if is_lazy(probs) else super().predict(calibrator, probs)
+        return predict(calibrator, probs) if is_lazy(probs) else super().predict(calibrator, probs, None)
 
     def _count_groups(self) -> tuple[int, float]:
         tasks = self.partitions.grouped_tasks(_group_sizes)

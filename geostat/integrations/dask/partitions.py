@@ -175,10 +175,11 @@ class Reader:
     schema: Schema
     scale: str
     missing: str
+    covariates: Sequence[Any] = ()
 
     @property
     def used(self) -> list[Any]:
-        names = [self.label, *self.columns, self.freq_weights, self.groups]
+        names = [self.label, *self.columns, self.freq_weights, self.groups, *self.covariates]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def try_to_inspect(self, floor: float | None, part: pd.DataFrame) -> tuple[int, Contents | None]:
@@ -230,6 +231,7 @@ class Reader:
             "groups": None if self.groups is None else part[self.groups],
         }
         scores = unchecked_scores(part[self.columns], self.schema, self.scale, first_row)
+        scores = scores.with_covariates(part, [str(name) for name in self.covariates])
         return read_rows(given, scores, self.scale, self.missing), names
 
 

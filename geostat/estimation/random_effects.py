@@ -1,0 +1,193 @@
+"""Offsets and slopes for covariates on top of a fitted map, shrunk by the evidence.
+
+With m a row's mapped log-ratios, each of its terms t adds ``t (u + s (m - centre))``: an offset u for each
+class, and one slope s. A covariate's offsets share a normal prior, and so do its slopes. Each standard
+deviation maximises the Laplace approximation to the evidence, under an exponential prior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array
+
+from geostat._types import FloatArray, IntArray
+from geostat.estimation.baselines import exponentiate
+from geostat.estimation.covariates import largest_entries, long_blocks, sparse_gram
+from geostat.estimation.estimator import penalised_sums
+from geostat.estimation.newton import Status, minimize
+from geostat.estimation.parameters import FreeDirections
+from geostat.estimation.rows import Need, Sums
+from geostat.exceptions import EstimationError
+
+# Of the exponential prior on each standard deviation, whose mean is then 0.2 in the log-odds. Without it a
+# useless covariate costs small samples some accuracy; validation/covariates.py measures how much.
+_PRIOR_RATE = 5.0
+# The search starts high, since the prior gives the evidence a second peak at 0. The least stands for 0.
+_START, _LEAST, _MOST = 0.3, 1e-4, 20.0
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    """A term adds ``offsets + slopes * m``. The other two have a line for each covariate: offsets, slopes."""
+
+    offsets: FloatArray
+    slopes: FloatArray
+    deviations: FloatArray
+    effective: FloatArray
+
+
+def shrink_effects(
+    mapped: FloatArray,
+    labels: IntArray,
+    weights: FloatArray,
+    terms: csr_array,
+    covariate: IntArray,
+    tick: Callable[[], object],
+) -> RandomEffects:
+    """``mapped`` has a line for each class but the reference, and ``covariate`` says whose each term is."""
+    likelihood = _Likelihood(mapped, labels, weights, terms, tick)
+    # Parameters are a line of offsets for each contrast of the classes, and then the line of slopes.
+    part = np.concatenate([np.tile(2 * covariate, len(mapped)), 2 * covariate + 1])
+    theta, deviations = np.zeros(len(part)), np.full(part.max() + 1, _START)
+    sums = likelihood.sums(theta, Need.HESSIAN)
+    for _ in range(_MOST_ROUNDS):
+        previous, deviations = deviations, _best_deviations(theta, sums, part, deviations)
+        penalty = np.diag(deviations[part] ** -2.0)
+        objective = partial(penalised_sums, likelihood.sums, penalty, np.zeros(len(part)))
+        solution = minimize(objective, theta, FreeDirections(len(part)), likelihood, tolerance=1e-3)
+        if solution.status != Status.CONVERGED or solution.sums.unpenalised is None:
+            raise EstimationError(
+                "The covariates' effects did not converge. Look for extreme values of a number among them."
+            )
+        theta, sums = solution.theta, solution.sums.unpenalised
+        if np.allclose(deviations, previous, rtol=0.02, atol=1e-3):
+            break
+    is_used = deviations > 2 * _LEAST
+    explained = 1 - np.linalg.inv(np.asarray(sums.hessian) + penalty).diagonal() * penalty.diagonal()
+    offsets, slopes = likelihood.effects(np.where(is_used[part], theta, 0.0))
+    return RandomEffects(
+        offsets.T,
+        slopes,
+        np.where(is_used, deviations, 0.0).reshape(-1, 2),
+        np.where(is_used, np.bincount(part, explained), 0.0).reshape(-1, 2),
+    )
+
+
+def _best_deviations(theta: FloatArray, sums: Sums, part: IntArray, start: FloatArray) -> FloatArray:
+    """Those that maximise the evidence, with the loss taken as quadratic about ``theta``."""
+    # Imported here because other fits should not wait for scipy.optimize.
+    from scipy import optimize
+
+    hessian = np.asarray(sums.hessian)
+    pull = hessian @ theta - sums.gradient
+
+    def loss(levels: FloatArray) -> tuple[float, FloatArray]:
+        """Less the log of the evidence times the prior, and its slope in the log of each deviation."""
+        deviations = np.exp(levels)
+        scale = deviations[part]
+        precision = np.eye(len(part)) + hessian * scale * scale[:, None]
+        covariance = np.linalg.inv(precision)
+        mode = covariance @ (scale * pull)
+        value = (mode @ (scale * pull) - np.linalg.slogdet(precision)[1]) / 2 - _PRIOR_RATE * deviations.sum()
+        slope = np.bincount(part, mode**2 + covariance.diagonal() - 1) - _PRIOR_RATE * deviations
+        return -float(value), -slope
+
+    bounds = [(np.log(_LEAST), np.log(_MOST))] * len(start)
+    found = optimize.minimize(loss, np.log(start), jac=True, bounds=bounds, options={"gtol": 1e-3})
+    levels, least = found.x, found.fun
+    # A peak that is lower than the one at 0 is given up, for the narrowest prior first.
+    for place in np.argsort(levels):
+        without = np.where(np.arange(len(levels)) == place, np.log(_LEAST), levels)
+        value = loss(without)[0]
+        if value <= least:
+            levels, least = without, value
+    return np.asarray(np.exp(levels))
+
+
+@dataclass(frozen=True)
+class _Likelihood:
+    mapped: FloatArray
+    labels: IntArray
+    weights: FloatArray
+    terms: csr_array
+    tick: Callable[[], object]
+
+    @property
+    def nobs(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def extents(self) -> FloatArray:
+        sizes = np.append(np.ones(len(self.mapped)), np.abs(self.mapped - self._centre[:, None]).max())
+        return np.outer(sizes, largest_entries(self.terms)).reshape(1, -1)
+
+    @property
+    def information_bound(self) -> FloatArray:
+        return np.diag(self.nobs * self.extents[0] ** 2)
+
+    def effects(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """A line of the terms' offsets for each log-ratio, and their slopes on the uncentred log-ratios."""
+        matrix = theta.reshape(len(self.mapped) + 1, -1)
+        return self._contrasts @ matrix[:-1] - np.outer(self._centre, matrix[-1]), matrix[-1]
+
+    def sums(self, theta: FloatArray, need: Need) -> Sums:
+        self.tick()
+        c, n_terms = len(self.mapped) + 1, self.terms.shape[1]
+        offsets, slopes = self.effects(theta)
+        loss, gradient, hessian = 0.0, np.zeros((c, n_terms)), np.zeros((c, n_terms, c, n_terms))
+        for rows, terms in self._blocks:
+            mapped, labels, weights = self.mapped[:, rows], self.labels[rows], self.weights[rows]
+            losses, q = _softmax(mapped * (1 + terms @ slopes) + (terms @ offsets.T).T, labels)
+            centred, residual = mapped - self._centre[:, None], q - (labels == np.arange(c - 1)[:, None])
+            loss += float(losses @ weights)
+            gradient += (np.vstack([residual, np.vecdot(residual, centred, axis=0)]) * weights) @ terms
+            if need == Need.GRADIENT:
+                continue
+            # The covariance under q of each class's indicator, and of the centred log-ratio.
+            with_slope = q * (centred - np.vecdot(q, centred, axis=0))
+            for j, k in combinations_with_replacement(range(c), 2):
+                if k < c - 1:
+                    information = q[j] * (float(j == k) - q[k])
+                elif j < c - 1:
+                    information = with_slope[j]
+                else:
+                    information = np.vecdot(with_slope, centred, axis=0)
+                hessian[j, :, k] += sparse_gram(terms, information * weights)
+                hessian[k, :, j] = hessian[j, :, k]
+        rotation = block_diag(self._contrasts, 1.0)
+        gradient = (rotation.T @ gradient).ravel()
+        if need == Need.GRADIENT:
+            return Sums(loss, gradient)
+        rotated = np.einsum("ja,jskt,kb->asbt", rotation, hessian, rotation, optimize=True)
+        return Sums(loss, gradient, rotated.reshape(theta.size, -1))
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, csr_array]]:
+        return [(rows, self.terms[rows]) for rows in long_blocks(len(self.labels))]
+
+    @cached_property
+    def _contrasts(self) -> FloatArray:
+        """Turns independent parameters into offsets whose law does not depend on the reference class."""
+        return np.linalg.cholesky((np.eye(len(self.mapped)) + 1) / 2)
+
+    @cached_property
+    def _centre(self) -> FloatArray:
+        """The mean where the map is unsure. A slope about it is nearly independent of an offset."""
+        q = _softmax(self.mapped, self.labels)[1]
+        doubt = 1 - np.square(q).sum(axis=0) - np.square(1 - q.sum(axis=0))
+        return np.asarray(np.average(self.mapped, axis=1, weights=self.weights * np.maximum(doubt, 1e-12)))
+
+
+def _softmax(ratios: FloatArray, labels: IntArray) -> tuple[FloatArray, FloatArray]:
+    """Each row's loss, and the probability of each class but the reference."""
+    logits = np.vstack([ratios, np.zeros(len(labels))])
+    logits -= logits.max(axis=0)
+    true = logits[labels, np.arange(len(labels))]
+    q = exponentiate(logits)
+    total = q.sum(axis=0)
+    return np.log(total) - true, q[:-1] / total
