@@ -85,7 +85,7 @@ def apply(
     if file.suffix.lower() == ".json" and calibrator.suffix.lower() != ".json":
         calibrator, file = file, calibrator
     saved, table = gs.load(calibrator), saved_as.open(file)
-    counts = apply_saved(saved, table, Roles(probs=probs, scale=saved.scale, missing=missing), prefix, output)
+    counts = apply_saved(saved, table, Roles(probs=probs, missing=missing), prefix, output)
     console.say_columns(table)
     if output is None:
         return

@@ -28,7 +28,19 @@ class Status(IntEnum):
 
 # The library's messages name Python arguments. These have flags of the same name.
 _SAME_NAMES = [
-    *("label", "probs", "classes", "groups", "covariates", "void", "absent", "scale", "floor", "event"),
+    *(
+        "label",
+        "probs",
+        "classes",
+        "groups",
+        "covariates",
+        "factors",
+        "void",
+        "absent",
+        "scale",
+        "floor",
+        "event",
+    ),
     *("fit", "shares", "split", "raw", "alpha", "delta", "automate", "by", "intervals", "horizon"),
 ]
 _FLAGS = {
@@ -43,6 +55,10 @@ _FLAGS = {
     r"fit_regularized\(\)": "--fit regularized",
     r"evaluate\(\)": "geostat validate",
     r"\bids=": "--id",
+    r"censored\(\.\.\., event=\)": "--event",
+    r"\bfollow_up=": "--follow-up",
+    r"\bcensored_as=": "--censored-as",
+    r"\bcensoring_by=|(?<=levels of )by=": "--censoring-by",
     r"\bfreq_weights=?": "--weights",
     r"\bsampling_weights=?": "--sampling-weights",
     r'\bcov_type="(\w+)"': r"--cov-type \1",

@@ -79,6 +79,24 @@ Absent = Annotated[
         help="If the --labels file lists only the events, the label of every other case.", metavar="LABEL"
     ),
 ]
+Covariates = Annotated[
+    str | None,
+    Option(help="Other columns that the map may depend on: sex,age. Text is a factor.", metavar="COLUMNS"),
+]
+Factors = Annotated[
+    str | None, Option(help="Covariates whose numbers are only names, such as a site's.", metavar="COLUMNS")
+]
+FollowUp = Annotated[
+    str | None,
+    Option(help="The time that each case was followed. --label is then its status.", metavar="COLUMN"),
+]
+Horizon = Annotated[float | None, Option(help="With --follow-up, the time that the risks are for.")]
+CensoredAs = Annotated[
+    str | None, Option(help="The status of a censored case. [default: 0]", metavar="STATUS")
+]
+CensoringBy = Annotated[
+    str | None, Option(help="Estimate censoring within each level of this, such as a site.", metavar="COLUMN")
+]
 Automate = Annotated[
     str | None,
     Option(

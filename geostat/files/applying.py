@@ -12,6 +12,7 @@ from geostat._types import FloatArray
 from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.files.columns import Roles, choose_columns
+from geostat.files.samples import as_levels
 from geostat.files.table import CaseTable
 from geostat.files.writing import Output, write_output
 from geostat.inputs.sample import percent_caution
@@ -25,20 +26,28 @@ def apply_saved(
 
     With ``missing="drop"``, a row with a missing probability has nothing calibrated, and a rule defers it.
     """
-    columns = choose_columns(table, roles, saved._schema).probs
+    chosen = choose_columns(table, roles.for_saved(saved), saved._schema)
+    columns, is_text = chosen.probs, {name: table.stored_as(name) == "text" for name in chosen.texts}
     counts: Counter[str] = Counter()
 
     def blocks(expressions: Sequence[str]) -> Iterator[tuple[Sequence[pd.Series], pd.DataFrame]]:
-        for block, found in table.stream([], columns, expressions):
+        for block, found in table.stream(chosen.texts, chosen.numbers, expressions):
             values = [table.checked(found[name], name, roles.missing == "drop") for name in columns]
-            added = _added_columns(saved, table, np.column_stack(values), block.rows)
+            covariates = pd.DataFrame(index=block.rows)
+            for name, (column, is_factor) in chosen.covariates.items():
+                if is_factor:
+                    covariates[name] = as_levels(table.texts_in(block, column), is_text[column])
+                else:
+                    covariates[name] = table.checked(found[column], column, allow_missing=True)
+            added = _added_columns(saved, table, np.column_stack(values), covariates)
             counts.update(rows=len(added), incomplete=int(added.iloc[:, 0].isna().sum()))
             if "deferred" in added:
                 deferred = int(added["deferred"].cat.codes.sum())
                 counts.update(automated=len(added) - deferred, deferred=deferred)
             yield block.expressions, added.add_prefix(prefix)
 
-    no_rows = _added_columns(saved, table, np.empty((0, len(columns))), pd.RangeIndex(0)).add_prefix(prefix)
+    no_covariates = pd.DataFrame(columns=list(chosen.covariates), index=pd.RangeIndex(0), dtype=float)
+    no_rows = _added_columns(saved, table, np.empty((0, len(columns))), no_covariates).add_prefix(prefix)
     if taken := [name for name in no_rows if name in table.columns]:
         raise InputError(
             f"{table.name} already has a column {taken[0]!r}. Give the new ones a --prefix, such as new_."
@@ -48,15 +57,17 @@ def apply_saved(
 
 
 def _added_columns(
-    saved: Deployable, table: CaseTable, values: FloatArray, rows: pd.RangeIndex
+    saved: Deployable, table: CaseTable, values: FloatArray, covariates: pd.DataFrame
 ) -> pd.DataFrame:
-    complete = rows
+    rows = covariates.index
     if (is_incomplete := np.isnan(values).any(axis=1)).any():
-        values, complete = values[~is_incomplete], rows[~is_incomplete]
+        values, covariates = values[~is_incomplete], covariates[~is_incomplete]
     with table.located():
         scores = unchecked_scores(values, saved._schema, saved.scale)
-        scores = replace(scores, index=complete).checked(saved.scale)
-        added = pd.DataFrame(saved._outputs(scores), complete).reindex(rows)
+        scores = replace(scores, index=covariates.index).checked(saved.scale)
+        if saved._needs:
+            scores = scores.with_covariates(covariates, saved._needs)
+        added = pd.DataFrame(saved._outputs(scores), covariates.index).reindex(rows)
     if rows.start == 0 and len(values) and (caution := percent_caution(scores, saved.scale)):
         table.remarks.append(caution)
     for name, column in added.items():

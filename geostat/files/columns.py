@@ -3,15 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from geostat._types import Label, Prevalence
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError
-from geostat.files.cells import is_missing
+from geostat.files.cells import Notation, decimal_mark, is_missing
 from geostat.files.discovery import ASK, discover_columns, winners_score_hint
 from geostat.files.table import CaseTable
 from geostat.inputs.columns import (
@@ -35,7 +36,7 @@ Names = str | Sequence[str]
 
 class Role(NamedTuple):
     description: str
-    content: Literal["numbers", "ids", "times", "flags"]
+    content: Literal["numbers", "ids", "times", "flags", "levels"]
 
 
 # The columns beside the outcome and the probabilities, by their fields in ``Roles``.
@@ -45,8 +46,12 @@ OTHER_ROLES = {
     "groups": Role("the group", "ids"),
     "freq_weights": Role("the count", "numbers"),
     "sampling_weights": Role("the sampling weight", "numbers"),
+    "follow_up": Role("the time followed", "numbers"),
+    "censoring_by": Role("the stratum of censoring", "levels"),
 }
 _PYTHON_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MOST_NUMBERED_LEVELS = 20
+_NO_CLASSES = Schema(())
 _QUANTITIES = {"percent": "percentage", "unnormalized": "unnormalized score"}
 
 
@@ -55,7 +60,8 @@ class Roles:
     """What the user said of the columns.
 
     ``void`` holds the labels that mark a case with no outcome. ``absent`` is the label of a case that a
-    second table of labels does not list.
+    second table of labels does not list. ``factors`` are covariates whose numbers are only names. With
+    ``follow_up``, the label is a status, and ``event`` the cause whose risk a single column holds.
     """
 
     label: Names | None = None
@@ -72,15 +78,41 @@ class Roles:
     time: str | None = None
     time_format: str | None = None
     audited: str | None = None
+    covariates: Names | None = None
+    factors: Names | None = None
+    follow_up: str | None = None
+    horizon: float | None = None
+    censored_as: Label | None = None
+    censoring_by: str | None = None
+    event: Label | None = None
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, SCALES)
         check_choice("missing", self.missing, ("raise", "drop"))
-        for name in ("label", "probs", *OTHER_ROLES):
+        for name in ("label", "probs", "covariates", "factors", *OTHER_ROLES):
             value = getattr(self, name)
-            several = name in ("label", "probs") and isinstance(value, list | tuple | pd.Index)
+            several = name not in OTHER_ROLES and isinstance(value, list | tuple | pd.Index)
             if not (value is None or isinstance(value, str) or several):
                 raise InputError(f"{name} must name a column of the table, not be a {type(value).__name__}.")
+        if (self.follow_up is None) != (self.horizon is None):
+            raise InputError(
+                "follow_up= and horizon= go together: the column of times, and the time predicted for."
+            )
+        if self.follow_up is None and (self.censored_as is not None or self.censoring_by is not None):
+            raise InputError("censored_as= and censoring_by= have no use without follow_up=.")
+
+    def for_saved(self, saved: Deployable) -> "Roles":
+        """With the scale of a map or rule, and the covariates that it reads."""
+        return replace(
+            self,
+            scale=saved.scale,
+            covariates=[*saved._needs, *_listed(self.covariates)],
+            factors=[*getattr(saved, "_factors", ()), *_listed(self.factors)],
+        )
+
+    @property
+    def censoring_code(self) -> str:
+        return "0" if self.censored_as is None else status_name(str(self.censored_as))
 
     def outcome(self, table: CaseTable) -> list[str]:
         """The column of labels, or the one-hot columns, if there are any."""
@@ -101,17 +133,36 @@ class Naming:
     classes: Sequence[str]
 
 
+class Covariate(NamedTuple):
+    column: str
+    is_factor: bool
+
+
 @dataclass(frozen=True)
 class ChosenColumns:
-    """``probs`` follows the order of the classes, and ``others`` has the column of each role that has one."""
+    """``probs`` is in the order of the classes, ``others`` by role, and ``covariates`` by name."""
 
     outcome: Sequence[str]
-    probs: Sequence[str]
-    schema: Schema
     others: Mapping[str, str]
+    covariates: Mapping[str, Covariate]
+    probs: Sequence[str] = ()
+    schema: Schema = _NO_CLASSES
+
+    @property
+    def texts(self) -> list[str]:
+        found = [name for role, name in self.others.items() if OTHER_ROLES[role].content != "numbers"]
+        found += [each.column for each in self.covariates.values() if each.is_factor]
+        return [*found, *self.outcome] if len(self.outcome) == 1 else found
+
+    @property
+    def numbers(self) -> list[str]:
+        found = [name for role, name in self.others.items() if OTHER_ROLES[role].content == "numbers"]
+        found += [each.column for each in self.covariates.values() if not each.is_factor]
+        return [*self.probs, *found] if len(self.outcome) == 1 else [*self.probs, *found, *self.outcome]
 
     def load(self, table: CaseTable) -> None:
-        _load(table, self.outcome, self.probs, self.others)
+        """Read them all in one pass."""
+        table.load(self.texts, self.numbers)
 
 
 def choose_columns(table: CaseTable, roles: Roles, known: Schema | None = None) -> ChosenColumns:
@@ -119,46 +170,81 @@ def choose_columns(table: CaseTable, roles: Roles, known: Schema | None = None) 
     table.in_percent = roles.scale == "percent"
     outcome = roles.outcome(table)
     others = {role: table.find(name) for role in OTHER_ROLES if (name := getattr(roles, role)) is not None}
-    taken = [*outcome, *others.values()]
+    if roles.follow_up is not None and len(outcome) != 1:
+        raise InputError("With follow_up=, name one column in label=: the status that ended each follow-up.")
+    chosen = ChosenColumns(outcome, others, _covariates(table, roles, outcome))
+    taken = [*chosen.texts, *chosen.numbers]
     if known is not None:
         naming = columns_for(table, known, roles.probs, taken, roles.scale, is_saved=True)
     elif roles.classes is not None:
         given = Schema(tuple(map(as_label, roles.classes)))
         naming = columns_for(table, given, roles.probs, taken, roles.scale, is_saved=False)
     elif len(outcome) == 1:
-        naming = _named_by_labels(table, roles, outcome[0], others)
+        naming = _named_by_labels(table, roles, chosen)
     elif outcome:
         naming = _named_by_one_hot(table, roles, distinctive_parts(outcome), taken)
     else:
         raise InputError("Name the column of true labels with label=.")
     if shared := [name for name in naming.columns if name in taken]:
-        raise InputError(
-            f"The column {list_names(shared)} cannot hold both probabilities and labels, groups or weights."
-        )
+        raise InputError(f"The column {list_names(shared)} cannot hold both probabilities and anything else.")
     quantity = _QUANTITIES.get(roles.scale, roles.scale)
     pairs = zip(naming.columns, naming.classes[-len(naming.columns) :], strict=True)
-    table.read_as |= dict.fromkeys(outcome, "the true label")
+    table.read_as |= dict.fromkeys(outcome, "the true label" if roles.follow_up is None else "the status")
     table.read_as |= {column: f"the {quantity} of {name}" for column, name in pairs}
     table.read_as |= {column: OTHER_ROLES[role].description for role, column in others.items()}
-    return ChosenColumns(outcome, naming.columns, known or _schema(table, naming, roles, outcome), others)
+    for column, is_factor in chosen.covariates.values():
+        table.read_as.setdefault(column, "a factor" if is_factor else "a numeric covariate")
+    return replace(chosen, probs=naming.columns, schema=known or _schema(table, naming, roles, outcome))
 
 
-def _load(table: CaseTable, outcome: Sequence[str], probs: Sequence[str], others: Mapping[str, str]) -> None:
-    """Read the columns in one pass."""
-    texts = [name for role, name in others.items() if OTHER_ROLES[role].content != "numbers"]
-    numbers = [name for role, name in others.items() if OTHER_ROLES[role].content == "numbers"]
-    if len(outcome) == 1:
-        texts += outcome
-    else:
-        numbers += outcome
-    table.load(texts, [*probs, *numbers])
+def status_name(text: str) -> str:
+    """As a status, false is 0 and true is 1."""
+    key = label_key(text)
+    return key if is_whole_number(key) else {"false": "0", "true": "1"}.get(key, text)
 
 
-def _named_by_labels(table: CaseTable, roles: Roles, outcome: str, others: Mapping[str, str]) -> Naming:
+def _listed(names: Names | None) -> list[str]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _covariates(table: CaseTable, roles: Roles, outcome: Sequence[str]) -> dict[str, Covariate]:
+    factors = {table.find(name) for name in _listed(roles.factors)}
+    found = {}
+    for name in [*_listed(roles.covariates), *_listed(roles.factors)]:
+        column = table.find(name)
+        if column in outcome or (roles.follow_up is not None and column == table.find(roles.follow_up)):
+            raise InputError(f"The column {column!r} is part of the outcome, so it cannot be a covariate.")
+        found[name] = Covariate(column, column in factors or not _holds_numbers(table, column))
+    return found
+
+
+def _holds_numbers(table: CaseTable, column: str) -> bool:
+    """Codes such as 007 are names. A stray word among many numbers is a mistake, which reading will place."""
+    if column in table.elements:
+        return True
+    texts = {text for text in table.first_texts[column] if not is_missing(text)}
+    texts = texts or {text for text in table.texts(column).cat.categories if not is_missing(text)}
+    if table.stored_as(column) is not None or any(
+        re.fullmatch(r"0\d+|(?i:true|false)", text) for text in texts
+    ):
+        return False
+    notation = Notation(table.source.decimal or decimal_mark(texts) or ".")
+    numbers = sum(notation.parse(text) is not None for text in texts)
+    return numbers == len(texts) or numbers > max(_MOST_NUMBERED_LEVELS, len(texts) / 2)
+
+
+def _named_by_labels(table: CaseTable, roles: Roles, chosen: ChosenColumns) -> Naming:
     def by_frequency(texts: pd.Series) -> list[str]:
-        return [text for text in texts.value_counts().index if text and not roles.is_void(text)]
+        labels = [text for text in texts.value_counts().index if text and not roles.is_void(text)]
+        if roles.follow_up is None or not labels:
+            return labels
+        # The code for censoring stands for no event by the horizon.
+        causes = labels if roles.event is None else [str(roles.event)]
+        return list(dict.fromkeys([roles.censoring_code, *map(status_name, causes)]))
 
-    taken, columns = [outcome, *others.values()], []
+    (outcome,), taken, columns = chosen.outcome, [*chosen.texts, *chosen.numbers], []
     if roles.probs is not None:
         columns = find_columns(table, roles.probs)
     else:
@@ -166,12 +252,17 @@ def _named_by_labels(table: CaseTable, roles: Roles, outcome: str, others: Mappi
         with suppress(InputError):
             first = by_frequency(pd.Series(table.first_texts[outcome], dtype=object))
             columns = discover_columns(table, first, taken, roles.scale, "first rows")
-    _load(table, [outcome], columns, others)
+    replace(chosen, probs=columns).load(table)
     labels = by_frequency(table.texts(outcome))
     if not labels:
         raise InputError(f"The column {outcome!r} of {table.name} is empty. Name the column of labels.")
     if roles.probs is None:
         columns = discover_columns(table, labels, taken, roles.scale, "labels")
+    if roles.follow_up is not None and len(columns) == 1:
+        if len(labels) == 1:
+            raise InputError(f"Every case of {table.name} is censored. Check label= and censored_as=.")
+        Schema(tuple(labels[:2])).check_single_column(columns[0])
+        return Naming(columns, labels[:2])
     return _name_classes(table, columns, labels)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Label
 from geostat.exceptions import InputError
-from geostat.files.cells import is_missing
+from geostat.files.cells import is_missing, plain_text
 from geostat.files.columns import (
     OTHER_ROLES,
     ChosenColumns,
@@ -19,14 +19,21 @@ from geostat.files.columns import (
     columns_for,
     distinctive_parts,
     find_columns,
+    status_name,
 )
+from geostat.files.source import Numbers
 from geostat.files.table import CaseTable
 from geostat.files.times import column_times, read_start
-from geostat.inputs.columns import Schema, label_key, list_names, loose
+from geostat.inputs.censoring import CensoredOutcome, censored
+from geostat.inputs.columns import Schema, is_whole_number, label_key, list_names, loose
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import match_labels, unknown_label
 
+_CENSORING_HINT = (
+    " If labels are missing because follow-up ended early, leaving them out biases the result: give the "
+    "status in label=, with follow_up= and horizon=."
+)
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y"], True) | dict.fromkeys(["0", "false", "no", "n", ""], False)
 
 
@@ -40,6 +47,7 @@ class Log:
     times: Data
     audited: Data
     groups: Data
+    covariates: pd.DataFrame | None
 
     def since(self, start: str | None) -> IntArray:
         """Places in the log from this time on, in order of time. Cases of one time are shuffled."""
@@ -58,11 +66,15 @@ def read_predictions(table: CaseTable, roles: Roles, known: Schema | None = None
     chosen.load(table)
     rows = _rows_with_outcomes(table, chosen, roles)
     probs = _matrix(table, chosen.probs, drop, rows)
-    labels = _labels(table, chosen, drop, rows)
-    if (roles.probs is None or known is not None) and not drop:
-        # A mistyped label is the cause, and a sum that then lacks its column only the effect.
-        _check_labels(table, labels, chosen.schema, rows, is_saved=known is not None)
-    others = _other_columns(table, chosen, roles, drop, rows)
+    others, covariates = _other_columns(table, chosen, roles, drop, rows), _covariates(table, chosen, rows)
+    labels: Data
+    if roles.follow_up is not None:
+        labels = _censored_outcome(table, chosen, roles, others, rows)
+    else:
+        labels = _labels(table, chosen, drop, rows)
+        if (roles.probs is None or known is not None) and not drop:
+            # A mistyped label is the cause, and a sum that then lacks its column only the effect.
+            _check_labels(table, labels, chosen.schema, rows, is_saved=known is not None)
     table.forget_numbers()
     with table.located(rows):
         sample = read_sample(
@@ -75,6 +87,8 @@ def read_predictions(table: CaseTable, roles: Roles, known: Schema | None = None
             others.get("groups"),
             scale=roles.scale,
             missing=roles.missing,
+            covariates=covariates,
+            allow_censored=True,
         )
     # Nothing else holds these values, so a model need not copy them.
     sample.probs.flags.writeable = False
@@ -98,7 +112,8 @@ def read_log(table: CaseTable, roles: Roles, known: Schema, *, needs_labels: boo
         labels = np.array([*found.categories, None], dtype=object)[found.codes]
     others = _other_columns(table, chosen, roles, False, rows)
     positions = np.arange(len(probs)) if rows is None else rows
-    return Log(positions, probs, labels, others.get("time"), others.get("audited"), others.get("groups"))
+    times, audited, groups = map(others.get, ("time", "audited", "groups"))
+    return Log(positions, probs, labels, times, audited, groups, _covariates(table, chosen, rows))
 
 
 def read_models(table: CaseTable, roles: Roles, columns: Mapping[str, Names]) -> dict[str, Sample]:
@@ -155,6 +170,72 @@ def identifiers(
     return pd.Series(keys[texts.cat.codes], texts.index, dtype=object)
 
 
+def as_levels(texts: pd.Series, is_text: bool) -> pd.Categorical:
+    """A factor, with the levels that it would have in a data frame: 1.0 is 1, TRUE is true, and "" is none.
+
+    If the file itself says that the column ``is_text``, nothing in it is a number.
+    """
+    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
+    names = [plain_text(text) for text in distinct]
+    if not is_text:
+        keys = map(label_key, names)
+        names = [
+            key if is_whole_number(key) or key in ("false", "true") else name
+            for key, name in zip(keys, names, strict=True)
+        ]
+    levels = sorted(set(names) - {""})
+    if not is_text and all(map(is_whole_number, levels)):
+        levels.sort(key=int)
+    index = pd.Index(levels, dtype=object)
+    return pd.Categorical.from_codes(index.get_indexer(pd.Index(names, dtype=object))[codes], index)
+
+
+def covariate_numbers(table: CaseTable, found: Numbers, column: str) -> FloatArray:
+    try:
+        return table.checked(found, column, allow_missing=True)
+    except InputError as error:
+        raise InputError(f"{error} To fit its values as names, list the column in factors=.") from None
+
+
+def _covariates(table: CaseTable, chosen: ChosenColumns, rows: IntArray | None) -> pd.DataFrame | None:
+    found = {}
+    for name, (column, is_factor) in chosen.covariates.items():
+        if is_factor:
+            found[name] = as_levels(table.texts(column, rows), table.stored_as(column) == "text")
+        else:
+            found[name] = covariate_numbers(table, table.raw_numbers(column).take(rows), column)
+    return pd.DataFrame(found) if found else None
+
+
+def _censored_outcome(
+    table: CaseTable, chosen: ChosenColumns, roles: Roles, others: Mapping[str, Data], rows: IntArray | None
+) -> CensoredOutcome:
+    assert roles.horizon is not None
+    classes = chosen.schema.classes
+    spelling = {label_key(name): name for name in (roles.censoring_code, *classes)}
+
+    def read(text: str) -> Label | None:
+        key = label_key(status_name(text))
+        if is_whole_number(key):
+            return int(key)
+        return spelling.get(key, None if is_missing(text) else text)
+
+    texts = table.texts(chosen.outcome[0], rows)
+    status = np.array(list(map(read, texts.cat.categories)), dtype=object)[texts.cat.codes]
+    # Among more classes than two, the event is only the one that a report or a comparison is about.
+    cause = read(str(roles.event)) if roles.event is not None and len(classes) == 2 else None
+    code = read(roles.censoring_code)
+    with table.located(rows):
+        return censored(
+            others["follow_up"],
+            status,
+            roles.horizon,
+            event=cause,
+            censored_as=0 if code is None else code,
+            by=others.get("censoring_by"),
+        )
+
+
 def _rows_with_outcomes(table: CaseTable, chosen: ChosenColumns, roles: Roles) -> IntArray | None:
     """The rows that are not void. None stands for all."""
     if roles.void is None or not chosen.outcome:
@@ -184,11 +265,14 @@ def _other_columns(
     for role, column in chosen.others.items():
         match OTHER_ROLES[role].content:
             case "numbers":
-                found[role] = table.numbers(column, allow_missing, rows)
+                # A censored outcome has its own advice for a missing time.
+                found[role] = table.numbers(column, allow_missing or role == "follow_up", rows)
             case "ids":
                 found[role] = identifiers(table, column, allow_missing, rows).to_numpy()
             case "times":
                 found[role] = column_times(table, table.texts(column, rows), roles.time_format)
+            case "levels":
+                found[role] = as_levels(table.texts(column, rows), table.stored_as(column) == "text")
             case "flags":
                 found[role] = _flags(table, table.texts(column, rows))
     return found
@@ -222,7 +306,7 @@ def _labels(
     merged, distinct = pd.factorize(np.array([read(text) for text in texts.cat.categories], dtype=object))
     codes = merged.astype(np.int32)[texts.cat.codes]
     if not allow_missing:
-        _refuse_gaps(table, texts, codes < 0)
+        _refuse_gaps(table, texts, codes < 0, _CENSORING_HINT)
     labels = pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
     return labels if rows is None else labels.remove_unused_categories()
 
@@ -286,10 +370,10 @@ def _check_labels(
         raise unknown_label(f"Row {first}", labels[first], schema)
 
 
-def _refuse_gaps(table: CaseTable, texts: pd.Series, is_gap: BoolArray) -> None:
+def _refuse_gaps(table: CaseTable, texts: pd.Series, is_gap: BoolArray, hint: str = "") -> None:
     if is_gap.any():
         first = int(np.argmax(is_gap))
-        raise table.no_value(int(texts.index[first]), texts.name, texts.iloc[first], int(is_gap.sum()))
+        raise table.no_value(int(texts.index[first]), texts.name, texts.iloc[first], int(is_gap.sum()), hint)
 
 
 def _flags(table: CaseTable, texts: pd.Series) -> BoolArray:

@@ -19,6 +19,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from geostat._types import IntArray
 from geostat.exceptions import InputError
 from geostat.files.cells import Notation
 from geostat.inputs.options import check_choice, check_count
@@ -102,6 +103,12 @@ class Numbers:
 
     values: pd.Series
     unread: pd.Series
+
+    def take(self, rows: IntArray | None) -> "Numbers":
+        """None stands for all rows."""
+        if rows is None:
+            return self
+        return Numbers(self.values.iloc[rows], self.unread[self.unread.index.isin(rows)])
 
 
 @dataclass(frozen=True)

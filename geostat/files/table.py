@@ -124,6 +124,9 @@ class CaseTable:
     def stored_as(self, column: str) -> str | None:
         return self.source.stored_as(self._places[column]) if column in self._places else None
 
+    def texts_in(self, block: Block, column: str) -> pd.Series:
+        return block.texts[self._places[column]]
+
     def first_numbers(self, column: str) -> FloatArray | None:
         """None for a column that is mostly something else. Reading it in full finds any stray cell."""
         if column not in self._first_numbers:
@@ -142,7 +145,7 @@ class CaseTable:
         """One pass over the file, which keeps nothing."""
         elements = {name: self.elements[name] for name in numbers if name in self.elements}
         lists = list(dict.fromkeys(element.column for element in elements.values()))
-        plain = [name for name in numbers if name not in elements]
+        plain = [name for name in dict.fromkeys(numbers) if name not in elements]
         usual = {self._places[name]: self._usual(name) for name in texts if name not in lists}
         request = Request(
             texts=[self._places[name] for name in dict.fromkeys([*texts, *lists])],
@@ -158,7 +161,7 @@ class CaseTable:
             for block in self.source.blocks(request):
                 found = {name: _parsed(block.numbers[self._places[name]], request.notation) for name in plain}
                 for column in lists:
-                    found |= _entries(block.texts[self._places[column]], column, elements)
+                    found |= _entries(self.texts_in(block, column), column, elements)
                 yield block, found
                 rows = block.rows.stop
                 bar.update(len(block.rows))
@@ -176,7 +179,7 @@ class CaseTable:
             if block.rows.stop > most:
                 raise self.footprint.refusal(self.name, f"over {most:,}", width)
             for name, categories in text_parts.items():
-                categories.append(_as_categories(block.texts[self._places[name]]))
+                categories.append(_as_categories(self.texts_in(block, name)))
             for name, parts in number_parts.items():
                 parts.append(found[name])
         for name, categories in text_parts.items():
@@ -198,10 +201,7 @@ class CaseTable:
         return self._numbers[column]
 
     def numbers(self, column: str, allow_missing: bool, rows: IntArray | None = None) -> FloatArray:
-        found = self.raw_numbers(column)
-        if rows is not None:
-            found = Numbers(found.values.iloc[rows], found.unread[found.unread.index.isin(rows)])
-        return self.checked(found, column, allow_missing)
+        return self.checked(self.raw_numbers(column).take(rows), column, allow_missing)
 
     def checked(self, found: Numbers, column: str, allow_missing: bool) -> FloatArray:
         for row, text in found.unread.drop_duplicates().items():
@@ -214,11 +214,11 @@ class CaseTable:
             raise self.no_value(row, column, found.unread.get(row, ""), how_many)
         return values
 
-    def no_value(self, row: int, column: str, text: str, how_many: int) -> InputError:
+    def no_value(self, row: int, column: str, text: str, how_many: int, hint: str = "") -> InputError:
         found = f"holds {text.strip()!r} in place of a value" if text.strip() else "is empty"
         others = f" ({how_many:,} such rows)" if how_many > 1 else ""
         return self.error(
-            row, column, f'{found}{others}. Correct it, or leave such rows out with missing="drop".'
+            row, column, f'{found}{others}. Correct it, or leave such rows out with missing="drop".{hint}'
         )
 
     def place(self, row: int) -> str:
