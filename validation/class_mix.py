@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logit, softmax
 from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
 
 SEED, ROWS = 2029, 2000
 ALPHAS = {"imdb": 0.05, "hpc_cv": 0.1, "pathmnist": 0.05, "cifar10_resnet50": 0.02}
+# The event's share before, the distance between the classes in standard deviations, and its share after.
+SIMULATED = {"weak": (0.3, 1.0, 0.02), "fair": (0.5, 1.5, 0.1)}
 
 
 def row_weights(labels: NDArray, shares: NDArray) -> NDArray:
@@ -36,15 +38,25 @@ def em_with_temperature(labels: NDArray, probs: NDArray, new_probs: NDArray) -> 
     return shares
 
 
-def estimates(folder: Path, name: str, concentration: float, seed: int, runs: int) -> list[str]:
+def estimates(
+    folder: Path, name: str, concentration: float, sizes: tuple[int, int], seed: int, runs: int
+) -> list[str]:
     (labels, probs), rng, found = load_probs(folder, name), np.random.default_rng([SEED, seed]), []
-    for _ in range(runs):
+    blurred_warned = []
+    for run in range(runs):
         truth = rng.dirichlet(np.full(probs.shape[1], concentration))
-        old, new = rng.choice(len(labels), ROWS), rng.choice(len(labels), ROWS, p=row_weights(labels, truth))
+        old, new = (
+            rng.choice(len(labels), sizes[0]),
+            rng.choice(len(labels), sizes[1], p=row_weights(labels, truth)),
+        )
         shares = gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new])
         table, peer = shares.to_frame(), em_with_temperature(labels[old], probs[old], probs[new])
-        # The classifier's outputs also lose a fifth of their sharpness.
-        blurred = softmax(0.8 * np.log(probs[new].clip(1e-300)), axis=1)
+        if run % 5 == 0:
+            # The classifier's outputs also lose a fifth of their sharpness.
+            blurred = softmax(0.8 * np.log(probs[new].clip(1e-300)), axis=1)
+            blurred_warned.append(
+                gs.monitoring.estimate_prevalence(labels[old], probs[old], blurred).caution is not None
+            )
         found.append(
             [
                 ((table["low"] <= truth) & (truth <= table["high"])).mean(),
@@ -54,7 +66,6 @@ def estimates(folder: Path, name: str, concentration: float, seed: int, runs: in
                 np.abs(peer - truth).mean(),
                 shares.pvalue < 0.05,
                 shares.caution is not None,
-                gs.monitoring.estimate_prevalence(labels[old], probs[old], blurred).caution is not None,
             ]
         )
     covered, largest, width, error, peer_error, *rates = np.mean(found, axis=0)
@@ -64,31 +75,38 @@ def estimates(folder: Path, name: str, concentration: float, seed: int, runs: in
         f"{100 * peer_error:.2f} ({error / peer_error:.2f})",
     ]
     return [
-        name + ", sparse" * (concentration < 1),
+        f"{name}, sparse" if concentration < 1 else name,
+        "{:,} and {:,}".format(*sizes),
         f"{covered:.1%}",
         f"{largest:.1%}",
         *errors,
-        *(f"{rate:.1%}" for rate in rates),
+        *(f"{rate:.1%}" for rate in (*rates, np.mean(blurred_warned))),
     ]
 
 
-def certificates(folder: Path, name: str, alpha: float, seed: int, runs: int) -> list[str]:
+def certificates(folder: Path, name: str, alpha: float, n_new: int, seed: int, runs: int) -> list[str]:
     rng, found = np.random.default_rng([SEED, 1, seed]), []
-    if name == "weak":
-        labels = 1 * (np.arange(10_000) < 3000)
-        probs = softmax(np.outer(rng.standard_normal(10_000) + labels - 0.5 + np.log(3 / 7), [0, 1]), axis=1)
+    if name in SIMULATED:
+        before, distance, _ = SIMULATED[name]
+        labels = 1 * (np.arange(10_000) < before * 10_000)
+        log_odds = distance * (rng.standard_normal(10_000) + distance * (labels - 0.5)) + logit(before)
+        probs = softmax(np.outer(log_odds, [0, 1]), axis=1)
     else:
         labels, probs = load_probs(folder, name)
-    for _ in range(runs):
+    for run in range(runs):
         truth = np.maximum(rng.dirichlet(np.ones(probs.shape[1])), 1e-6)
-        truth = np.array([0.98, 0.02]) if name == "weak" else truth
+        if name in SIMULATED:
+            truth = np.array([1 - SIMULATED[name][2], SIMULATED[name][2]])
         weights = row_weights(labels, truth / truth.sum())
-        (fit, old), new = rng.choice(len(labels), (2, ROWS)), rng.choice(len(labels), ROWS, p=weights)
-        fitted = (
-            gs.GeometricCalibrationModel(labels[fit], probs[fit]).fit_regularized(progress=False).calibrator
-        )
+        if run % 10 == 0:
+            fit = rng.choice(len(labels), ROWS)
+            model = gs.GeometricCalibrationModel(labels[fit], probs[fit])
+            fitted = model.fit_regularized(progress=False).calibrator
+        old, new = rng.choice(len(labels), ROWS), rng.choice(len(labels), ROWS, p=weights)
         source, known = dict(enumerate(np.bincount(labels[fit]) / ROWS)), dict(enumerate(truth))
-        shares = gs.monitoring.estimate_prevalence(labels[old], probs[old], probs[new])
+        shares = gs.monitoring.estimate_prevalence(
+            labels[old], probs[old], probs[new[:n_new]], calibrator=fitted
+        )
         to_known, to_estimate = (
             gs.calibrators.shift_prevalence(fitted, source, mix) for mix in (known, shares)
         )
@@ -112,18 +130,23 @@ def certificates(folder: Path, name: str, alpha: float, seed: int, runs: int) ->
         found.append([automated.sum(axis=1), (automated * (wrong - alpha)).sum(axis=1) > 1e-12])
     share, missed = np.mean(found, axis=0)
     cells = (f"{own / share[-1]:.2f} ({rate:.1%})" for own, rate in zip(share[:-1], missed, strict=False))
-    return [name, f"{alpha:.0%}", f"{share[-1]:.2f}", *cells]
+    return [name, f"{alpha:.0%}", f"{n_new:,}", f"{share[-1]:.2f}", *cells]
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=500, data=True)
+    options = arguments(__doc__, runs=200, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
-    mixes = [*((name, 1.0) for name in ALPHAS), ("cifar10_resnet50", 0.1)]
+    mixes = [(name, 1.0, (ROWS, ROWS)) for name in ALPHAS]
+    mixes += [("cifar10_resnet50", 0.1, (ROWS, ROWS)), ("cifar10_resnet50", 1.0, (300, ROWS))]
+    mixes += [("imdb", 1.0, (ROWS, 40)), ("hpc_cv", 1.0, (ROWS, 100))]
+    targets = [(name, alpha, ROWS) for name, alpha in [*ALPHAS.items(), ("hpc_cv", 0.2), ("weak", 0.01)]]
+    targets += [("fair", 0.05, 40), ("fair", 0.05, 100)]
     jobs = [(options.data, *mix, seed, options.runs) for seed, mix in enumerate(mixes)]
     write(
         "class-shares",
         [
             "labels",
+            "labelled and new rows",
             "coverage",
             "of the largest share",
             "width",
@@ -134,16 +157,17 @@ def main() -> None:
             "warned if blurred",
         ],
         in_parallel(estimates, jobs),
-        f"Means over the classes and {options.runs} runs, with 2,000 resampled rows on each side and shares "
+        f"Means over the classes and {options.runs} runs, with resampled rows, the default map, and shares "
         "from a flat Dirichlet law, or if sparse, one with parameters of 0.1. Widths and absolute errors "
         "are in points. EM follows a bias-corrected temperature. Only the mix changes, but in the last "
-        "column the log-probabilities are also multiplied by 0.8.",
+        "column the log-probabilities are also multiplied by 0.8, in a fifth as many runs.",
     )
     write(
         "class-mix-certificates",
         [
             "labels",
             "alpha",
+            "unlabelled rows",
             "oracle's share",
             "old zone",
             "known mix",
@@ -153,16 +177,14 @@ def main() -> None:
         ],
         in_parallel(
             certificates,
-            [
-                (options.data, *case, seed, options.runs)
-                for seed, case in enumerate([*ALPHAS.items(), ("hpc_cv", 0.2), ("weak", 0.01)])
-            ],
+            [(options.data, *case, seed, options.runs) for seed, case in enumerate(targets)],
         ),
         "The share automated over the oracle's, and in brackets how often the true error exceeded alpha, "
-        f"for {options.runs} mixes from a flat Dirichlet law. The map, the certificate and the unlabelled "
-        "cases have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold for "
-        "the population. The last column also has the map for the known mix. The weak classifier is "
-        "simulated, with an AUROC of 0.76, and its event falls from 30% to 2%.",
+        f"for {options.runs} mixes from a flat Dirichlet law. The map, which serves ten runs, and the "
+        "certificate have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold for "
+        "the population. The last column also has the map for the known mix. Two classifiers are simulated: "
+        "the weak one has an AUROC of 0.76, and its event falls from 30% to 2%; the fair one has 0.86, and "
+        "its event falls from 50% to 10%.",
     )
 
 

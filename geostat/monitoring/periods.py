@@ -257,7 +257,9 @@ def period_tables(reference: pd.DataFrame, periods: pd.DataFrame, event: Label |
     methods = describe_methods(
         (_TITLES[key], line.method) for (_, key), line in lines.items() if key in _TITLES
     )
-    tables.append(table("Scores", titled("accuracy", "log_loss", "l2_error"), methods))
+    kind = "the event's risk" if len(shares) == 1 else "the top label"
+    scores = titled("accuracy", "log_loss") | {"l2_error": f"Calibration error (l2) of {kind}"}
+    tables.append(table("Scores", scores, methods))
     if estimates["accuracy"].isna().any():
         expected = {
             "expected_automated_error": "automated error",

@@ -9,13 +9,14 @@ import pandas as pd
 from scipy import sparse, special
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray
-from geostat.calibrators.base import as_calibrator, read_with
+from geostat._types import Data, FloatArray, IntArray
+from geostat.calibrators.base import Calibrator, as_calibrator, read_with
 from geostat.exceptions import EstimationError, InputError, warn
 from geostat.inference.design import EstimatedShares, SamplingDesign, sum_by
 from geostat.inference.interval import Interval
 from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
+from geostat.inputs.order import shuffled_rows
 from geostat.inputs.sample import Sample, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.metrics.measures import describe_rows, measure_frame, show
@@ -24,6 +25,10 @@ from geostat.tables import Summarised, Summary, Table, p_value
 _LEAST_OF_A_CLASS, _LEAST_NEW, _WARN_BELOW = 5, 20, 0.01
 # The rows that a predicted class needs in both samples to be tested on its own.
 _LEAST_IN_CELL = 50
+# EM's shares are averaged with this many rows at the old mix.
+_ROWS_AT_OLD_MIX = 200
+# The default map is cross-fitted if it has fewer rows than this for each parameter.
+_ROWS_FOR_A_PARAMETER, _FOLDS = 20, 3
 _METHOD = "adjusted count, sandwich"
 
 
@@ -139,7 +144,8 @@ def estimate_prevalence(
     new_probs
         The classifier's outputs for the new cases: after an alarm, only those since the change.
     calibrator
-        A map for the classifier's outputs. By default, ``fit_regularized()`` fits one to the labelled rows.
+        A map for the classifier's outputs. By default, ``fit_regularized()`` fits one to the labelled rows,
+        by cross-fitting if they are few.
     new_groups
         The groups of the new cases. It is required with ``groups``.
 
@@ -165,23 +171,22 @@ def estimate_prevalence(
     if groups is not None and new_groups is None:
         raise InputError("The labelled rows have groups, so give those of the new rows too, as new_groups=.")
     fitted = as_calibrator(calibrator)
+    if fitted is not None and fitted._needs:
+        raise InputError(
+            "Class shares are estimated without covariates. Give a map that needs none, or no map."
+        )
     sample = read_with(fitted, labels, probs, classes, freq_weights, sampling_weights, None, groups)
     _check_classes(sample)
+    new = _read_new(new_probs, new_groups, sample, "probability" if fitted is None else fitted.scale)
     if fitted is None:
-        # Imported here because monitoring with a saved map needs no statsmodels.
-        from geostat.model.model import SourceModel
-        from geostat.model.source import MemorySource
-
-        fitted = (
-            SourceModel(MemorySource(sample, "probability", None, None))
-            .fit_regularized(progress=False)
-            .calibrator
-        )
-    new = _read_new(new_probs, new_groups, sample, fitted.scale)
-    old_probs, new_probs = fitted._calibrate(sample.scores), fitted._calibrate(new.scores)
+        old_probs, new_probs = _with_default_map(sample, new)
+    else:
+        old_probs, new_probs = fitted._calibrate(sample.scores), fitted._calibrate(new.scores)
     source = np.maximum(np.average(old_probs, axis=0, weights=sample.weights), 1e-12)
-    # A class that EM all but rules out must stay visible, or the correction could not bring it back.
-    ratio = (em_shares(new_probs, source) + 0.02 / len(source)) / source
+    # A weighting that followed a few new rows closely would hide their own error. And a class that EM all but
+    # rules out must stay visible, or the correction could not bring it back.
+    trust = 1 / (1 + _ROWS_AT_OLD_MIX / new.design.kish_effective_size)
+    ratio = (trust * em_shares(new_probs, source) + (1 - trust) * source + 0.02 / len(source)) / source
     old_probs, new_probs = adjusted(old_probs, ratio), adjusted(new_probs, ratio)
     mixture = Mixture(sample.design, new.design, old_probs, new_probs)
     statistic, df = mixture.misfit(*rank_features(old_probs, new_probs, sample.design.counts))
@@ -208,6 +213,41 @@ def estimate_prevalence(
         mixture.units,
         describe_rows(new.design),
     )
+
+
+def _with_default_map(labelled: Sample, new: Sample) -> tuple[FloatArray, FloatArray]:
+    """Both samples' probabilities.
+
+    A map with many parameters makes its own rows look better than new ones, which would bias the shares. Then
+    each labelled row gets a map from the other folds, and each new row one of those maps at random.
+    """
+    # Imported here because monitoring with a saved map needs no solver.
+    from geostat.model.fitting import fit_map
+
+    def fitted_on(rows: Sample) -> Calibrator:
+        return fit_map(rows, "regularized", "probability", None, progress=False).calibrator
+
+    c = len(labelled.classes)
+    if c == 2 or labelled.design.kish_effective_size >= _ROWS_FOR_A_PARAMETER * c * (c - 1):
+        fitted = fitted_on(labelled)
+        return fitted._calibrate(labelled.scores), fitted._calibrate(new.scores)
+    old_probs, new_probs = np.empty_like(labelled.probs), np.empty_like(new.probs)
+    old_folds, new_folds = _folds(labelled), _folds(new)
+    for fold in range(_FOLDS):
+        fitted = fitted_on(labelled.take(old_folds != fold))
+        old_probs[old_folds == fold] = fitted._calibrate(labelled.scores.take(old_folds == fold))
+        new_probs[new_folds == fold] = fitted._calibrate(new.scores.take(new_folds == fold))
+    return old_probs, new_probs
+
+
+def _folds(sample: Sample) -> IntArray:
+    """Each class's rows, or groups, dealt out in turn."""
+    order = shuffled_rows(sample, 0)
+    order = order[np.argsort(sample.labels[order], kind="stable")]
+    units = order if sample.groups is None else sample.groups[order]
+    folds = np.empty(len(order), dtype=np.intp)
+    folds[order] = pd.factorize(units)[0] % _FOLDS
+    return folds
 
 
 def _hotelling_pvalue(statistic: float, df: int, units: float) -> float:
@@ -301,6 +341,9 @@ class Mixture:
         steps = (self.shares / self._class_units) ** 2
         unseen = steps.sum() * ((old - middle).T * labelled.weights @ (old - middle)) / sizes.sum()
         unseen += (means - middle).T * steps @ (means - middle)
+        # So may few new rows lack a rare class. They get one more of each class, with its mean outputs.
+        added = (means - new.mean(axis=0)) / unlabelled.kish_effective_size
+        unseen += added.T @ added
         centred = (new - new.mean(axis=0)) / len(new) / np.sqrt(1 - 1 / unlabelled.n_units)
         return np.asarray(_outer_sum(residuals, labelled) + _outer_sum(centred, unlabelled) + unseen)
 

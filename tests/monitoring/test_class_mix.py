@@ -1,8 +1,10 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import geostat as gs
 from geostat.calibrators import GeometricCalibrator, TemperatureCalibrator, shift_prevalence
@@ -49,6 +51,8 @@ def test_with_two_scores_it_is_rogan_and_gladens_estimate_and_variance():
     variance = (0.25 * 0.75 / 399 + 0.25**2 * 0.21 / 99 + 0.75**2 * 0.09 / 199) / 0.6**2
     # One more case of each class, with a random labelled row's score, which is high for 30% of them.
     variance += (0.25**2 / 100**2 * (0.21 + 0.4**2) + 0.75**2 / 200**2 * (0.21 + 0.2**2)) / 0.6**2
+    # And one more new case of each class.
+    variance += (0.25**2 + 0.75**2) / 400**2
     assert_allclose(shares.covariance, variance * np.array([[1, -1], [-1, 1]]))
     counted = estimate_prevalence(
         [0, 0, 1, 1], [0.2, 0.8] * 2, np.repeat([0.8, 0.2], [100, 300]), freq_weights=[180, 20, 30, 70]
@@ -138,3 +142,37 @@ def test_ten_flawless_cases_do_not_pin_a_class_down():
     ).to_frame()
     # A sensitivity of 85% gives ten right answers a fifth of the time, and would make the share 0.5 / 0.85.
     assert table.loc[1, "high"] > 0.5 / 0.85
+
+
+def scored(rng, n, share, distance):
+    labels = rng.random(n) < share
+    return labels, expit(distance * (rng.standard_normal(n) + distance * (labels - 0.5)))
+
+
+@pytest.mark.parametrize(("share", "distance"), [(0.1, 1.5), (0.03, 4.0)])
+def test_the_share_of_forty_new_rows_is_covered(share, distance):
+    """At 95%, 13 or more misses in 120 have a chance under 1%."""
+    rng, same, misses = np.random.default_rng(0), GeometricCalibrator(A=[[1]], b=[0], classes=[0, 1]), 0
+    for _ in range(120):
+        old, new = scored(rng, 500, 0.5, distance), scored(rng, 40, share, distance)[1]
+        with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+            line = estimate_prevalence(*old, new, calibrator=same).to_frame().iloc[1]
+        misses += not line["low"] <= share <= line["high"]
+    assert misses < 13
+
+
+def test_with_few_rows_no_labelled_row_is_judged_by_a_map_that_saw_it(monkeypatch):
+    from geostat.model import fitting
+
+    labels, probs = draw(90, OLD, 0)
+    sizes, fit_map = [], fitting.fit_map
+
+    def counted(sample, *arguments, **options):
+        sizes.append(len(sample.labels))
+        return fit_map(sample, *arguments, **options)
+
+    monkeypatch.setattr(fitting, "fit_map", counted)
+    new, order = draw(300, NEW, 1)[1], np.random.default_rng(0).permutation(90)
+    shares = estimate_prevalence(labels, probs, new)
+    assert sizes == [60, 60, 60]
+    assert_allclose(estimate_prevalence(labels[order], probs[order], new[::-1]).estimate, shares.estimate)

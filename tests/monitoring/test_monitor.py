@@ -340,3 +340,10 @@ def test_the_event_is_1_whatever_the_order_of_the_columns():
         return monitor(*log, reference=reference).periods["estimate"].sort_index()
 
     pd.testing.assert_series_equal(figures([1, 0]), figures([0, 1]))
+
+
+def test_a_periods_calibration_error_does_not_cancel_between_two_classes():
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0.3, 0.7, 20_000)
+    watch = monitor(rng.random(20_000) < truth - 0.25, truth, reference=REFERENCE, period=20_000)
+    assert watch.periods["estimate"].droplevel("period")["l2_error"] == pytest.approx(0.25, abs=0.01)
