@@ -181,10 +181,10 @@ def main() -> None:
         ),
         "The share automated over the oracle's, and in brackets how often the true error exceeded alpha, "
         f"for {options.runs} mixes from a flat Dirichlet law. The map, which serves ten runs, and the "
-        "certificate have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold for "
-        "the population. The last column also has the map for the known mix. Two classifiers are simulated: "
-        "the weak one has an AUROC of 0.76, and its event falls from 30% to 2%; the fair one has 0.86, and "
-        "its event falls from 50% to 10%.",
+        "certificate have 2,000 resampled rows each. The oracle has the shifted map, and the best threshold "
+        "for the population. The last column also has the map for the known mix. Two classifiers are "
+        "simulated: the weak one has an AUROC of 0.76, and its event falls from 30% to 2%; the fair one has "
+        "0.86, and its event falls from 50% to 10%.",
     )
 
 

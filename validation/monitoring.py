@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from mapie.exchangeability_testing import RiskMonitoring
 from numpy.typing import NDArray
 from probcal.monitor import CalibrationMonitor
@@ -57,7 +56,8 @@ class Deployment:
     def watch(self, rows: NDArray, known: NDArray | bool = True, **options: object) -> gs.monitoring.Watch:
         earlier = self.visits(5 * ROWS) if "groups" in options else self.reference
         reference = (self.labels[earlier], self.probs[earlier])
-        reference += (-1 - np.arange(len(earlier)) // 5,) * ("groups" in options)
+        if "groups" in options:
+            reference += (-1 - np.arange(len(earlier)) // 5,)
         options = options if "rule" in options else options | {"calibrator": self.map}
         labels = np.where(known, self.labels[rows], np.nan)
         return gs.monitoring.monitor(
@@ -132,7 +132,9 @@ def calibration_delay(folder: Path, name: str, change: str, seed: int, runs: int
         ratios = (softmax(moved, axis=1) / np.exp(logs))[np.arange(len(logs)), site.labels]
         rows = np.append(site.draw(1000), site.draw(HORIZON - 1000, ratios))
         found = site.watch(rows, rule=site.zone(ALPHAS[name])).alarms
-        ours, direction = found.loc["calibration"] if "calibration" in found.index else (np.inf, "")
+        ours, direction = (
+            found.loc["calibration", ["case", "direction"]] if "calibration" in found.index else (np.inf, "")
+        )
         alarms.append([ours, *oracle_alarms(site, np.log(ratios / ratios.mean()), rows), site.probcal(rows)])
         named.append(direction.startswith("more over" if change == "slope 0.7" else "more cases of 1"))
     return [name, change, *medians(alarms, 1000), f"{np.mean(named):.0%}"]
@@ -162,21 +164,6 @@ def error_delay(folder: Path, alpha: float, start: int, runs: int) -> list[str]:
     return [f"{alpha:.0%}", f"{start:,}", *medians(alarms, start)]
 
 
-def published(folder: Path, name: str) -> list[str]:
-    """The first two seasons are the reference."""
-    games = pd.read_csv(folder / f"{name}_games.csv").query("prob1_outcome != 0.5")
-    is_early = games["season"] < games["season"].min() + 2
-    early, log = games[is_early], games[~is_early]
-    watch = gs.monitoring.monitor(
-        log["prob1_outcome"],
-        log["prob1"],
-        reference=(early["prob1_outcome"], early["prob1"]),
-        times=log["date"],
-    )
-    found = [f"{line.Index}, {line.time:%Y-%m}: {line.direction}" for line in watch.alarms.itertuples()]
-    return [name, f"{len(early):,}", f"{len(log):,}", "; ".join(found) or "none"]
-
-
 def main() -> None:
     options = arguments(__doc__, runs=400, data=True)
     folder, runs, few = options.data, options.runs, options.runs // 4
@@ -204,14 +191,6 @@ def main() -> None:
         "Median audited, automated cases of imdb from a rise in their error from 4% to 10%, to the alarm, "
         f"in {few} runs. Every method must stay quiet up to an error of alpha.",
         left=0,
-    )
-    write(
-        "monitor-published",
-        ["forecasts", "reference", "log", "alarms"],
-        [published(folder, name) for name in ("nba", "mlb")],
-        "FiveThirtyEight's forecasts as published, newest first, against their first two seasons. One tied "
-        "game is left out.",
-        left=4,
     )
     write(
         "monitor-false-alarms",
