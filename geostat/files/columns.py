@@ -107,7 +107,7 @@ class Roles:
             self,
             scale=saved.scale,
             covariates=[*saved._needs, *_listed(self.covariates)],
-            factors=[*getattr(saved, "_factors", ()), *_listed(self.factors)],
+            factors=[*saved._factors, *_listed(self.factors)],
         )
 
     @property

@@ -39,6 +39,7 @@ class Footprint:
 
 FITTING = Footprint(fixed=300_000_000, per_row=30, per_number=35)
 STUDYING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
+MONITORING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
 
 
 def memory_available() -> int:

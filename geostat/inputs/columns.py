@@ -140,12 +140,14 @@ def as_label(value: object) -> Label:
 
 
 def find_name(value: object, names: Sequence[Label]) -> int | None:
-    """The position of a name, where the number 1 and the text "1" are one name."""
+    """The position of a name, where the number 1 and the text "1" are one name, as are True and "true"."""
     label = as_label(value)
     if label in names:
         return names.index(label)
-    texts = [str(name) for name in names]
-    return texts.index(str(label)) if str(label) in texts else None
+    for place, name in enumerate(names):
+        if str(name) == str(label) or (isinstance(name, bool) and loose(name) == loose(label)):
+            return place
+    return None
 
 
 def list_names(names: Sequence[object], most: int = 8) -> str:

@@ -44,18 +44,22 @@ def fit_map(
     cov_type: str | None = None,
     reference: Label | None = None,
     *,
+    interactions: bool = False,
     progress: bool = True,
 ) -> FittedMap:
     """The model's fit to rows that are already checked. ``results_of`` gives it statsmodels' interface."""
     check_choice("fit", fit, get_args(Fit))
     if fit in ("regularized", "update") and cov_type is not None:
         raise InputError(f"The {fit} fit takes no choice of covariance. Leave cov_type= out.")
+    if fit in ("regularized", "update") and interactions:
+        raise InputError(f"The {fit} fit chooses its own slopes. Leave interactions= out.")
     source = MemorySource(sample, scale, floor, reference)
     if fit == "update":
         return fit_update(source, 0.05)
     if fit == "regularized":
         return fit_regularized(source, progress=progress)
-    return fit_penalized(source, Specification(_LAMBDA, _LAMBDA, structure=fit, cov_type=cov_type))
+    spec = Specification(_LAMBDA, _LAMBDA, structure=fit, cov_type=cov_type, interactions=interactions)
+    return fit_penalized(source, spec)
 
 
 def fit_penalized(source: Source, spec: Specification) -> PenalizedFit:

@@ -5,10 +5,10 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from geostat._moved import moved_from
 from geostat._process_state import blas_threads
+from geostat._progress import progress_bar
 from geostat._types import FloatArray
 from geostat.calibrators.geometric import GeometricCalibrator
 from geostat.estimation.posterior import is_exact, part_sizes
@@ -182,7 +182,7 @@ def fit_regularized(source: Source, *, progress: bool) -> RegularizedFit:
                 f"With covariates this fit takes at most {_MOST_CLASSES_WITH_COVARIATES} classes; there are "
                 f"{c:,}. Merge rare classes, or leave the covariates out."
             )
-    bar = tqdm(desc="Fitting", unit=" passes", delay=_QUIET_SECONDS, leave=False, disable=not progress)
+    bar = progress_bar(progress, "Fitting", unit=" passes", delay=_QUIET_SECONDS)
     with bar, blas_threads(len(source.schema.classes)):
         lower = floor_of_true_zeros(source.sample, source.transform) if source.has_default_floor else None
         fit = shrink(source.sample, source.transform, bar.update, lower)

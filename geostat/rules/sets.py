@@ -232,7 +232,7 @@ class PredictionSets(FittedRule["RuleEvaluation"]):
 
     def _search(self) -> Search:
         per_class, is_conformal = len(self.thresholds) > 1, self.delta is None
-        return _SetSearch(
+        return SetSearch(
             coverage=self.coverage, delta=self.delta or 0.05, per_class=per_class, is_conformal=is_conformal
         )
 
@@ -291,7 +291,7 @@ def fit_prediction_sets(
     check_fraction("coverage", coverage)
     design = freq_weights, sampling_weights, prevalence, groups
     sample, fitted = read_for_rule(labels, probs, calibrator, classes, design, covariates)
-    search = _SetSearch(
+    search = SetSearch(
         coverage=float(coverage),
         delta=0.05 if delta is None else delta,
         per_class=per_class,
@@ -302,7 +302,7 @@ def fit_prediction_sets(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _SetSearch(Search):
+class SetSearch(Search):
     coverage: float
     per_class: bool
     is_conformal: bool
