@@ -1,7 +1,7 @@
 """Calibrators side by side, cross-validated on the user's rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from geostat._docstrings import shared
 from geostat._process_state import ignoring
 from geostat._progress import progress_bar
-from geostat._types import Data, FloatArray, IntArray, Prevalence, Scale, Seed
+from geostat._types import Data, FloatArray, IntArray, IntervalKind, Prevalence, Scale, Seed
 from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.calibrators.isotonic import isotonic_for
 from geostat.calibrators.platt import platt_for
@@ -34,10 +34,10 @@ from geostat.metrics.measures import (
     show,
 )
 from geostat.metrics.ranking import auroc_influence
+from geostat.model.fitting import fit_map
 from geostat.simplex import reliability_score
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, Table, count, percent
-from geostat.workflow import fit_sample
 
 Method: TypeAlias = Literal[
     "uncalibrated",
@@ -75,8 +75,9 @@ class Comparison(Summarised):
     Attributes
     ----------
     scores
-        ``errors``, and with ``_low`` and ``_high`` limits: ``accuracy``, ``log_loss``, ``brier_score``, the
-        top-label ``ece`` (and ``ece_if_calibrated``), the error-detection ``auroc`` and ``error_capture``.
+        ``errors``, and with ``_low`` and ``_high`` limits: ``accuracy``, ``log_loss``, ``brier_score``,
+        ``ece`` (and ``ece_if_calibrated``), the error-detection ``auroc`` and ``error_capture``. The ECE is
+        that of the event's risk with two classes, and top-label with more.
     differences
         Each method less the ``baseline``, on the same rows.
     failures
@@ -108,6 +109,7 @@ class Comparison(Summarised):
     n_groups: int | None
     _rows: str = ""
     _caution: str | None = None
+    _ece_kind: str = "top-label"
 
     def to_frame(self) -> pd.DataFrame:
         """The estimates alone, as in the paper's Table 5.
@@ -132,9 +134,9 @@ class Comparison(Summarised):
             for name, errors, *line in self.to_frame().itertuples()
         ]
         note = (
-            "ECE is top-label; 'noise' is what a perfectly calibrated model would average. AUROC is for "
-            f"detecting errors, and capture is the share of errors among the {percent(self.deferral_rate)} "
-            "of cases that are least reliable."
+            f"Beside the ECE ({self._ece_kind}), 'noise' is what a perfectly calibrated model would average. "
+            "AUROC is for detecting errors, and capture is the share of errors among the "
+            f"{percent(self.deferral_rate)} of cases that are least reliable."
         )
         tables = [Table("", ["", "errors", *_SCORES.values(), "noise", *_DETECTION.values()], rows, note)]
         if len(self.differences):
@@ -177,6 +179,7 @@ def compare(
     folds: int = 5,
     deferral_rate: float = 0.345,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     scale: Scale = "probability",
     floor: float | None = None,
     classes: Iterable[Any] | None = None,
@@ -218,15 +221,34 @@ def compare(
     >>> bool(table.loc["temperature", "log_loss_high"] < 0)
     True
     """
+    design = freq_weights, sampling_weights, prevalence, groups
+    sample = read_sample(labels, probs, classes, *design, scale=scale, allow_censored=True)
+    return cross_validate(
+        sample, scale, methods, baseline, folds, deferral_rate, alpha, intervals, floor, rng, progress
+    )
+
+
+def cross_validate(
+    given: Sample,
+    scale: str,
+    methods: Sequence[str] | None = None,
+    baseline: str = "uncalibrated",
+    folds: int = 5,
+    deferral_rate: float = 0.345,
+    alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
+    floor: float | None = None,
+    rng: Seed = 0,
+    progress: bool = True,
+) -> Comparison:
+    """``compare``, for rows that are already checked."""
     check_count("folds", folds, least=2, most=100)
     check_fraction("deferral_rate", deferral_rate)
     check_fraction("alpha", alpha)
-    given = read_sample(
-        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, scale=scale
-    )
     sample = as_cases(given)
     names, failures = _chosen(methods, baseline, len(sample.classes))
     fold = split_by_group(sample, [1.0] * folds, rng)
+    sample = replace(sample, design=as_forecast(sample, scale).with_intervals(intervals).design)
     held_out = {}
     with progress_bar(progress, "Comparing", total=len(names) * folds, unit="fit", delay=1) as bar:
         for name in names:
@@ -249,6 +271,7 @@ def compare(
         sample.n_groups,
         describe_rows(sample.design),
         given.caution,
+        Forecasts(held_out[baseline]).kind,
     )
 
 
@@ -264,7 +287,8 @@ def fit_method(name: str, sample: Sample, scale: str, floor: float | None) -> Ca
     # The held-out scores measure the very overfitting that these would warn of.
     with ignoring(CalibrationWarning):
         ungrouped = sample if (sample.n_groups or 2) > 1 else sample.without_groups()
-        return fit_sample(ungrouped, "full" if name == "geometric" else name, scale, floor).calibrator
+        fit = "full" if name == "geometric" else name
+        return fit_map(ungrouped, fit, scale, floor, progress=False).calibrator
 
 
 def tabulate(
@@ -331,7 +355,8 @@ def _out_of_fold(
     probs = np.empty_like(sample.probs)
     for k in range(fold.max() + 1):
         calibrator = fit_method(name, sample.take(fold != k), scale, floor)
-        probs[fold == k] = as_forecast(sample.subpopulation(fold == k), scale, calibrator).probs
+        held_out = Sample(sample.scores.take(fold == k), sample.design.take(fold == k))
+        probs[fold == k] = as_forecast(held_out, scale, calibrator).probs
         bar.update()
     return sample.with_probs(probs)
 
@@ -350,7 +375,8 @@ def _detection(sample: Sample, fold: IntArray, deferral_rate: float) -> dict[str
         influence[rows] *= weights[rows].sum() * np.sqrt(units / max(units - 2, 1))
         level = np.unique(scores[rows], return_inverse=True)[1]
         size = np.bincount(level, weights[rows])
-        deferred[rows] = np.clip((deferral_rate * size.sum() - (np.cumsum(size) - size)) / size, 0, 1)[level]
+        room = deferral_rate * size.sum() - (np.cumsum(size) - size)
+        deferred[rows] = (np.clip(room, 0, size) / np.maximum(size, 1e-300))[level]
     undefined, usable, error_rate = np.full(len(scores), np.nan), ~np.isnan(areas), sample.mean(wrong)
     auroc = capture = undefined
     if usable.any():

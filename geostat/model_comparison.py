@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geostat._docstrings import shared
-from geostat._types import Data, Label, Prevalence
+from geostat._types import Data, IntervalKind, Label, Prevalence
 from geostat.calibrators.base import as_forecast
 from geostat.exceptions import InputError
 from geostat.inference.interval import Interval
@@ -18,9 +18,10 @@ from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
 from geostat.metrics.binary import OneClass, read_event
 from geostat.metrics.decisions import Cut, read_thresholds
+from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import (
-    AT_THRESHOLD,
     ONE_CLASS,
+    OVERALL,
     Measure,
     by_key,
     compare_all,
@@ -42,10 +43,11 @@ class ModelComparison(Summarised):
     ----------
     scores, differences
         Indexed by model and measure: ``log_loss``, ``brier_score``, ``auroc``, the calibration error ``ici``,
-        and ``net_benefit`` at ``threshold``, all for the event against the rest. A difference is less the
-        first model.
+        and ``net_benefit`` at ``threshold``, all for the event against the rest. With more than two classes
+        and no event, they are ``accuracy``, ``log_loss``, ``brier_score`` and the top-label ``ece``. A
+        difference is less the first model.
     event, threshold, alpha
-        Those that were used.
+        Those that were used. The first two are None for measures of all the classes.
 
     Examples
     --------
@@ -56,8 +58,8 @@ class ModelComparison(Summarised):
 
     scores: pd.DataFrame
     differences: pd.DataFrame
-    event: Label
-    threshold: float
+    event: Label | None
+    threshold: float | None
     alpha: float
     _rows: str = ""
 
@@ -86,11 +88,13 @@ class ModelComparison(Summarised):
             table("", self.scores),
             table(f"Less {self.scores.index[0][0]}, on the same cases", self.differences),
         ]
+        higher = "the accuracy" if self.event is None else "the AUROC and the net benefit"
         note = (
             f"Brackets hold {100 * (1 - self.alpha):g}% intervals, which are not adjusted for their number. "
-            "Higher is better for the AUROC and the net benefit, and lower for the rest."
+            f"Higher is better for {higher}, and lower for the rest."
         )
-        return Summary(f"The risk of {self.event} on {self._rows}", tables, [note])
+        subject = "All classes" if self.event is None else f"The risk of {self.event}"
+        return Summary(f"{subject} on {self._rows}", tables, [note])
 
 
 @shared
@@ -101,6 +105,7 @@ def compare_models(
     *,
     threshold: float | None = None,
     alpha: float = 0.05,
+    intervals: IntervalKind = "adjusted",
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -113,6 +118,8 @@ def compare_models(
     ----------
     models
         A name and the probabilities of each. The first is the one that the others are compared with.
+    event
+        The class whose risk is judged. By default, the event of two classes; with more, all of them together.
     threshold
         The risk at which net benefit is compared. By default the event's rate, to two digits.
 
@@ -135,8 +142,11 @@ def compare_models(
     if not isinstance(models, Mapping) or len(models) < 2:
         raise InputError('Pass at least two models by name, such as {"old": p, "new": q}.')
     (first, probs), *others = models.items()
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    design = freq_weights, sampling_weights, prevalence, groups
+    sample = read_sample(labels, probs, classes, *design, allow_censored=True).with_intervals(intervals)
     samples, target = {first: sample}, read_scores(probs, classes=sample.scores.schema)
+    if sample.outcome is not None:
+        labels = labels._rows
     for name, own in others:
         try:
             scores = read_scores(own, classes=sample.scores.schema)
@@ -144,43 +154,48 @@ def compare_models(
             order = read_vectors({"labels": labels, "rows": places}, target)["rows"]
         except InputError as error:
             raise InputError(f"In the model {name!r}: {error}") from None
-        values = scores.values[order if sample.kept is None else order[sample.kept]]
-        samples[name] = sample.with_probs(values)
+        if sample.kept is not None:
+            order = order[sample.kept]
+        samples[name] = sample.with_probs(scores.values[order])
     return compare_samples(samples, "probability", event, threshold, alpha)
 
 
 def compare_samples(
     samples: Mapping[Any, Sample], scale: str, event: Label | None, threshold: float | None, alpha: float
 ) -> ModelComparison:
-    risks = {name: read_event(as_forecast(sample, scale), event) for name, sample in samples.items()}
-    (_, base), *others = risks.items()
-    (threshold,) = read_thresholds(
-        min(float(f"{base.sample.mean(base.event):.2g}"), 0.99) if threshold is None else [threshold]
-    )
+    samples = {name: as_forecast(sample, scale) for name, sample in samples.items()}
+    first, *others = samples
+    subjects: dict[Any, Any]
+    if event is None and threshold is None and len(samples[first].classes) > 2:
+        subjects = {name: Forecasts(sample) for name, sample in samples.items()}
+    else:
+        base = read_event(samples[first], event)
+        event = base.name
+        subjects = {first: base} | {name: read_event(samples[name], event) for name in others}
+        if threshold is None:
+            threshold = min(float(f"{base.sample.mean(base.event):.2g}"), 0.99)
+        (threshold,) = read_thresholds([threshold])
     measures = _measures(threshold)
-    scores = {
-        (name, key): v for name, one in risks.items() for key, v in measure_all(measures, one, alpha).items()
-    }
-    changes = {
-        (name, key): v for name, one in others for key, v in compare_all(measures, base, one, alpha).items()
-    }
-    frames = (measure_frame(lines, ["model", "measure"]) for lines in (scores, changes))
-    return ModelComparison(
-        next(frames), next(frames), base.name, threshold, alpha, describe_rows(base.sample.design)
-    )
+    scores = {name: measure_all(measures, subject, alpha) for name, subject in subjects.items()}
+    changes = {name: compare_all(measures, subjects[first], subjects[name], alpha) for name in others}
+    rows = describe_rows(samples[first].design)
+    return ModelComparison(_frame(scores), _frame(changes), event, threshold, alpha, rows)
 
 
-def _measures(threshold: float) -> dict[str, Measure[OneClass]]:
-    benefit = AT_THRESHOLD["net_benefit"]
-    paired = benefit.compare
-    assert paired is not None
-    return by_key(
-        *select(ONE_CLASS, "log_loss", "brier_score", "auroc", "ici").values(),
-        Measure(
-            benefit.key,
-            f"{benefit.title} at a risk of {percent(threshold)}",
-            benefit.best,
-            lambda one, alpha: benefit.compute(Cut.at(one, threshold), alpha),
-            lambda a, b, alpha: paired(Cut.at(a, threshold), Cut.at(b, threshold), alpha),
-        ),
+def _frame(models: Mapping[Any, Mapping[str, Interval]]) -> pd.DataFrame:
+    lines = {(name, key): interval for name, found in models.items() for key, interval in found.items()}
+    return measure_frame(lines, ["model", "measure"])
+
+
+def _measures(threshold: float | None) -> Mapping[str, Measure[Any]]:
+    """Those of all the classes, or with a threshold, of one."""
+    if threshold is None:
+        return select(OVERALL, "accuracy", "log_loss", "brier_score", "ece")
+    benefit: Measure[OneClass] = Measure(
+        "net_benefit",
+        f"Net benefit at a risk of {percent(threshold)}",
+        "high",
+        lambda one, alpha: Cut.at(one, threshold).net_benefit(alpha),
+        lambda a, b, alpha: Cut.at(a, threshold).net_benefit_change(Cut.at(b, threshold), alpha),
     )
+    return select(ONE_CLASS, "log_loss", "brier_score", "auroc", "ici") | by_key(benefit)

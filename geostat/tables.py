@@ -7,6 +7,7 @@ import csv
 import html
 import io
 import math
+import os
 import re
 import textwrap
 from abc import ABC, abstractmethod
@@ -90,7 +91,7 @@ class Summary:
         str
             Aligned columns.
         """
-        parts = [printable(self.title), "=" * _WIDTH]
+        parts = [printable(self.title), "=" * _WIDTH] if self.title else []
         for table in self.tables:
             parts += [*_text_table(table), ""]
         for place, note in enumerate(self.notes, 1):
@@ -119,7 +120,9 @@ class Summary:
         str
             A fragment that needs the ``longtable`` and ``booktabs`` packages.
         """
-        parts = [rf"\subsection*{{{escape_latex(self.title)}}}", *map(_latex_table, self.tables)]
+        parts = [_latex_table(table) for table in self.tables]
+        if self.title:
+            parts.insert(0, rf"\subsection*{{{escape_latex(self.title)}}}")
         if self.notes:
             items = (rf"\item {{{escape_latex(note)}}}" for note in self.notes)
             parts += [r"\begin{enumerate}", *items, r"\end{enumerate}"]
@@ -142,6 +145,26 @@ class Summary:
             [escape_formula(printable(cell)) for cell in line] for line in lines
         )
         return text.getvalue()
+
+    def to_docx(self, path: str | os.PathLike[str], template: str | os.PathLike[str] | None = None) -> None:
+        """Write the summary as a Word document, with real tables. It needs the ``report`` extra.
+
+        Parameters
+        ----------
+        path
+            The file to write, whose name ends in ``.docx``.
+        template
+            A Word document of your own, whose styles, page size, headers and footers are used.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Summary("Fit", [Table("", ["class"], [["a"]])]).to_docx(f"{folder}/fit.docx")
+        """
+        from geostat.word import write_summary
+
+        write_summary(self, path, template)
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
+from statsmodels.stats.proportion import proportion_confint
 
 import geostat as gs
 from geostat.exceptions import InputError
@@ -73,3 +74,28 @@ def test_weights_equal_repeats():
 def test_an_impossible_comparison_is_refused(options):
     with pytest.raises(InputError, match=r"must be|too few"):
         gs.compare(LABELS, PROBS, **options)
+
+
+def test_models_of_many_classes_are_compared_overall_when_no_event_is_named():
+    labels, old, new = [0, 1, 2, 0] * 25, [[0.5, 0.25, 0.25]] * 100, [[0.25, 0.5, 0.25]] * 100
+    found = gs.compare_models(labels, {"old": old, "new": new})
+    changes = found.differences.loc["new", "estimate"]
+    assert changes[["accuracy", "log_loss", "brier_score"]].tolist() == pytest.approx(
+        [-0.25, np.log(2) / 4, 0.125]
+    )
+    assert (found.event, found.threshold, found.summary().title) == (None, None, "All classes on 100 rows")
+    with pytest.raises(InputError, match="pass event="):
+        gs.compare_models(labels, {"old": old, "new": new}, threshold=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:A calibration error here is partly noise")
+def test_both_comparisons_give_the_standard_intervals_on_request():
+    data = gs.datasets.simulate(600, classes=2)
+    models = {"old": data.probs[1].round(1).clip(0.01, 0.99), "new": data.probs[1]}
+    paired = gs.compare_models(data.labels, models, intervals="standard")
+    alone = gs.metrics.risk_measures(data.labels, models["new"], intervals="standard")
+    assert paired.scores.loc["new", "auroc"].tolist() == alone.loc["auroc"].tolist()
+    scores = gs.compare(data.labels, data.probs, methods=["temperature"], intervals="standard").scores
+    line = scores.loc["uncalibrated"]
+    wilson = proportion_confint(600 - line.errors, 600, method="wilson")
+    assert [line.accuracy_low, line.accuracy_high] == pytest.approx(wilson)

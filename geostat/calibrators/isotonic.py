@@ -95,9 +95,10 @@ def fit_isotonic(
 
 
 def isotonic_for(sample: Sample, scale: str) -> IsotonicCalibrator:
+    known = sample.weights > 0  # A censored case has no weight.
     knots, values = [], []
     for j, forecast in enumerate(as_forecast(sample, scale).probs.T):
-        levels, fitted, _ = isotonic_fit(forecast, sample.labels == j, sample.weights)
+        levels, fitted, _ = isotonic_fit(forecast[known], sample.labels[known] == j, sample.weights[known])
         steps = np.diff(fitted, prepend=-1.0, append=2.0) != 0
         corners = steps[:-1] | steps[1:]
         knots.append(levels[corners])

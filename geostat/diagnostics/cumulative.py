@@ -1,4 +1,4 @@
-"""The cumulative (Kuiper) test of top-label or classwise calibration."""
+"""The cumulative (Kuiper) test of calibration."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from scipy.special import ndtr
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
+from geostat.exceptions import InputError
 from geostat.inference.design import measured_design_effect, sum_by
+from geostat.inputs.event import event_column
 from geostat.inputs.options import check_choice
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.metrics.binned import event, event_columns, outcome_weights, variance_if_calibrated
@@ -54,7 +56,7 @@ def cumulative_test(
     labels: Data,
     probs: Data,
     *,
-    kind: Literal["top", "classwise"] = "top",
+    kind: Literal["event", "top", "classwise"] | None = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
     sampling_weights: Data = None,
@@ -70,7 +72,8 @@ def cumulative_test(
     Parameters
     ----------
     kind
-        Whether to test the confidence of the top label, or every class's probability.
+        What is tested: the risk of the ``"event"``, which is the default for two classes; the confidence in
+        the ``"top"`` label, which is the default for more; or every class's probability.
 
     Returns
     -------
@@ -86,12 +89,19 @@ def cumulative_test(
     >>> cumulative_test([0] * 500 + [1] * 500, [0.3] * 500 + [0.7] * 500).pvalue < 1e-6
     True
     """
-    check_choice("kind", kind, ("top", "classwise"))
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
+    design = freq_weights, sampling_weights, prevalence, groups
+    sample = read_sample(labels, probs, classes, *design, allow_censored=True)
     return run_cumulative_test(for_inference(sample), kind)
 
 
-def run_cumulative_test(sample: Sample, kind: str) -> CumulativeTest:
+def run_cumulative_test(sample: Sample, kind: str | None) -> CumulativeTest:
+    if kind is None:
+        kind = "event" if len(sample.classes) == 2 else "top"
+    check_choice("kind", kind, ("event", "top", "classwise"))
+    if kind == "event":
+        if len(sample.classes) > 2:
+            raise InputError('kind="event" is for two classes. With more, pass kind="classwise".')
+        return CumulativeTest(*path_test(cumulative_path(sample, event_column(sample.scores))), kind)
     tests = [path_test(cumulative_path(sample, column)) for column in event_columns(sample, kind)]
     statistics, pvalues = np.array(tests).T
     if kind == "top":

@@ -343,7 +343,9 @@ def _two_columns(outcome: CensoredOutcome, scores: Scores) -> IntArray:
     return np.where(is_event, column, 1 - column)
 
 
-def follow_up_cautions(outcome: CensoredOutcome, design: SamplingDesign, event_free: FloatArray) -> list[str]:
+def follow_up_cautions(
+    outcome: CensoredOutcome, design: SamplingDesign, scores: FloatArray, no_event: int
+) -> list[str]:
     """Too few cases at the horizon; and scores for no event that are clearly higher where there was one."""
     cautions, counts = [], design.row_counts
     levels, codes = _levels(outcome)
@@ -357,7 +359,10 @@ def follow_up_cautions(outcome: CensoredOutcome, design: SamplingDesign, event_f
             f"{lost[level]:,.0f} were censored before it. The results rest on those few, and intervals may "
             "be too narrow. Choose an earlier horizon."
         )
-    had_event, had_none = outcome._states > 0, outcome._is_followed
+    # With logits too, a column less the mean of its row rises with its probability.
+    event_free = scores[:, no_event] - scores.mean(axis=1)
+    had_event = design.labels != no_event
+    had_none = ~had_event & ~outcome._is_lost
     if had_event.any() and had_none.any():
         difference = event_free[had_event].mean() - event_free[had_none].mean()
         error = event_free.std() * np.sqrt(1 / had_event.sum() + 1 / had_none.sum())

@@ -217,10 +217,7 @@ def read_sample(
     found = [caution, winners_score_caution(scores, codes, scale), percent_caution(scores, scale)]
     if outcome is not None:
         design = _with_censoring(design, outcome)
-        event_free = scores.values[:, columns[0]]
-        if scale == "logit":
-            event_free = event_free - scores.values.mean(axis=1)
-        found += follow_up_cautions(outcome, design, event_free)
+        found += follow_up_cautions(outcome, design, scores.values, columns[0])
     cautions = [text for text in found if text]
     for text in cautions:
         warn(text)

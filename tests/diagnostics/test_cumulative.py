@@ -40,7 +40,7 @@ def test_ties_are_pooled_so_that_sorted_labels_change_nothing():
 
 def test_mirrored_confidences_are_pooled_and_only_the_classwise_test_rejects():
     rows = {"labels": [0, 1, 0], "probs": [0.18, 0.82, 0.82], "freq_weights": [1000, 640, 360]}
-    assert cumulative_test(**rows).pvalue == 1
+    assert cumulative_test(**rows, kind="top").pvalue == 1
     assert cumulative_test(**rows, kind="classwise").pvalue < 1e-10
 
 
@@ -78,3 +78,13 @@ def test_a_calibrated_model_is_rejected_at_close_to_the_level():
 def test_the_full_notion_is_refused():
     with pytest.raises(InputError, match="kind"):
         cumulative_test([0, 1], [0.5, 0.5], kind="full")
+
+
+def test_with_two_classes_a_bias_in_the_risk_does_not_cancel():
+    rng = np.random.default_rng(0)
+    risk = rng.uniform(0.3, 0.7, 20_000)
+    labels = rng.random(len(risk)) < risk - 0.25
+    found = cumulative_test(labels, risk)
+    assert found.kind == "event"
+    assert found.statistic == pytest.approx(0.25 * len(risk) / np.sqrt(risk @ (1 - risk)), rel=0.03)
+    assert cumulative_test(labels, risk, kind="top").statistic < 3
