@@ -237,6 +237,7 @@ def test_the_summary_of_many_classes_fits_a_page():
 
 
 def test_only_long_fits_show_progress(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     model = gs.GeometricCalibrationModel(*draw(100, 3)[:2])
     monkeypatch.setattr(regularized, "_QUIET_SECONDS", 600)
     model.fit_regularized()
