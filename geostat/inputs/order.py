@@ -58,7 +58,9 @@ def row_hashes(sample: "Sample") -> Hashes:
         cells = _hash_numbers(scores) + (sample.labels == place)
         # A class is known by the sum of its column, and not by its name or place.
         hashes += pd.util.hash_array(cells + pd.util.hash_array(cells).sum())
-    weights = [sample.design.counts, sample.design.sampling_weights]
+    # Sampling weights are known only up to a constant.
+    relative = None if sample.design.sampling_weights is None else sample.design.case_weights
+    weights = [sample.design.counts, relative]
     if sample.design.censoring is not None:
         weights += [sample.design.censoring.time, sample.design.censoring.is_lost.astype(np.float64)]
     for column in [*weights, *(sample.covariates[name] for name in sorted(sample.covariates))]:
