@@ -20,6 +20,7 @@ from geostat.inference.design import FEW_UNITS
 from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
 from geostat.inference.means import mean_interval
 from geostat.inference.proportions import proportion_interval
+from geostat.inputs.covariates import check_levels
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.metrics.forecasts import Forecasts
@@ -49,6 +50,7 @@ Method: TypeAlias = Literal[
     "isotonic",
     "geometric",
     "regularized",
+    "covariates",
 ]
 METHODS = {
     "uncalibrated": "Uncalibrated",
@@ -60,10 +62,11 @@ METHODS = {
     "isotonic": "Isotonic",
     "geometric": "Geometric, fit()",
     "regularized": "Geometric, regularized",
+    "covariates": "Regularized, covariates",
 }
 # Past this, the folds of a full map take minutes, and only show that it overfits.
 _MOST_CLASSES_FOR_FULL = 20
-_ON_REQUEST = ("intercept", "scalar", "update")
+_ON_REQUEST = ("intercept", "scalar", "update", "covariates")
 _SCORES = {"accuracy": "accuracy", "log_loss": "log loss", "brier_score": "Brier", "ece": "ECE"}
 _DETECTION = {"auroc": "AUROC", "error_capture": "capture"}
 
@@ -176,6 +179,7 @@ def compare(
     *,
     methods: Sequence[Method] | None = None,
     baseline: Method = "uncalibrated",
+    covariates: Data = None,
     folds: int = 5,
     deferral_rate: float = 0.345,
     alpha: float = 0.05,
@@ -200,6 +204,9 @@ def compare(
         classes; and ``"intercept"`` and ``"scalar"``, which are structures of ``fit()``, and ``"update"``.
     baseline
         The method that paired differences are taken against.
+    covariates
+        A data frame of other columns. It adds the method ``"covariates"``, which is ``"regularized"`` with
+        them. To see what they add, pass ``baseline="regularized"``.
     folds
         How many parts the rows are split into. More parts make the intervals of differences wider.
     deferral_rate
@@ -222,7 +229,9 @@ def compare(
     True
     """
     design = freq_weights, sampling_weights, prevalence, groups
-    sample = read_sample(labels, probs, classes, *design, scale=scale, allow_censored=True)
+    sample = read_sample(
+        labels, probs, classes, *design, scale=scale, covariates=covariates, allow_censored=True
+    )
     return cross_validate(
         sample, scale, methods, baseline, folds, deferral_rate, alpha, intervals, floor, rng, progress
     )
@@ -246,7 +255,7 @@ def cross_validate(
     check_fraction("deferral_rate", deferral_rate)
     check_fraction("alpha", alpha)
     sample = as_cases(given)
-    names, failures = _chosen(methods, baseline, len(sample.classes))
+    names, failures = _chosen(methods, baseline, sample)
     fold = split_by_group(sample, [1.0] * folds, rng)
     sample = replace(sample, design=as_forecast(sample, scale).with_intervals(intervals).design)
     held_out = {}
@@ -284,10 +293,12 @@ def fit_method(name: str, sample: Sample, scale: str, floor: float | None) -> Ca
         return temperature_for(sample, scale, floor)
     if name == "platt":
         return platt_for(sample, scale, floor)
+    if name != "covariates":
+        sample = replace(sample, scores=replace(sample.scores, covariates={}))
     # The held-out scores measure the very overfitting that these would warn of.
     with ignoring(CalibrationWarning):
         ungrouped = sample if (sample.n_groups or 2) > 1 else sample.without_groups()
-        fit = "full" if name == "geometric" else name
+        fit = {"geometric": "full", "covariates": "regularized"}.get(name, name)
         return fit_map(ungrouped, fit, scale, floor, progress=False).calibrator
 
 
@@ -332,7 +343,7 @@ def _across_folds(interval: Interval, folds: int) -> Interval:
     return Interval(estimate, low, high, f"{interval.method}, x {factor:.2f} for the folds")
 
 
-def _chosen(methods: Sequence[str] | None, baseline: str, c: int) -> tuple[list[str], dict[str, str]]:
+def _chosen(methods: Sequence[str] | None, baseline: str, sample: Sample) -> tuple[list[str], dict[str, str]]:
     check_choice("baseline", baseline, METHODS)
     if methods is None:
         wanted = [name for name in METHODS if name not in _ON_REQUEST]
@@ -340,7 +351,12 @@ def _chosen(methods: Sequence[str] | None, baseline: str, c: int) -> tuple[list[
         wanted = [methods] if isinstance(methods, str) else list(methods)
     for name in wanted:
         check_choice("Each of methods", name, METHODS)
-    failures = {}
+    if sample.covariates:
+        check_levels(sample.covariates)
+        wanted.append("covariates")
+    elif "covariates" in (*wanted, baseline):
+        raise InputError('The method "covariates" needs a data frame of them, as covariates=.')
+    failures, c = {}, len(sample.classes)
     if methods is None and c > _MOST_CLASSES_FOR_FULL and baseline != "geometric":
         wanted.remove("geometric")
         failures["geometric"] = f"it has {c * (c - 1):,} parameters for {c} classes."
@@ -356,7 +372,9 @@ def _out_of_fold(
     for k in range(fold.max() + 1):
         calibrator = fit_method(name, sample.take(fold != k), scale, floor)
         held_out = Sample(sample.scores.take(fold == k), sample.design.take(fold == k))
-        probs[fold == k] = as_forecast(held_out, scale, calibrator).probs
+        # A level that only this fold has gets the overall map, as a new one would after deployment.
+        with ignoring(CalibrationWarning):
+            probs[fold == k] = as_forecast(held_out, scale, calibrator).probs
         bar.update()
     return sample.with_probs(probs)
 

@@ -99,3 +99,16 @@ def test_both_comparisons_give_the_standard_intervals_on_request():
     line = scores.loc["uncalibrated"]
     wilson = proportion_confint(600 - line.errors, 600, method="wilson")
     assert [line.accuracy_low, line.accuracy_high] == pytest.approx(wilson)
+
+
+def test_covariates_add_one_method_and_leave_the_others_without_them():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": ["new", *rng.choice(["a", "b"], 999)]})
+    risk = rng.uniform(0.3, 0.7, 1000)
+    labels = rng.random(1000) < risk + np.where(frame.site == "a", 0.25, -0.25)
+    found = gs.compare(labels, risk, methods=["uncalibrated"], baseline="regularized", covariates=frame)
+    # Errors of 0.25 add 2 x 0.25^2 to the Brier score, and only the site can remove them.
+    changes = found.differences["brier_score"]
+    assert changes.to_dict() == pytest.approx({"uncalibrated": 0, "covariates": -0.125}, abs=0.02)
+    with pytest.raises(InputError, match="needs a data frame"):
+        gs.compare(labels, risk, methods=["covariates"])

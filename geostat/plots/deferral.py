@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from geostat._docstrings import shared
-from geostat._types import Data, FloatArray, Prevalence
+from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.calibrators.base import as_forecast, read_with
 from geostat.deferral import NeutralZone
 from geostat.exceptions import InputError
@@ -17,6 +17,7 @@ from geostat.inputs.options import check_choice
 from geostat.metrics.decisions import Decisions
 from geostat.metrics.ranking import auroc_influence
 from geostat.plots import canvas
+from geostat.rules.base import DecisionRule
 from geostat.rules.curve import running_counts
 from geostat.rules.evaluation import confusion_table
 from geostat.rules.guarantee import rate
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
 _MOST_NUMBERED, _MOST_NAMED = 7, 25
 
 
-def _decide(zone: NeutralZone | None, covariates: Data, *rows: Any) -> Decisions:
+def _decide(zone: DecisionRule[Any] | None, covariates: Data, *rows: Any) -> Decisions:
     """With no zone, every case is decided as its most probable class."""
-    if not isinstance(zone, NeutralZone | None):
-        raise InputError(f"zone must be what fit_neutral_zone returns, not a {type(zone).__name__}.")
+    if not isinstance(zone, DecisionRule | None):
+        raise InputError(f"zone must be a neutral zone or another rule, not a {type(zone).__name__}.")
     sample = read_with(zone, *rows, covariates=covariates, allow_censored=True)
     if zone is None:
         return Decisions(sample, sample.predicted)
@@ -44,10 +45,10 @@ def _curve(decided: Decisions) -> FloatArray:
     return np.column_stack(counts)[canvas.thinned(len(counts[0]))]
 
 
-def _point(decided: Decisions) -> FloatArray:
+def _point(decided: Decisions, wrong: BoolArray) -> FloatArray:
     """The same two counts at the zone's own threshold."""
     automated = decided.sample.weights * ~decided.deferred
-    return np.array([[automated.sum(), automated @ ~decided.sample.correct]])
+    return np.array([[automated.sum(), automated @ wrong]])
 
 
 @shared
@@ -55,7 +56,7 @@ def confusion_matrix(
     labels: Data,
     probs: Data,
     *,
-    zone: NeutralZone | None = None,
+    zone: DecisionRule[Any] | None = None,
     covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -84,7 +85,7 @@ def confusion_matrix(
     """
     rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
     decided = _decide(zone, covariates, *rows)
-    table = confusion_table(decided.sample, decided.choices)
+    table = confusion_table(decided.sample, decided.choices, zone and zone.decisions)
     if zone is None:
         table = table.iloc[:, :-1]
     counts = table.to_numpy()
@@ -108,7 +109,7 @@ def confusion_matrix(
         ax.set_xticks(range(len(across)), across, rotation=90 if upright else 0, size=size, **canvas.PLAIN)
         ax.set_yticks(range(len(down)), down, size=size, **canvas.PLAIN)
     if zone:
-        ax.axvline(len(table) - 0.5, color=canvas.INK, linewidth=0.8)
+        ax.axvline(len(table.columns) - 1.5, color=canvas.INK, linewidth=0.8)
     canvas.label_axes(ax, "Decision", "True class")
     return ax
 
@@ -118,7 +119,7 @@ def reliability_histogram(
     labels: Data,
     probs: Data,
     *,
-    zone: NeutralZone | None = None,
+    zone: DecisionRule[Any] | None = None,
     covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -158,7 +159,9 @@ def reliability_histogram(
     for kind, (name, style) in zip([sample.correct, ~sample.correct], styles.items(), strict=True):
         counts = np.histogram(decided.scores[kind], edges, weights=sample.weights[kind])[0]
         entries.append((ax.stairs(counts, edges, **style), f"{name} ({counts.sum():,.0f})"))
-    cuts = [] if zone is None else [rule.threshold for rule in zone.rules if rule.threshold is not None]
+    cuts = []
+    if isinstance(zone, NeutralZone):
+        cuts = [rule.threshold for rule in zone.rules if rule.threshold is not None]
     lines = [ax.axvline(max(cut, edges[0]), color=canvas.INK, linestyle="--", linewidth=0.9) for cut in cuts]
     entries += [(line, "threshold") for line in lines[:1]]
     ax.set_ylim(0, ax.get_ylim()[1] * 1.25)
@@ -175,7 +178,7 @@ def error_detection(
     probs: Data,
     *,
     kind: Literal["roc", "precision_recall"] = "roc",
-    zone: NeutralZone | None = None,
+    zone: DecisionRule[Any] | None = None,
     covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -226,7 +229,7 @@ def error_detection(
     area = auroc_influence(-decided.scores, ~sample.correct, sample.weights)[0]
     entries: list[tuple[Artist, str]] = [(line, f"by R (AUROC {area:.3f})"), (chance, "at random")]
     if zone:
-        entries.append((_mark(ax, *coordinates(_point(decided))), "the zone"))
+        entries.append((_mark(ax, *coordinates(_point(decided, ~sample.correct))), "the zone"))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if kind == "roc":
         canvas.label_axes(ax, "Share of right predictions deferred", "Share of errors deferred")
@@ -241,7 +244,7 @@ def risk_coverage(
     labels: Data,
     probs: Data,
     *,
-    zone: NeutralZone | None = None,
+    zone: DecisionRule[Any] | None = None,
     covariates: Data = None,
     classes: Iterable[Any] | None = None,
     freq_weights: Data = None,
@@ -281,10 +284,10 @@ def risk_coverage(
     chance = ax.axhline(n_errors / n, color=canvas.GREY, linestyle=":")
     entries: list[tuple[Artist, str]] = [(line[0], "by R"), (chance, "at random")]
     if zone:
-        if len(zone.rules) == 1 and zone.alpha is not None:
+        if isinstance(zone, NeutralZone) and len(zone.rules) == 1 and zone.alpha is not None:
             target = ax.axhline(zone.alpha, color=canvas.INK, linestyle="--", linewidth=0.9)
             entries.append((target, f"alpha, {rate(zone.alpha)}"))
-        automated, errors = _point(decided).T
+        automated, errors = _point(decided, decided.wrong).T
         if automated[0]:
             entries.append((_mark(ax, 1 - automated / n, errors / automated), "the zone"))
     ax.set(xlim=(-0.02, 1.02), ylim=(0, max(ax.get_ylim()[1] * 1.25, 0.01)))

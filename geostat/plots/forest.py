@@ -25,7 +25,7 @@ _MOST_SITES = 50  # More are drawn without their names.
 _MOST_LEVELS = 60
 _SHARE = (-0.02, 1.01)
 _MOST_NAMED = 20
-_MOST_LEVELS = 40
+_MOST_SHIFTS = 40
 
 
 @shared
@@ -285,9 +285,9 @@ def covariate_shifts(
     elif len(results.calibrator.classes) > 2:
         table = table.xs(name, level="class", drop_level=False)
     title = f"{100 * (1 - alpha):g}% intervals" if table["low"].notna().any() else "Estimates only"
-    if len(table) > _MOST_LEVELS:
-        title += f"; the largest {_MOST_LEVELS} of {len(table):,}"
-        table = table.iloc[np.sort(np.argsort(-table["shift"].abs().to_numpy())[:_MOST_LEVELS])]
+    if len(table) > _MOST_SHIFTS:
+        title += f"; the largest {_MOST_SHIFTS} of {len(table):,}"
+        table = table.iloc[np.sort(np.argsort(-table["shift"].abs().to_numpy())[:_MOST_SHIFTS])]
     y = np.arange(len(table), dtype=np.float64)
     ax = canvas.make_axes(ax)
     ax.axvline(0, color=canvas.GREY, linewidth=0.7)

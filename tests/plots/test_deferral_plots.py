@@ -63,3 +63,12 @@ def test_the_unshaded_corners_of_the_simplex_are_what_the_zone_automates(alpha):
 def test_error_detection_without_errors_is_refused():
     with pytest.raises(InputError, match="both right and wrong"):
         drawn(gs.plots.error_detection, [1, 1], [0.8, 0.9])
+
+
+def test_any_rule_is_drawn_by_its_own_decisions():
+    rule = gs.decisions.cost_rule([[0, 1], [1, 0]], deferral_cost=0.3)
+    rows = [0, 1, 0, 1], [0.1, 0.2, 0.5, 0.9]
+    ax = drawn(gs.plots.confusion_matrix, *rows, zone=rule)
+    assert [text.get_text() for text in ax.texts] == ["1", "0", "1", "1", "1", "0"]
+    point = drawn(gs.plots.risk_coverage, *rows, zone=rule).lines[-1]
+    np.testing.assert_allclose(point.get_xydata(), [[1 / 4, 1 / 3]])
