@@ -81,7 +81,8 @@ def coverage(support, runs):
         rows.append([name, f"{np.mean(lost):.0%}", *(f"{share:.1%}" for share in np.mean(covered, axis=0))])
     note = (
         f"Coverage of 95% intervals in {runs:,} samples of 1,000 patients from support2 (Knaus et al. "
-        "1995), for death by 180 days, with simulated censoring. The last line breaks the assumption on purpose."
+        "1995), for death by 180 days, with simulated censoring. The last line breaks the assumption on "
+        "purpose."
     )
     write("follow-up-coverage", ["censoring", "censored", *keys], rows, note)
 
