@@ -13,8 +13,10 @@ from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
 from geostat.datasets.simulation import draw_labels
-from geostat.report.findings import failed_controls
-from geostat.report.study import Study, run_study
+from geostat.report.checks import CHECKS
+from geostat.report.findings import search
+from geostat.report.running import run_study
+from geostat.report.study import Study
 from geostat.report.verdicts import Judgement, verdicts_of
 
 Make = Callable[[np.random.Generator], pd.DataFrame]
@@ -28,7 +30,7 @@ def study_of(frame: pd.DataFrame, plan: str, **options: object) -> Study:
 
 
 def verdict_of(study: Study) -> str | None:
-    return Judgement(verdicts_of(study), failed_controls(study), []).outcome
+    return Judgement(verdicts_of(study), search(study, CHECKS), []).outcome
 
 
 def risks(

@@ -64,6 +64,9 @@ def validate(
     subgroups: Annotated[
         str | None, Option(help="Columns to break the results down by: a,b.", metavar="COLUMNS")
     ] = None,
+    sites: Annotated[
+        str | None, Option(help="The column of sites, to pool the measures over.", metavar="COLUMN")
+    ] = None,
     alpha: Annotated[
         float | None, Option(help="The error allowed among automated cases. [default: the plan's, or 0.05]")
     ] = None,
@@ -83,6 +86,7 @@ def validate(
     second_model: Annotated[
         str | None, Option(help="The columns of a model to compare with.", metavar="COLUMNS")
     ] = None,
+    intervals: o.Intervals = None,
     ledger: Annotated[
         bool, Option("--ledger", help="Prove the ledger afresh, and add it as an appendix.")
     ] = False,
@@ -98,6 +102,8 @@ def validate(
     ] = None,
     floor: o.Floor = None,
     missing: o.Missing = "raise",
+    void: o.Void = None,
+    absent: o.Absent = None,
     as_json: o.Json = False,
     saved_as: o.FileOptions,
 ) -> None:

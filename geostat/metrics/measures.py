@@ -33,7 +33,8 @@ class Measure(Generic[Subject]):
     compute: Callable[[Subject, float], Interval]  # From the subject and alpha.
     # The second subject's value less the first's, on the same rows.
     compare: Callable[[Subject, Subject, float], Interval] | None = None
-    # The names by which a plan bounds it. One that ends in _increase bounds the change.
+    # The names by which a plan bounds it. One that ends in _increase bounds the change that the map makes,
+    # and one that ends in _second bounds how much worse it is than a second model's.
     limits: tuple[str, ...] = ()
     limit_title: str = ""  # Where the title would be unclear in a list of limits.
     is_share: bool = True  # Whether it lies between 0 and 1.
@@ -50,9 +51,9 @@ def select(measures: Mapping[str, Measure[Subject]], *keys: str) -> dict[str, Me
 # fmt: off
 OVERALL: dict[str, Measure[Forecasts]] = by_key(
     Measure("accuracy", "Accuracy", "high", Forecasts.accuracy, Forecasts.accuracy_change,
-            limits=("min_accuracy",)),
+            limits=("min_accuracy", "max_accuracy_below_second")),
     Measure("log_loss", "Log loss", "low", Forecasts.log_loss, Forecasts.log_loss_change,
-            limits=("max_log_loss", "max_log_loss_increase"), is_share=False),
+            limits=("max_log_loss", "max_log_loss_increase", "max_log_loss_above_second"), is_share=False),
     Measure("brier_score", "Brier score", "low", Forecasts.brier_score, Forecasts.brier_change,
             limits=("max_brier_score",), limit_title="Brier score, summed over classes", is_share=False),
     Measure("ece", "ECE", "low", Forecasts.ece, Forecasts.ece_change,
@@ -65,7 +66,8 @@ ONE_CLASS: dict[str, Measure[OneClass]] = by_key(
     Measure("precision", "Precision", "high", binary.precision),
     Measure("recall", "Recall", "high", binary.recall, limits=("min_class_recall",)),
     Measure("f1", "F1", "high", binary.f1),
-    Measure("auroc", "AUROC", "high", binary.auroc, binary.auroc_change, limits=("min_auroc",)),
+    Measure("auroc", "AUROC", "high", binary.auroc, binary.auroc_change,
+            limits=("min_auroc", "max_auroc_below_second")),
     Measure("average_precision", "Average precision", "high", binary.average_precision),
     Measure("intercept", "Calibration intercept", 0.0, partial(binary.coefficient, "intercept"),
             is_share=False),
@@ -89,7 +91,8 @@ AT_THRESHOLD: dict[str, Measure[Cut]] = by_key(
     Measure("specificity", "Specificity", "high", Cut.specificity, limits=("min_specificity",)),
     Measure("ppv", "Positive predictive value (PPV)", "high", Cut.ppv, limits=("min_ppv",)),
     Measure("npv", "Negative predictive value (NPV)", "high", Cut.npv, limits=("min_npv",)),
-    Measure("net_benefit", "Net benefit", "high", Cut.net_benefit, Cut.net_benefit_change, is_share=False),
+    Measure("net_benefit", "Net benefit", "high", Cut.net_benefit, Cut.net_benefit_change,
+            limits=("min_net_benefit",), is_share=False),
     Measure("standardized_net_benefit", "Standardized net benefit", "high", Cut.standardized_net_benefit,
             is_share=False),
 )
@@ -126,7 +129,8 @@ class Limit:
     """What a plan may bound.
 
     ``scope`` is a key of ``MEASURES``; or ``"change"``, for an overall measure's change; or ``"error"``, for
-    the worst of the overall calibration error and each class's.
+    the worst of the overall calibration error and each class's; or ``"second"``, for how much worse the
+    measure is than a second model's.
     """
 
     measure: Measure[Any]
@@ -138,11 +142,17 @@ class Limit:
     def is_share(self) -> bool:
         return self.measure.is_share
 
+    @property
+    def is_by_class(self) -> bool:
+        return ONE_CLASS.get(self.measure.key) is self.measure
+
 
 def _limit(name: str, measure: Measure[Any], scope: str) -> Limit:
     title = measure.limit_title or measure.title
     if name.endswith("_increase"):
         scope, title = "change", f"Change in {measure.title.lower()}"
+    elif name.endswith("_second"):
+        scope, title = "second", f"{title} {name.split('_')[-2]} the second model's"
     elif measure.key in ERRORS:
         scope = "error"
     return Limit(measure, scope, name.partition("_")[0], title)

@@ -18,6 +18,7 @@ from geostat.diagnostics.cumulative import run_cumulative_test
 from geostat.diagnostics.kernel import run_kernel_test
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.interval import UNDEFINED, Interval, transformed
+from geostat.inference.proportions import proportion_interval
 from geostat.inputs.sample import Sample
 from geostat.metrics.binary import OneClass, split_classes
 from geostat.metrics.decisions import Cut
@@ -32,6 +33,7 @@ from geostat.metrics.measures import (
     OVERALL,
     RISK,
     Limit,
+    Measure,
     compare_all,
 )
 from geostat.metrics.sites import within_site
@@ -84,13 +86,14 @@ class Stage:
         return {key: self.of_class(self.event, key) for key in RISK}
 
     def worst_error(self, key: str, tail: float | None = None) -> tuple[int | None, Interval]:
-        """The largest of the top label's and each class's calibration errors, and whose it is.
+        """The event's calibration error; or with more classes the largest of theirs and the top label's.
 
         The top label's alone can cancel a shift between classes. The lower end allows for their number.
         """
-        columns = [self.event or 0] if len(self.binary) == 2 else range(len(self.binary))
+        if len(self.binary) == 2:
+            return self.event, self.overall(key, tail)
         errors: dict[int | None, Callable[[float], Interval]] = {
-            **{j: partial(self.of_class, j, key) for j in columns},
+            **{j: partial(self.of_class, j, key) for j in range(len(self.binary))},
             None: partial(self.overall, key),
         }
         tail = tail or self.settings.tail
@@ -146,21 +149,22 @@ class Assessment:
 
     @cached_property
     def before(self) -> Stage:
-        return Stage(Forecasts(as_forecast(self.given, self.settings.scale)), self.settings, self.event)
+        return self._stage(as_forecast(self.given, self.settings.scale))
 
     @cached_property
     def after(self) -> Stage | None:
         if self.calibrator is None:
             return None
-        forecasts = Forecasts(as_forecast(self.given, self.settings.scale, self.calibrator))
-        return Stage(forecasts, self.settings, self.event, self.optimism)
+        return self._stage(as_forecast(self.given, self.settings.scale, self.calibrator), self.optimism)
 
     @cached_property
     def second(self) -> Stage | None:
         if self.second_outputs is None:
             return None
-        sample = as_forecast(self.given.with_probs(self.second_outputs), self.settings.scale)
-        return Stage(Forecasts(sample), self.settings, self.event)
+        return self._stage(as_forecast(self.given.with_probs(self.second_outputs), self.settings.scale))
+
+    def _stage(self, sample: Sample, optimism: Mapping[Any, float] | None = None) -> Stage:
+        return Stage(Forecasts(sample, self.event), self.settings, self.event, optimism or {})
 
     @property
     def final(self) -> Stage:
@@ -216,10 +220,27 @@ class Assessment:
         keys = AT_THRESHOLD if self.cut.one.events else ("sensitivity", "specificity", "ppv", "npv")
         return {key: AT_THRESHOLD[key].compute(self.cut, self.settings.tail) for key in keys}
 
+    @cached_property
+    def beside_acting_on_all(self) -> Intervals:
+        if self.cut is None:
+            return {}
+        everyone, tail = replace(self.cut, positive=np.ones_like(self.cut.positive)), self.settings.tail
+        return {
+            "net_benefit": everyone.net_benefit(tail),
+            "gain": everyone.net_benefit_change(self.cut, tail),
+        }
+
     @property
-    def is_judged_at_threshold(self) -> bool:
-        """Whether sensitivity and its kin are those of the plan's threshold, and not of the rule."""
-        return self.cut is not None and (self.rule is None or self.rule._event is None)
+    def second_cut(self) -> Cut | None:
+        if self.second is None or self.event is None or self.settings.threshold is None:
+            return None
+        return Cut.at(self.second.binary[self.event], self.settings.threshold)
+
+    def is_at_threshold(self, limit: Limit) -> bool:
+        """Whether a limit is on the plan's threshold. A rule for one event takes those that it can have."""
+        if limit.scope != "threshold" or self.cut is None:
+            return False
+        return limit.measure.key == "net_benefit" or self.rule is None or self.rule._event is None
 
     @cached_property
     def decided(self) -> Decided | None:
@@ -229,6 +250,36 @@ class Assessment:
     def of_rule(self) -> Intervals:
         """The figures that any rule has; with an event, also those of ruling it out and in."""
         return {} if self.decided is None else self.decided.main_measures(self.settings.tail)
+
+    @cached_property
+    def among_decided(self) -> Intervals:
+        """The sensitivity and specificity without the deferred cases, which otherwise count as right."""
+        decided = self.decided
+        if decided is None or decided.event is None or not decided.deferred.any():
+            return {}
+        shares = {
+            "sensitivity": (decided.ruled_in, decided.is_event),
+            "specificity": (decided.ruled_out, ~decided.is_event),
+        }
+        return {
+            key: proportion_interval(
+                right, among & ~decided.deferred, decided.sample.design, self.settings.tail
+            )
+            for key, (right, among) in shares.items()
+        }
+
+    @property
+    def rule_titles(self) -> dict[str, str]:
+        """Of the rule's measures. With deferral, "sensitivity" and "specificity" would flatter it."""
+        titles = {} if self.decided is None else self.decided.titles
+        if self.among_decided:
+            titles |= {"sensitivity": "Events not ruled out", "specificity": "Non-events not ruled in"}
+        return titles
+
+    def title_of(self, limit: Limit) -> str:
+        if limit.scope == "threshold" and not self.is_at_threshold(limit):
+            return self.rule_titles.get(limit.measure.key, limit.title)
+        return limit.title
 
     @cached_property
     def evaluation(self) -> Any:
@@ -250,7 +301,7 @@ class Assessment:
         schema = self.given.scores.schema
         if isinstance(given, Mapping):
             return {schema.position(key, f"In the plan, {name}'s class"): own for key, own in given.items()}
-        if LIMITS[name].scope != "class" or not self.is_measurable:
+        if not LIMITS[name].is_by_class or not self.is_measurable:
             return {None: given}
         if self.event is None or name == "min_class_recall":
             return dict.fromkeys(range(len(schema.classes)), given)
@@ -261,6 +312,8 @@ class Assessment:
         key, tail = limit.measure.key, tail or self.settings.tail
         if not self.is_measurable:
             return UNDEFINED
+        if limit.scope == "second":
+            return self._worse_than_second(limit.measure, column, tail)
         if column is not None:
             return self.final.of_class(column, key, tail)
         if limit.scope == "error":
@@ -269,25 +322,39 @@ class Assessment:
             return self.log_loss_change(tail)
         if limit.scope == "overall":
             return self.final.overall(key, tail)
-        if limit.scope == "threshold" and self.is_judged_at_threshold:
+        if self.is_at_threshold(limit):
             return limit.measure.compute(self.cut, tail)
         if self.decided is None:
             return UNDEFINED
         found = self.of_rule if tail == self.settings.tail else self.decided.main_measures(tail)
         return found.get(key, UNDEFINED)
 
+    def _worse_than_second(self, measure: Measure[Any], column: int | None, tail: float) -> Interval:
+        """By how much, so that a positive figure is bad whichever way the measure runs."""
+        assert self.second is not None
+        assert measure.compare is not None
+        pair = [s.forecasts if column is None else s.binary[column] for s in (self.second, self.final)]
+        change = measure.compare(pair[0], pair[1], tail)
+        return change if measure.best == "low" else transformed(change, lambda value: -value)
+
 
 @dataclass(frozen=True)
 class Subgroup:
-    """The test part's cases at one level of a column."""
+    """The test part's cases at one level of a column. ``among`` is a subgroup that they are also of."""
 
     column: str
     level: str
     assessment: Assessment
+    among: "Subgroup | None" = None
 
     @property
     def name(self) -> str:
-        return f"{self.column} = {self.level}"
+        return " and ".join(self.within) or f"{self.column} = {self.level}"
+
+    @property
+    def within(self) -> list[str]:
+        """The names of the two subgroups that it is the overlap of, if it is one."""
+        return [] if self.among is None else [self.among.name, f"{self.column} = {self.level}"]
 
     @cached_property
     def metrics(self) -> Intervals:

@@ -3,6 +3,7 @@
 import math
 
 from geostat.inference.design import FEW_UNITS
+from geostat.inference.standard import interval_cautions
 from geostat.inputs.columns import list_names
 from geostat.report.plan import STATEMENTS
 from geostat.report.study import Study
@@ -13,6 +14,7 @@ from geostat.tables import count, percent
 # With no event named, a class's own figures are rough below this many cases.
 _FEW_OF_A_CLASS = 20
 _MOST_NAMED = 4
+_LEAST_CONFIDENCE = 0.9
 
 
 def cautions_of(study: Study) -> list[str]:
@@ -20,7 +22,7 @@ def cautions_of(study: Study) -> list[str]:
     if broken := list(study.ledger.index[~study.ledger["passed"]]):
         found.append(f"The proof checks of {list_names(broken)} failed: this installation is faulty.")
     found += [*study.division.cautions, *study.copies, *_of_errors(study), *_of_the_map(study)]
-    found += [*_of_the_guarantee(study), *_of_the_data(study), *_of_the_size(study)]
+    found += [*_of_the_guarantee(study), *_of_the_plan(study), *_of_the_data(study), *_of_the_size(study)]
     absent = [title.lower() for key, title in STATEMENTS.items() if study.plan.text(key) is None]
     if study.plan.name is not None and absent:
         found.append(f"Missing from the plan: {', '.join(absent)}.")
@@ -110,6 +112,24 @@ def _of_the_map(study: Study) -> list[str]:
     return found + (list(study.results.warnings) if study.results else [])
 
 
+def _of_the_plan(study: Study) -> list[str]:
+    """What makes a pass mean less than it seems to."""
+    test, limits, found = study.test, study.plan.limits, []
+    if limits and study.settings.confidence < _LEAST_CONFIDENCE:
+        found.append(
+            f"The intervals have only {rate(study.settings.confidence)} confidence, so limits pass easily."
+        )
+    if test.event is not None:
+        share = test.given.mean(test.given.labels == test.event)
+        for name in ("max_calibration_error", "max_ece"):
+            if isinstance(limits.get(name), float | int) and limits[name] > 2 * min(share, 1 - share):
+                found.append(
+                    f"{name} = {limits[name]:g} says little where the event's rate is {percent(share)}. "
+                    "Limit the O:E and the slope."
+                )
+    return found
+
+
 def _of_the_data(study: Study) -> list[str]:
     division, test, found = study.division, study.test.given, []
     if division.dropped:
@@ -119,6 +139,11 @@ def _of_the_data(study: Study) -> list[str]:
         )
     if absent := [name for name, n in zip(test.classes, test.class_counts, strict=True) if not n]:
         found.append(f"The test part has no case of {list_names(absent)}.")
+    found += interval_cautions(test.design, test.probs)
+    if thin := [each.name for each in study.subgroups if each.assessment.is_thin]:
+        found.append(
+            f"There are too few {study.plan.cases} to find most harms where {list_names(thin, _MOST_NAMED)}."
+        )
     if test.groups is None:
         found.append(
             "No groups were named, so rows count as independent. If some come from one person or place, the "

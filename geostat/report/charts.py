@@ -13,7 +13,9 @@ from geostat._process_state import MATPLOTLIB_LOCK, ignoring
 from geostat.exceptions import CalibrationWarning
 from geostat.inference.interval import Interval
 from geostat.inputs.sample import Sample
+from geostat.metrics.binary import OneClass
 from geostat.plots import canvas
+from geostat.plots.risk import draw_calibration
 from geostat.report.document import Chart
 
 Draw = Callable[..., object]
@@ -54,6 +56,14 @@ def on_sample(plot: Draw, sample: Sample, **options: object) -> Draw:
         "prevalence": shares,
     }
     return partial(plot, labels, sample.probs, **weights, **options)
+
+
+def calibration_panel(one: OneClass, title: str, tail: float, *, ax: Any) -> None:
+    """One stage's risks, on square axes that fit them."""
+    draw_calibration({"": one}, 10, tail, ax=ax)
+    ax.get_legend().remove()
+    ax.set_aspect("equal", anchor="N")
+    canvas.label_axes(ax, ax.get_xlabel(), "Observed", title.capitalize())
 
 
 def interval_panel(

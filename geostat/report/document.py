@@ -14,10 +14,12 @@ from typing import Any
 from geostat._extras import require
 from geostat.tables import Table, printable
 
+_PIXELS_PER_INCH = 300
+
 
 @dataclass(frozen=True)
 class Text:
-    """``tone`` is "body", "note", "formula" or "missing", or a verdict, which is set as a banner."""
+    """``tone`` is "body", "note", "formula", "missing", "finding" or "accepted", or else a verdict."""
 
     text: str
     tone: str = "body"
@@ -75,15 +77,39 @@ def render_html(document: Document) -> str:
 
 
 def render_pdf(document: Document) -> bytes:
+    data = json.dumps(as_data(document), ensure_ascii=False)
+    return _typeset(_template("report.typ"), data, "pdf")
+
+
+def render_chart(chart: Chart, kind: str) -> bytes:
+    """As "svg", "png" or "pdf"."""
+    if kind == "svg":
+        return chart.svg.encode()
+    source = (
+        '#set page(width: auto, height: auto, margin: 0pt)\n#image(bytes(sys.inputs.data), format: "svg")'
+    )
+    return _typeset(source, chart.svg, kind)
+
+
+def _typeset(source: str, data: str, kind: Any) -> bytes:
+    """matplotlib's own font sets both the text and the plots, so the pages look the same on every machine.
+
+    The machine's fonts are read only for a script that this one lacks, which would otherwise show as boxes.
+    """
     require("report", "typst", "matplotlib")
     import matplotlib
     import typst
+    from matplotlib.ft2font import FT2Font
 
-    # matplotlib's own font sets both the text and the plots, so the pages look the same on every machine.
-    fonts = [str(Path(matplotlib.get_data_path()) / "fonts" / "ttf")]
-    inputs = {"document": json.dumps(as_data(document))}
-    source = _template("report.typ").encode()
-    return bytes(typst.compile(source, font_paths=typst.Fonts(font_paths=fonts), sys_inputs=inputs))
+    folder = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
+    known = FT2Font(str(folder / "DejaVuSans.ttf")).get_charmap()
+    is_foreign = any(ord(letter) not in known and letter.isprintable() for letter in set(data))
+    fonts = typst.Fonts(include_system_fonts=is_foreign, font_paths=[str(folder)])
+    return bytes(
+        typst.compile(
+            source.encode(), font_paths=fonts, format=kind, ppi=_PIXELS_PER_INCH, sys_inputs={"data": data}
+        )
+    )
 
 
 def as_data(document: Document, *, pictures: bool = True) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "version": _FORMAT_VERSION,
         "verdict": judgement.outcome,
         "verdicts": judgement.verdicts,
-        "failed_controls": judgement.controls,
+        "failed_controls": [finding.text for finding in judgement.open_findings],
+        "findings": [{"name": each.name, **vars(each)} for each in judgement.search.findings],
         "warnings": judgement.warnings,
         "plan": None if study.plan.name is None else study.plan.entries,
         "classes": test.final.sample.classes,
@@ -59,10 +60,16 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "deferral": _deferral(study),
         "event": None if test.event is None else test.given.classes[test.event],
         "at_threshold": test.at_threshold,
+        "acting_on_all": test.beside_acting_on_all,
         "decisions": _decisions(study),
         "second_model": study.comparison,
         "sites": study.sites,
         "subgroups": [_subgroup(line) for line in study.subgroups],
+        "subgroup_measures": {
+            name: {"levels": found.levels, "differences": found.differences, "reference": found.reference}
+            for name, found in study.subgroup_measures.items()
+        },
+        "subgroup_audit": study.audit and {"pvalue": study.audit.pvalue, "segments": study.audit.to_frame()},
         "ledger": study.ledger.assign(passed=study.ledger["passed"].astype(object).where(is_checked, None)),
         "provenance": provenance(study),
         "rows": {name: part.rows for name, part in division.parts.items()},
@@ -166,6 +173,7 @@ def _decisions(study: Study) -> dict[str, Any] | None:
     return {
         "rule": {"kind": type(study.rule).__name__, **own, "evaluation": study.test.evaluation.to_frame()},
         "measures": study.test.of_rule,
+        "among_decided": study.test.among_decided,
         "cases": study.test.cases_decided,
     }
 

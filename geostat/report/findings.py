@@ -1,84 +1,142 @@
-"""Negative controls: could a classifier with no skill have passed?"""
+"""The search for harm: from a list of checks to the findings.
 
-from collections.abc import Mapping
+A finding must be clear in spite of the number of figures that are looked at. The checks share ``FALSE_ALARM``
+equally, and each splits its share among its comparisons (Bonferroni). The plan's own confidence plays no
+part, so that no plan can make the search less keen.
+"""
 
-import numpy as np
-from scipy.optimize import linprog
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from geostat._types import FloatArray
-from geostat.inference.design import sum_by
-from geostat.metrics.measures import LIMITS
-from geostat.report.assessment import Stage
+from geostat.inference.interval import Interval
+from geostat.metrics.measures import show
 from geostat.report.study import Study
 
-
-def failed_controls(study: Study) -> list[str]:
-    """A sentence for each control that the study fails."""
-    found = []
-    if not all(_beats_chance(stage) for stage in (study.test.before, study.test.final)):
-        found.append(
-            "The classifier is not shown to beat chance: no AUROC is clearly above 0.5, or their mean is not "
-            "above it."
-        )
-    if _blind_rule_passes(study):
-        found.append(
-            "A rule that ignores the classifier would meet all of the plan's limits on decisions, so they "
-            "show nothing. Limit what such a rule does badly, such as the cases of a class that are missed, "
-            "or the share deferred."
-        )
-    return found
+FALSE_ALARM = 0.05
 
 
-def _beats_chance(stage: Stage) -> bool:
-    if stage.event is not None:
-        return stage.of_class(stage.event, "auroc").low > 0.5
-    areas = np.array([stage.of_class(j, "auroc").estimate for j in range(len(stage.binary))])
-    if np.isnan(areas).all() or np.nanmean(areas) <= 0.5:
-        return False
-    # Any one class will do, so its limit allows for their number.
-    tail, order = stage.settings.tail / len(areas), np.argsort(-areas)
-    return any(stage.of_class(j, "auroc", tail).low > 0.5 for j in order)
+@dataclass(frozen=True)
+class Finding:
+    """``subject`` is the subgroup or class that it is about, if any, and ``method`` that of its interval."""
+
+    check: str
+    subject: str
+    text: str
+    method: str = ""
+    accepted: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a plan writes to accept this finding alone."""
+        return name_of(self.check, self.subject)
 
 
-def _blind_rule_passes(study: Study) -> bool:
-    """Such a rule tosses a coin for each case, so each limit is a linear constraint on the coin."""
-    test, limits = study.test, study.plan.limits
-    shares = sum_by(test.given.labels, test.given.weights, len(test.given.classes)) / test.given.nobs
-    of_risk = {key: value for key, value in limits.items() if LIMITS[key].scope == "threshold"}
-    of_rule = {key: value for key, value in limits.items() if LIMITS[key].scope == "rule"}
-    checks = []
-    if "min_accuracy" in limits or "min_class_recall" in limits:
-        least = np.zeros(len(shares))
-        for j, limit in test.bounds("min_class_recall", limits.get("min_class_recall", 0.0)).items():
-            least[j] = limit
-        accuracy = least @ shares + (1 - least.sum()) * shares.max()
-        checks.append(least.sum() <= 1 and accuracy >= limits.get("min_accuracy", 0.0))
-    if of_risk and test.is_judged_at_threshold:
-        checks.append(_coin_exists(of_risk | {"max_deferral_rate": 0.0}, shares, test.event))
-        of_risk = {}
-    if of_rule or of_risk:
-        checks.append(_coin_exists(of_rule | of_risk, shares, test.event))
-    return bool(checks) and all(checks)
+def name_of(check: str, subject: object) -> str:
+    return f"{check}: {subject}" if subject != "" else check
 
 
-def _coin_exists(limits: Mapping[str, float], shares: FloatArray, event: int | None) -> bool:
-    """The unknowns are the chances of deciding each class. The rest is deferred."""
-    everything, is_event = np.ones(len(shares)), 1.0 * (np.arange(len(shares)) == event)
-    rate, rows = float(shares @ is_event), [(everything, 1.0)]
-    for key, limit in limits.items():
-        # A share of the cases that are acted on is met only if some are.
-        some = {"max_automated_error": everything, "min_npv": 1 - is_event, "min_ppv": is_event}.get(key)
-        rows += [] if some is None else [(-some, -1e-4)]
-        rows.append(
-            {
-                "max_automated_error": (1e4 * (1 - shares - limit), 0.0),
-                "max_deferral_rate": (-everything, limit - 1),
-                "min_error_capture": (everything, 1 - limit),
-                "min_sensitivity": (1 - is_event, 1 - limit),
-                "min_specificity": (is_event, 1 - limit),
-                "min_npv": ((1 - is_event) * (limit > 1 - rate), 0.0),
-                "min_ppv": (is_event * (limit > rate), 0.0),
-            }[key]
-        )
-    matrix, bounds = zip(*rows, strict=True)
-    return bool(linprog(0 * everything, A_ub=np.array(matrix), b_ub=bounds).status == 0)
+@dataclass(frozen=True)
+class Comparison:
+    """A figure that should lie from ``least`` to ``most``. If it clearly does not, that is a finding.
+
+    ``measure`` takes the chance that its interval may miss. The sentence is ``before``, the figure, and
+    ``after``. It is left unsaid if a finding that is named in ``within`` has already said as much.
+    """
+
+    subject: str
+    measure: Callable[[float], Interval]
+    before: str
+    after: str
+    least: float = -math.inf
+    most: float = math.inf
+    within: Sequence[str] = ()
+
+    @property
+    def sides(self) -> int:
+        return int(self.least > -math.inf) + int(self.most < math.inf)
+
+    def excess(self, found: Interval) -> float:
+        """How far the estimate is out of range, in the interval's own margins. Above 1 it clearly is."""
+        if found.estimate < self.least:
+            distance, margin = self.least - found.estimate, found.high - found.estimate
+        elif found.estimate > self.most:
+            distance, margin = found.estimate - self.most, found.estimate - found.low
+        else:
+            return 0.0
+        if math.isinf(distance) or margin == 0:
+            return math.inf
+        return distance / margin
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A question with no interval behind it. ``text`` is None if nothing was found."""
+
+    text: str | None
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """``look`` gives nothing if the study lacks what the check ``needs``."""
+
+    name: str
+    looks_for: str
+    needs: str
+    look: Callable[[Study], Iterable[Comparison | Fact]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The findings, each check's clearest first, and how many questions each check asked."""
+
+    findings: Sequence[Finding]
+    questions: Mapping[str, int]
+
+
+def search(study: Study, checks: Sequence[Check]) -> Search:
+    study = study.with_adjusted_intervals()
+    questions = {check.name: list(check.look(study)) for check in checks}
+    comparisons = {name: [q for q in own if isinstance(q, Comparison)] for name, own in questions.items()}
+    share = FALSE_ALARM / max(sum(1 for own in comparisons.values() if own), 2)
+    findings: list[Finding] = []
+    for name, own in questions.items():
+        findings += [Finding(name, q.subject, q.text) for q in own if isinstance(q, Fact) and q.text]
+        if comparisons[name]:
+            # Each end of an interval has half of its tail.
+            tail = 2 * share / sum(each.sides for each in comparisons[name])
+            findings += _clear_misses(name, comparisons[name], tail, {each.name for each in findings})
+    accept = {_loosely(name) for name in study.settings.accept}
+    findings = [replace(each, accepted=bool(accept & {each.check, _loosely(each.name)})) for each in findings]
+    return Search(findings, {name: len(own) for name, own in questions.items()})
+
+
+def _loosely(name: str) -> str:
+    return "".join(name.lower().split())
+
+
+def _clear_misses(
+    check: str, comparisons: Sequence[Comparison], tail: float, said: set[str]
+) -> list[Finding]:
+    """The first for each subject, with the clearest subject first. ``said`` names the findings so far."""
+    excesses = {}
+    for each in comparisons:
+        name = name_of(check, each.subject)
+        if name in said or said.intersection(each.within):
+            continue
+        interval = each.measure(tail)
+        if (excess := each.excess(interval)) > 1:
+            text = f"{each.before} {_figure(interval)}, {each.after}."
+            excesses[Finding(check, each.subject, text, interval.method)] = excess
+            said.add(name)
+    return sorted(excesses, key=excesses.__getitem__, reverse=True)
+
+
+def _figure(interval: Interval) -> str:
+    if math.isinf(interval.estimate):
+        return "infinite"
+    width = interval.high - interval.low
+    if width < 0.01:
+        return show(interval, 4)
+    return show(interval, 3 if width < 0.1 else 2)

@@ -17,11 +17,14 @@ from geostat.files.opening import open_table, table_of_frame, with_labels
 from geostat.files.samples import identifiers, read_predictions, read_probabilities
 from geostat.files.table import CaseTable
 from geostat.inputs.columns import Schema, list_names, loose
+from geostat.inputs.covariates import MISSING_LEVEL, as_bands
 from geostat.inputs.sample import Sample, copies_caution
+from geostat.metrics.sites import MOST_SITES
 from geostat.report.settings import DEFAULT_SHARES, PARTS, Settings
 from geostat.splitting import as_cases, split_by_group
 
 ONE_OR_THREE = "Pass one table; or to fit a calibrator, one for each of 'fit', 'certify' and 'test'."
+BANDS = 4
 _MOST_LEVELS = 50
 
 
@@ -46,19 +49,35 @@ class Part:
         values = read_probabilities(self.table, Schema(self.sample.classes), columns, scale, rows)
         return np.asarray(values[places])
 
-    def levels(self, column: str) -> pd.Categorical:
-        """Each case's level. Spellings that differ only in case or spaces take the most common one."""
+    def levels(self, column: str, *, are_sites: bool = False) -> pd.Categorical:
+        """Each case's level. Spellings that differ only in case or spaces take the most common one.
+
+        A subgroup column of many numbers, other than ids, is cut into bands.
+        """
         texts = self.table.texts(self.table.find(column)).iloc[self.rows].astype(object)
-        texts = texts.replace("", "(missing)")
-        commonest_first = texts.value_counts().index
+        texts = texts.replace("", MISSING_LEVEL)
+        commonest_first = texts.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
         spelling = {loose(text): text for text in reversed(commonest_first)}
-        if len(spelling) > _MOST_LEVELS:
+        most = MOST_SITES if are_sites else _MOST_LEVELS
+        if len(spelling) > most:
+            if not are_sites and (numbers := self._quantity(column)) is not None:
+                return as_bands(numbers, self.sample.design.row_counts, BANDS)
+            remedy = "Name patients in groups=." if are_sites else "Merge levels, or name sites in sites=."
             raise InputError(
-                f"The subgroup column {column!r} has {len(spelling):,} levels, and the limit is "
-                f"{_MOST_LEVELS}. Put its values into bands."
+                f"The column {column!r} has {len(spelling):,} levels, and the limit is {most:,}. {remedy}"
             )
         merged = texts.map({text: spelling[loose(text)] for text in commonest_first})
         return pd.Categorical(merged, categories=sorted(spelling.values(), key=_in_natural_order))
+
+    def _quantity(self, column: str) -> FloatArray | None:
+        """The column as numbers, unless it holds text, or a whole number of its own for each row."""
+        rows, places = np.unique(self.rows, return_inverse=True)
+        try:
+            numbers = self.table.numbers(self.table.find(column), True, rows)
+        except InputError:
+            return None
+        are_ids = len(np.unique(numbers)) == len(rows) and (numbers % 1 == 0).all()
+        return None if are_ids else numbers[places]
 
 
 def _in_natural_order(text: str) -> str:

@@ -149,7 +149,12 @@ def _check(entries: dict[str, Any]) -> None:
 def _check_numbers(name: str, given: object, limit: Limit | None) -> None:
     """One number; or for a limit that can name its classes, one for each."""
     values = [given]
-    if limit is not None and limit.scope in ("class", "error") and isinstance(given, dict) and given:
+    if (
+        limit is not None
+        and (limit.is_by_class or limit.scope == "error")
+        and isinstance(given, dict)
+        and given
+    ):
         values = list(given.values())
     for value in values:
         if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):

@@ -1,5 +1,5 @@
 // The document arrives as JSON. Typst shows a string as it is, and never reads it as markup.
-#let data = json(bytes(sys.inputs.document))
+#let data = json(bytes(sys.inputs.data))
 #let ink = rgb("#17466b")
 #let fills = (pass: rgb("#dceefa"), fail: rgb("#fbdfd0"), inconclusive: rgb("#fdf1cc"))
 
@@ -84,6 +84,9 @@
     })
   } else if item.tone in fills {
     block(fill: fills.at(item.tone), inset: 8pt, width: 100%, strong(item.text))
+  } else if item.tone in ("finding", "accepted") {
+    let (fill, edge) = if item.tone == "finding" { (fills.inconclusive, rgb("#b35900")) } else { (luma(242), luma(136)) }
+    block(fill: fill, stroke: (left: 2.5pt + edge), inset: (x: 8pt, y: 5pt), width: 100%, spacing: 0.6em, breakable(item.text))
   } else if item.tone == "note" {
     block(note(item.text))
   } else if item.tone == "formula" {

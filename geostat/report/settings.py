@@ -9,11 +9,12 @@ step of the study that it is for. ``validate`` and its command only declare the 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from geostat._types import Label, Missing, Prevalence, Scale
+from geostat._types import IntervalKind, Label, Missing, Prevalence, Scale
 from geostat.exceptions import InputError
 from geostat.files.columns import Names
+from geostat.inputs.columns import label_key
 from geostat.inputs.options import check_choice, check_count, check_fraction, check_positive
 from geostat.rules.zone_fitting import Alpha
 from geostat.workflow import FITS
@@ -33,7 +34,7 @@ def check_text(name: str, value: object) -> None:
 
 def _check_names(name: str, value: object) -> None:
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
-        raise InputError(f'{name} must be a list of names, such as ["site"].')
+        raise InputError(f"{name} must be a list of names, in square brackets and quotation marks.")
 
 
 def _check_columns(name: str, value: object) -> None:
@@ -88,6 +89,8 @@ class Settings:
     classes: Sequence[Label] | None = option(in_plan=False, step="classes")
     scale: Scale = option("probability", in_plan=False)
     missing: Missing = option("raise", in_plan=False)
+    void: Label | Sequence[Label] | None = option()
+    absent: Label | None = option(in_plan=False)
     groups: str | None = option(in_plan=False)
     ids: str | None = option(in_plan=False)
     freq_weights: str | None = option(in_plan=False)
@@ -109,10 +112,13 @@ class Settings:
     deferral_cost: float | None = option()
     # What is measured and shown.
     confidence: float = option(0.95, _check_confidence)
+    intervals: IntervalKind = option("adjusted", partial(check_choice, choices=get_args(IntervalKind)))
     event: Label | None = option()
     threshold: float | None = option(None, check_fraction)
     second_model: Names | None = option(None, _check_columns)
     subgroups: Sequence[str] = option((), _check_names)
+    sites: str | None = option(None, check_text)
+    accept: Sequence[str] = option((), _check_names)
     ledger: bool = option(False, _check_flag)
 
     @property
@@ -161,7 +167,7 @@ def settle(
         check_option(name, value)
         if name == "subgroups":
             value = list(dict.fromkeys([*values.get(name, []), *value]))
-        elif name in values and name != "ledger" and values[name] != value:
+        elif name in values and name != "ledger" and not _are_alike(values[name], value):
             raise InputError(
                 f"The plan fixes {name} = {values[name]!r}, but {value!r} was given. Leave the option out."
             )
@@ -184,13 +190,21 @@ def settle(
 
 def _as_in_a_plan(name: str, value: Any) -> Any:
     """With lists for sequences and text for keys, so that it can be compared with the plan's entry."""
-    if name == "subgroups" and isinstance(value, str):
-        return [value]
-    if name in ("subgroups", "shares", "classes") and hasattr(value, "__iter__"):
-        return list(value)
+    if name in ("subgroups", "shares", "classes", "void"):
+        return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
     if name == "prevalence" and hasattr(value, "items"):
         return {str(key): share for key, share in value.items()}
     return value
+
+
+def _are_alike(planned: object, given: object) -> bool:
+    """A flag gives a class as text, so "1" repeats a plan's 1, and "true" its true."""
+    if isinstance(given, list):
+        own = planned if isinstance(planned, list) else [planned]
+        return len(own) == len(given) and all(map(_are_alike, own, given))
+    if isinstance(given, str) and not isinstance(planned, str):
+        return label_key(planned) == label_key(given)
+    return planned == given
 
 
 def _absent_steps(settings: Settings, is_saved: bool) -> dict[Step, str]:

@@ -1,46 +1,40 @@
-"""Run the study: read the cases, fit the map, certify the rule, and hold what is measured of both."""
+"""A study that has been run. It computes each figure once, when a verdict or a page first asks for it."""
 
-import hashlib
-import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geostat import comparison, proofs, storage
-from geostat._process_state import ignoring
-from geostat._types import Data
-from geostat.calibrators import TemperatureCalibrator
-from geostat.calibrators.base import Calibrator, as_forecast, input_fields, rows_fitted_on, transform_of
+from geostat import comparison, proofs
+from geostat.calibrators.base import Calibrator, as_forecast, transform_of
 from geostat.deployable import DEFERRED, Deployable
-from geostat.exceptions import CalibrationWarning, EstimationError, InputError
-from geostat.inputs.sample import Sample, for_inference
-from geostat.inputs.transform import LogTransform
-from geostat.metrics.measures import LIMITS
-from geostat.metrics.sites import SiteMeasures, measure_sites
+from geostat.diagnostics.audit import SubgroupAudit, run_audit
+from geostat.exceptions import EstimationError
+from geostat.inference.design import FEW_UNITS
+from geostat.inference.interval import Interval
+from geostat.inputs.columns import loose
+from geostat.metrics.binary import OneClass
+from geostat.metrics.sites import SiteMeasures, measure_sites, pool_sites, split_sites
+from geostat.metrics.subgroups import SubgroupMeasures, measure_subgroups
 from geostat.model import GeometricCalibrationResults
-from geostat.model.penalized import PenalizedResults
 from geostat.model_comparison import ModelComparison, compare_samples
 from geostat.proofs.record import recorded_ledger
 from geostat.report.assessment import Assessment, Subgroup
-from geostat.report.optimism import optimism
-from geostat.report.parts import ONE_OR_THREE, Division, check_copies, divide, open_tables
-from geostat.report.plan import Plan, read_plan
-from geostat.report.settings import Settings, settle
-from geostat.rules.base import DecisionRule, parts_of
-from geostat.rules.costs import cost_rule
-from geostat.rules.triage_fitting import check_targets, triage_for
+from geostat.report.parts import Division
+from geostat.report.plan import Plan
+from geostat.report.settings import Settings
+from geostat.rules.base import DecisionRule
 from geostat.rules.zone import NeutralZone
-from geostat.rules.zone_fitting import check_estimand, read_alphas, zone_for
-from geostat.workflow import fit_sample
 
-MAX_CLASSES = 200
-_MOST_CLASSES_FOR_FULL = 20
+# Groups are taken as sites if they are at most this many, and hold at least this many cases on average.
+_MOST_GROUPS_AS_SITES, _LEAST_SITE = 200, 50
+# Overlaps of two subgroups are searched, largest first, while they times the classes are within this.
+_MOST_OVERLAPS = 600
 
 
 @dataclass(frozen=True)
@@ -71,6 +65,30 @@ class Study:
     results: GeometricCalibrationResults | None
     test: Assessment
     levels: Mapping[str, pd.Categorical]  # Of each subgroup column, on the test part.
+    factors: Mapping[str, pd.Categorical]  # The same, with the sites and the map's covariates.
+    is_event_guessed: bool
+    _pooled: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    def with_adjusted_intervals(self) -> "Study":
+        """Standard intervals run short in the far tails that a search needs."""
+        given = self.test.given
+        if not given.design.is_standard:
+            return self
+        given = replace(given, design=replace(given.design, intervals="adjusted"))
+        return replace(self, test=replace(self.test, given=given))
+
+    @property
+    def is_recalibrated(self) -> bool:
+        """Whether the figures are those of a map's probabilities, and not of the classifier's own."""
+        return self.calibrator is not None and (self.results is None or self.results.structure != "identity")
+
+    @property
+    def unused_columns(self) -> list[str]:
+        table, settings = self.division.parts[self.division.tested_on].table, self.settings
+        second = settings.second_model or []
+        named = [settings.split, settings.ids, *(second.split(",") if isinstance(second, str) else second)]
+        used = {loose(str(name)) for name in (*table.read_as, *named)}
+        return [name for name in table.columns if name and loose(name) not in used]
 
     @property
     def calibrator(self) -> Calibrator | None:
@@ -102,30 +120,104 @@ class Study:
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:
+        return self._levels_of(self.levels)
+
+    @cached_property
+    def other_subgroups(self) -> list[Subgroup]:
+        """Those that the plan does not name: sites, the levels of covariates, and overlaps of two."""
+        others = [column for column in self.factors if column not in self.levels]
+        named, overlaps = {(each.column, each.level): each for each in self.subgroups}, []
+        for first, second in combinations(self.levels, 2):
+            pairs = pd.DataFrame({"first": self.levels[first], "second": self.levels[second]})
+            sizes = (
+                pd.Series(self.test.given.design.row_counts)
+                .groupby([pairs["first"], pairs["second"]], observed=True)
+                .sum()
+            )
+            overlaps += [(n, named[first, a], second, b) for (a, b), n in sizes.items() if n >= FEW_UNITS]
+        overlaps.sort(key=lambda overlap: -overlap[0])
+        found = self._levels_of(others)
+        for _, among, column, level in overlaps[: _MOST_OVERLAPS // len(self.test.given.classes)]:
+            rows = (self.levels[among.column] == among.level) & (self.levels[column] == level)
+            found.append(Subgroup(column, level, self.test.subgroup(np.asarray(rows)), among))
+        return found
+
+    def _levels_of(self, columns: Iterable[str]) -> list[Subgroup]:
         return [
-            Subgroup(column, level, self.test.subgroup(np.asarray(levels == level)))
-            for column, levels in self.levels.items()
-            for level in levels.categories
+            Subgroup(column, level, self.test.subgroup(np.asarray(self.factors[column] == level)))
+            for column in columns
+            for level in self.factors[column].categories
         ]
 
     @cached_property
+    def subgroup_measures(self) -> dict[str, SubgroupMeasures]:
+        """Those of the probabilities, with the threshold's; and apart, since they share names, the rule's."""
+        test, tail = self.test, self.settings.tail
+        if not self.levels:
+            return {}
+        whole = None if test.event is None else test.final.binary[test.event]
+        measure = partial(measure_subgroups, test.final.sample, whole, self.levels, tail)
+        found = {"probabilities": measure(self.settings.threshold)}
+        if test.decided is not None and not test.decided.deferred.all():
+            own, keys = measure(None, self.rule), [key for key in test.of_rule if key != "error_capture"]
+            tables = (
+                table[table.index.isin(keys, level="measure")] for table in (own.levels, own.differences)
+            )
+            sizes = own.levels[own.levels.index.isin(["cases", "events"], level="measure")]
+            found["rule"] = replace(own, levels=pd.concat([sizes, next(tables)]), differences=next(tables))
+        return found
+
+    @cached_property
+    def audit(self) -> SubgroupAudit | None:
+        if not self.factors:
+            return None
+        sample = self.test.final.sample
+        sample = replace(sample, scores=replace(sample.scores, covariates=self.factors))
+        return run_audit(sample, self.test.event, self.settings.seed)
+
+    @cached_property
+    def site_column(self) -> str | None:
+        """The plan's sites; or else its groups, if they are named as subgroups, or are few and large."""
+        settings, test = self.settings, self.test.given
+        if settings.sites is not None or test.n_groups is None:
+            return settings.sites
+        are_large = test.n_groups <= _MOST_GROUPS_AS_SITES and test.nobs >= _LEAST_SITE * test.n_groups
+        return settings.groups if are_large or settings.groups in self.levels else None
+
+    @cached_property
     def sites(self) -> dict[str, SiteMeasures]:
-        """The event's measures at each level of each subgroup column."""
+        """The event's measures at each level of the sites, and, for report.json, of each subgroup column."""
         if self.test.event is None or self.test.final.risk is None:
             return {}
         whole = self.test.final.binary[self.test.event]
         return {
             column: measure_sites(whole, levels.codes, list(levels.categories), self.settings.tail)
-            for column, levels in self.levels.items()
+            for column, levels in self.factors.items()
+            if column in self.levels or column == self.settings.sites
         }
+
+    @cached_property
+    def each_site(self) -> list[OneClass]:
+        """The event's risks at each level of ``site_column``."""
+        assert self.test.event is not None
+        codes = self.factors[self.settings.sites].codes if self.settings.sites else self.test.given.groups
+        return split_sites(self.test.final.binary[self.test.event], np.asarray(codes))
+
+    def within_sites(self, key: str, tail: float) -> Interval:
+        """One of the event's measures, pooled over ``site_column``."""
+        if tail not in self._pooled:
+            # With two or three sites, a far tail's end can be beyond any number.
+            with np.errstate(over="ignore"):
+                self._pooled[tail] = pool_sites(self.each_site, tail)[0]
+        return Interval(*self._pooled[tail].loc[key, ["estimate", "low", "high", "method"]])
 
     @cached_property
     def comparison(self) -> ModelComparison | None:
         test, settings = self.test, self.settings
-        if test.second is None or test.event is None or test.final.risk is None:
+        if test.second is None or (test.event is not None and test.final.risk is None):
             return None
         models = {"second model": test.second.sample, "this model": test.final.sample}
-        event = test.given.classes[test.event]
+        event = None if test.event is None else test.given.classes[test.event]
         return compare_samples(models, "probability", event, settings.threshold, settings.tail)
 
     @cached_property
@@ -167,145 +259,3 @@ class Study:
                 "effective_size": sample.design.effective_size,
             }
         return lines
-
-
-def run_study(
-    data: Data,
-    *,
-    plan: str | os.PathLike[str] | None = None,
-    calibrator: Any = None,
-    labels: Data = None,
-    rng: int | None = None,
-    progress: bool = False,
-    **options: Any,
-) -> Study:
-    """Takes the arguments of ``validate``. ``options`` are those that are fields of ``Settings``."""
-    agreed, saved = read_plan(plan), None
-    if isinstance(calibrator, str | os.PathLike):
-        path, calibrator = Path(calibrator), storage.load(calibrator)
-        saved = SavedFile(path.resolve(), hashlib.sha256(path.read_bytes()).hexdigest())
-    rule, fitted = (None, None) if calibrator is None else parts_of(calibrator)
-    given = rule or fitted
-    if given is not None:
-        if options.get("scale") not in (None, given.scale):
-            raise InputError(
-                f"The calibrator takes the scale {given.scale!r}, not {options['scale']!r}. Leave scale= out."
-            )
-        options["scale"] = given.scale
-    are_apart = isinstance(data, Mapping)
-    settings = settle(
-        options | {"seed": rng}, agreed.entries, is_saved=given is not None, are_apart=are_apart
-    )
-    is_review = settings.raw or given is not None
-    if is_review and are_apart:
-        raise InputError(ONE_OR_THREE)
-    if agreed.subgroup_limits and not settings.subgroups:
-        raise InputError("The plan has [subgroup_limits], but no subgroups. Name their columns.")
-
-    tables = open_tables(data, labels, settings, progress)
-    known = None if given is None else given._schema
-    division = divide(tables, settings, known, ["test"] if is_review else settings.parts)
-    copies = check_copies(division, rows_fitted_on(calibrator))
-    parts, tested = division.parts, division.parts[division.tested_on]
-    sample = _checked(tested.sample)
-    event = _event(sample, settings, agreed, rule)
-    levels = {column: tested.levels(column) for column in settings.subgroups}
-    second = None
-    if settings.second_model is not None:
-        second = tested.other_probabilities(settings.second_model, settings.scale)
-
-    results, corrections = None, {}
-    # The report's first page carries the warnings.
-    with ignoring(CalibrationWarning):
-        if "certify" in parts and not settings.is_rule_planned:
-            read_alphas(settings.alpha, sample)
-            check_estimand(settings.estimand, sample)
-        if "fit" in parts:
-            results = _fit(parts["fit"].sample, settings, event)
-            fitted = results.calibrator
-            if division.tested_on == "fit" and results.structure != "identity":
-                corrections = optimism(
-                    sample, lambda rows: _fit(rows, settings, event).calibrator, event, settings.seed
-                )
-        rule = rule or _rule(division, fitted, event, settings)
-    test = Assessment(sample, settings, event, fitted, rule, second, corrections)
-    return Study(agreed, settings, division, is_review, saved, copies, results, test, levels)
-
-
-def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[Any] | None) -> int | None:
-    """The class that is judged alone: the one named, or the saved rule's, or the second of two."""
-    own = None if rule is None else rule._event
-    columns = {
-        sample.scores.schema.position(name, "event") for name in (settings.event, own) if name is not None
-    }
-    if len(columns) > 1:
-        raise InputError(f"The saved rule is for the event {own!r}. Leave event= out.")
-    if columns:
-        return columns.pop()
-    if len(sample.classes) == 2:
-        return 1
-    options = {
-        "threshold": settings.threshold,
-        "[triage]": settings.triage,
-        "second_model": settings.second_model,
-    }
-    needs = [name for name, value in options.items() if value]
-    needs += [key for key in (*plan.limits, *plan.subgroup_limits) if LIMITS[key].scope == "threshold"]
-    if needs:
-        raise InputError(
-            f"{needs[0]} is about one event. There are {len(sample.classes)} classes, so name it with event=."
-        )
-    return None
-
-
-def _rule(
-    division: Division, calibrator: Calibrator | None, event: int | None, settings: Settings
-) -> DecisionRule[Any] | None:
-    sample = division.parts.get("certify", division.parts[division.tested_on]).sample
-    if calibrator is None and settings.scale == "logit":
-        # A rule reads logits only through a calibrator.
-        calibrator = TemperatureCalibrator(
-            inverse_temperature=1.0, **input_fields(sample.scores.schema, LogTransform("logit"))
-        )
-    if settings.costs is not None:
-        classes = None if calibrator else sample.classes
-        return cost_rule(settings.costs, settings.deferral_cost, calibrator, classes=classes)
-    if "certify" not in division.parts:
-        return None
-    if not settings.triage or event is None:
-        return zone_for(sample, calibrator, settings.alpha, settings.delta, settings.estimand)
-    targets = {
-        key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
-    }
-    fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
-    check_targets(targets, *fixed)
-    return triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed)
-
-
-def _checked(test: Sample) -> Sample:
-    if len(test.classes) > MAX_CLASSES:
-        raise InputError(
-            f"The report takes at most {MAX_CLASSES} classes, and there are {len(test.classes):,}. Merge "
-            "rare classes; or measure the map with geostat compare, or in Python with gs.metrics.evaluate."
-        )
-    try:
-        return for_inference(test)
-    except InputError as error:
-        raise InputError(f"The test part is too small. {error}") from None
-
-
-def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCalibrationResults:
-    """With ``"auto"``, the full map if the rows support its intervals, and else the regularized one."""
-    # Against another class, the coefficients are the event's own.
-    reference = sample.classes[-1]
-    if event == len(sample.classes) - 1:
-        reference = sample.classes[-2]
-    fit = partial(fit_sample, sample, scale=settings.scale, floor=settings.floor, reference=reference)
-    if settings.fit != "auto":
-        return fit(settings.fit)
-    if len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
-        with suppress(EstimationError):
-            full = fit("full")
-            if isinstance(full, PenalizedResults) and full.supports_intervals:
-                return full
-    return fit("regularized")

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,15 +12,18 @@ import pandas as pd
 
 from geostat import storage
 from geostat._files import check_not_an_input, replace_together
+from geostat._process_state import ignoring
 from geostat._progress import progress_bar
-from geostat._types import Data, Fit, Label, Missing, Prevalence, Scale
-from geostat.exceptions import InputError
+from geostat._types import Data, Fit, IntervalKind, Label, Missing, Prevalence, Scale
+from geostat.exceptions import CalibrationWarning, InputError
 from geostat.files.columns import Names
 from geostat.model import GeometricCalibrationResults
 from geostat.report.document import Document, as_data, render_html, render_pdf
 from geostat.report.figures import figures_of
+from geostat.report.findings import Finding
+from geostat.report.running import run_study
 from geostat.report.sections import compose, overview
-from geostat.report.study import Study, run_study
+from geostat.report.study import Study
 from geostat.report.verdicts import Judgement, judge
 from geostat.rules.base import DecisionRule
 from geostat.rules.zone import NeutralZone
@@ -39,8 +42,11 @@ class Report(Summarised):
         ``"pass"``, ``"fail"`` or ``"inconclusive"``; None if no plan set limits.
     verdicts
         A line for each limit, and for each class where a limit holds for all.
+    findings
+        A line for each harm that was found, with the ``name`` by which a plan accepts it, its ``check``,
+        ``subject``, ``text`` and interval's ``method``, and whether it is ``accepted``.
     failed_controls
-        Why the study is at best inconclusive, whatever the limits say.
+        The texts of those that are not accepted. With any, the study is at best inconclusive.
     warnings
         Gravest first.
     figures
@@ -64,11 +70,14 @@ class Report(Summarised):
 
     def __init__(self, study: Study, judgement: Judgement) -> None:
         self._study, self._judgement = study, judgement
+        self.figures: dict[str, Any] = figures_of(study, judgement)
         self.verdict: str | None = judgement.outcome
         self.verdicts = pd.DataFrame(map(asdict, judgement.verdicts))
-        self.failed_controls: list[str] = list(judgement.controls)
+        self.findings = pd.DataFrame(
+            self.figures["findings"], columns=["name", *(f.name for f in fields(Finding))]
+        )
+        self.failed_controls: list[str] = [finding.text for finding in judgement.open_findings]
         self.warnings: list[str] = list(judgement.warnings)
-        self.figures: dict[str, Any] = figures_of(study, judgement)
         self.results: GeometricCalibrationResults | None = study.results
         self.rule: DecisionRule[Any] | None = study.rule
         self.zone: NeutralZone | None = study.zone
@@ -141,7 +150,8 @@ class Report(Summarised):
 
     @cached_property
     def _document(self) -> Document:
-        return compose(self._study, self._judgement)
+        with ignoring(CalibrationWarning):
+            return compose(self._study, self._judgement)
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, has_calibrator: bool) -> None:
@@ -177,6 +187,7 @@ def validate(
     ids: str | None = None,
     labels: Data = None,
     subgroups: Names = (),
+    sites: str | None = None,
     alpha: Alpha | None = None,
     delta: float | None = None,
     fit: Literal["auto", Fit] | None = None,
@@ -188,9 +199,12 @@ def validate(
     prevalence: Prevalence | None = None,
     estimand: Literal["row", "group"] | None = None,
     missing: Missing = "raise",
+    void: Label | Sequence[Label] | None = None,
+    absent: Label | None = None,
     event: Label | None = None,
     threshold: float | None = None,
     second_model: Names | None = None,
+    intervals: IntervalKind | None = None,
     ledger: bool = False,
     rng: int | None = None,
     progress: bool = True,
@@ -217,7 +231,10 @@ def validate(
     labels
         A second table or path, which holds the labels and is joined by ``ids``.
     subgroups
-        Columns to break the results down by.
+        Columns to break the results down by, and to search for harm. A column of many numbers is cut into
+        four bands.
+    sites
+        The column of hospitals, shops or other sites, over which the event's measures are pooled.
     alpha, delta
         The promise of the threshold; by default the plan's, or 0.05 and 0.05.
     fit
@@ -233,9 +250,16 @@ def validate(
         Whether the promise counts each row or each group once; by default the plan's, or ``"row"``.
     missing
         Whether a row with a missing value, or with no label in the second table, is an error or is left out.
+    void, absent
+        Labels that mark a case with no outcome, which is left out; and the label of a case that the second
+        table does not list, if that table holds only the events.
     event, threshold, second_model
-        The class whose risk is judged, by default the second of two; a risk to act from; and the columns of a
-        model to compare with. By default the plan's.
+        The class whose risk is judged; a risk to act from; and the columns of a model to compare with. By
+        default the plan's. Of two classes, the event is otherwise the 1, true, yes or positive, or the
+        second.
+    intervals
+        ``"standard"`` gives DeLong's, Wilson's and Wald's intervals, as other software does. By default the
+        plan's, or ``"adjusted"``.
     ledger
         Prove the ledger afresh, and add it as an appendix.
     rng
@@ -260,6 +284,8 @@ def validate(
     with progress_bar(progress, "Validating", total=3, delay=1) as bar:
         study = run_study(**arguments)
         bar.update()
-        judgement = judge(study)
-        bar.update()
-        return Report(study, judgement)
+        # The report's first page carries the warnings.
+        with ignoring(CalibrationWarning):
+            judgement = judge(study)
+            bar.update()
+            return Report(study, judgement)

@@ -1,4 +1,4 @@
-"""The study's judgement: each of the plan's limits, the negative controls and the warnings."""
+"""The study's judgement: each of the plan's limits, the findings and the warnings."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,8 @@ from geostat.inference.interval import Interval
 from geostat.metrics.measures import LIMITS, Limit
 from geostat.report.assessment import Assessment
 from geostat.report.cautions import cautions_of
-from geostat.report.findings import failed_controls
+from geostat.report.checks import CHECKS
+from geostat.report.findings import Finding, Search, search
 from geostat.report.study import Study
 
 ORDER = ("fail", "inconclusive", "pass")
@@ -29,23 +30,32 @@ class Verdict:
     verdict: str
     subgroup: str | None = None
     basis: str = "interval"
+    method: str = ""
 
 
 @dataclass(frozen=True)
 class Judgement:
     verdicts: Sequence[Verdict]
-    controls: Sequence[str]
+    search: Search
     warnings: Sequence[str]
 
     @property
+    def open_findings(self) -> list[Finding]:
+        """Those that the plan does not accept."""
+        return [finding for finding in self.search.findings if not finding.accepted]
+
+    @property
     def outcome(self) -> str | None:
-        """The worst verdict. A study that fails a negative control is at best inconclusive."""
+        """The worst verdict. A study with an open finding is at best inconclusive."""
         worst = min((each.verdict for each in self.verdicts), key=ORDER.index, default=None)
-        return "inconclusive" if worst == "pass" and self.controls else worst
+        return "inconclusive" if worst == "pass" and self.open_findings else worst
 
 
 def judge(study: Study) -> Judgement:
-    return Judgement(verdicts_of(study), failed_controls(study), cautions_of(study))
+    found = search(study, CHECKS)
+    # The library warns of these two, so a program that reads only the warnings should see them too.
+    of_data = [each.text for each in found.findings if each.check in ("common_event", "predicted_labels")]
+    return Judgement(verdicts_of(study), found, [*of_data, *cautions_of(study)])
 
 
 def judge_interval(interval: Interval, limit: float, is_maximum: bool) -> str:
@@ -83,18 +93,21 @@ def _judged(
                 else:
                     verdict, basis = verdict.replace("pass", "inconclusive"), "in-sample"
             name = None if column is None else assessment.given.classes[column]
-            yield Verdict(key, name, bound, found.estimate, found.low, found.high, verdict, subgroup, basis)
+            figures = found.estimate, found.low, found.high
+            yield Verdict(key, name, bound, *figures, verdict, subgroup, basis, found.method)
 
 
 def _is_in_sample(study: Study, limit: Limit, column: int | None) -> bool:
     """Whether the figure comes from the rows that chose the rule, or fitted the map, and is not corrected."""
     key, test = limit.measure.key, study.test
     if study.division.tested_on == "certify":
-        is_of_rule = limit.scope == "rule" or (limit.scope == "threshold" and not test.is_judged_at_threshold)
+        is_of_rule = limit.scope == "rule" or (limit.scope == "threshold" and not test.is_at_threshold(limit))
         return is_of_rule and key != "deferral_rate" and study.rule is not None and study.rule._is_fitted
     if key == "auroc" and len(test.given.classes) == 2:
         # A two-class map that keeps the order of the risks keeps their AUROC.
         return False
+    if limit.scope == "second":
+        return bool(test.optimism)
     return bool(test.optimism) and (key if column is None else (column, key)) not in test.optimism
 
 

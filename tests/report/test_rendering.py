@@ -68,7 +68,7 @@ def test_the_pdf_shows_users_text_as_typed_and_the_figures_of_the_json(report):
 
 
 def test_what_the_plan_leaves_out_is_shown_as_missing(report):
-    blocks = json.loads(report.to_json())["document"]["sections"][0]["blocks"]
+    blocks = json.loads(report.to_json())["document"]["sections"][1]["blocks"]
     assert [block["tone"] for block in blocks if block["kind"] == "text"] == ["body", "missing", "missing"]
 
 

@@ -192,12 +192,12 @@ def test_verdicts_use_the_plans_confidence_and_what_was_not_measured_never_passe
 
 def test_the_template_with_every_line_uncommented_is_a_plan_that_judges_every_limit(tmp_path):
     text = re.sub(r"^# (\w+ = )", r"\1", gs.report.plan_template(), flags=re.MULTILINE)
-    text = re.sub(
-        r"^(sampling_weights|prevalence|second_model|costs|deferral_cost).*", "", text, flags=re.MULTILINE
-    )
-    text = text.split("[triage]")[0].replace('"ill"', '"a"')
+    text = re.sub(r"^(sampling_weights|prevalence|costs|deferral_cost).*", "", text, flags=re.MULTILINE)
+    text = text.split("[triage]")[0].replace('"ill"', '"a"').replace('"sex", "age"', '"site"')
+    text = text.replace('"old_risk"', '["old_a", "old_b", "old_c"]')
+    frame = FRAME.assign(**{f"old_{name}": FRAME[name] for name in CLASSES})
     assert set(tomllib.loads(text)["limits"]) == set(LIMITS)
-    figures = validate(plan=plan(tmp_path, text)).figures
+    figures = validate(frame, probs=CLASSES, plan=plan(tmp_path, text)).figures
     assert {verdict["criterion"] for verdict in figures["verdicts"]} == set(LIMITS)
     expected = gs.planning.certification_power(1575, error_rate=0.02, automated_share=0.6, search=True)
     assert figures["sample_size"]["power"] == expected

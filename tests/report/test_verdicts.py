@@ -26,15 +26,6 @@ def risks(n=10_000, centre=-4.6, sd=1.3, shift=0.0, seed=0):
     return pd.DataFrame({"label": label, "well": expit(-x), "ill": expit(x), "site": np.arange(n) % 16})
 
 
-@pytest.fixture
-def study(tmp_path):
-    def run(frame, plan="", **options):
-        (tmp_path / "plan.toml").write_text(plan)
-        return gs.validate(frame, label="label", plan=tmp_path / "plan.toml", progress=False, **options)
-
-    return run
-
-
 def words(report):
     return " ".join(str(report).split())
 
@@ -246,7 +237,7 @@ def test_a_risk_report_has_the_librarys_figures_and_fits_its_first_page(study, t
     assert all("MORT, version 2.1" in page for page in pages)
     assert "refuted" not in " ".join(pages)
     review = study(risks(4000, centre=-3, seed=1), calibrator=report.rule)
-    assert re.search(r"certified earlier.*sensitivity is at least 90% \(here \d", words(review))
+    assert re.search(r"certified earlier.*not ruled out is at least 90% \(here \d", words(review))
 
 
 @pytest.mark.slow

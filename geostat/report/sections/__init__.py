@@ -10,6 +10,7 @@ from geostat.report.verdicts import Judgement
 
 def compose(study: Study, judgement: Judgement) -> Document:
     sections = [
+        Section("Findings and verdicts", record.findings(study, judgement)),
         Section("Intended use, data and reference standard", cases.purpose(study)),
         Section("Every case accounted for", cases.accounting(study)),
         Section("Sample size", cases.sample_size(study)),
@@ -18,9 +19,7 @@ def compose(study: Study, judgement: Judgement) -> Document:
         Section("Decisions and deferral", decisions.the_rule(study)),
         Section("Subgroups", subgroups.subgroups(study)),
         Section("Methods", record.methods(study)),
-        Section(
-            "Limits of this evidence", record.limits(study, judgement.warnings[overview.MOST_WARNINGS :])
-        ),
+        Section("Limits of this evidence", record.limits(study, judgement)),
         Section("Reproducing this report", record.provenance(study)),
         Section("Sign-off", record.sign_off()),
     ]

@@ -93,6 +93,8 @@ def _columns(study: Study) -> list[list[str]]:
         rows.append([settings.ids, "the id"])
     if settings.second_model:
         rows.append([in_prose(settings.second_model), "the second model"])
+    if settings.sites:
+        rows.append([settings.sites, "the site"])
     return rows + [[name, "a subgroup"] for name in settings.subgroups]
 
 

@@ -95,15 +95,19 @@ def _measures(study: Study, decided: Decided) -> list[Block]:
     test = study.test
     certified = {each.key: each.target for each in decided.rule._guarantees if each.decided_as is None}
     rows = [
-        [decided.titles[key], certified.get(key, ""), share(found)]
+        [test.rule_titles[key], certified.get(key, ""), share(found)]
         for key, found in test.of_rule.items()
         if key != "error_capture" or decided.rule._event is None
     ]
+    rows += [
+        [f"{key.capitalize()} among decided cases", "", share(f)] for key, f in test.among_decided.items()
+    ]
     note = ""
-    if decided.event is not None:
+    if test.among_decided:
         note = (
-            "Sensitivity and NPV are of ruling out, and specificity and PPV of ruling in. A deferred case is "
-            "neither."
+            "The shares not ruled out and not ruled in count a deferred case as right. They are what the "
+            "plan and the guarantee call sensitivity and specificity. The NPV is of the cases ruled out, and "
+            "the PPV of those ruled in."
         )
     tables = [Table("", ["", "certified", f"estimate [{level(study)} interval]"], rows, note)]
     if not decided.rule._targets:

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 
 from geostat import comparison, plots
+from geostat.metrics.decisions import Cut
 from geostat.metrics.measures import AT_THRESHOLD, OVERALL, RISK, interval_in, show
 from geostat.plots.risk import draw_decision, draw_roc
 from geostat.report.assessment import Stage
 from geostat.report.charts import Draw, chart, interval_panel, on_sample
 from geostat.report.document import Block, Heading, Text
-from geostat.report.sections.wording import acting_from, level, shown_classes
+from geostat.report.sections.wording import acting_from, how_many, level, shown_classes
 from geostat.report.study import Study
 from geostat.tables import Table, count, number, p_value
 
@@ -25,10 +26,14 @@ _MOST_DIAGRAMS = 4
 
 def performance(study: Study) -> list[Block]:
     if study.test.event is None:
-        return [*_of_all_classes(study), _tests(study), *_by_class(study), *_baselines(study)]
+        overall = [*_of_all_classes(study), *_second_model(study), _tests(study)]
+        return [*overall, *_by_class(study), *_baselines(study)]
     if study.test.final.risk is None:
         return [Text("Missing: the test part needs both events and non-events.", "missing")]
-    return [*_of_event(study, study.test.event), *_second_model(study), _tests(study), *_baselines(study)]
+    blocks = [*_of_event(study, study.test.event), *_second_model(study), _tests(study)]
+    if len(study.test.given.classes) > 2:
+        blocks += _by_class(study)
+    return [*blocks, *_baselines(study)]
 
 
 def on_test(study: Study, plot: Draw, **options: object) -> Draw:
@@ -46,11 +51,16 @@ def _of_event(study: Study, event: int) -> list[Block]:
     for key, measure in RISK.items():
         digits = 4 if key in ("brier_score", "ici", "e50", "e90") else 3
         rows.append([measure.title, *(show(s.of_class(event, key), digits) for s in test.stages.values())])
+    rows.append(_worst_error(study))
+    rows.append(["Log loss", *(show(stage.overall("log_loss")) for stage in test.stages.values())])
     note = (
         f"For {test.given.classes[event]} against the rest, on the test part, with {level(study)} "
-        "intervals. The Brier score is that of this one class, from 0 to 1. The last three are distances "
-        "between a loess curve and the diagonal; noise adds to them."
+        "intervals. The Brier score is that of this one class, from 0 to 1. ICI, E50 and E90 are distances "
+        "between a loess curve and the diagonal, to which noise adds. The l2 error is over 15 bins, less its "
+        "noise."
     )
+    if len(test.given.classes) > 2:
+        note += " It is the worst of the classes and the top label."
     risks = {name: stage.binary[event] for name, stage in test.stages.items()}
     blocks: list[Block] = [
         Table("", ["", *test.stages], rows, note),
@@ -61,14 +71,43 @@ def _of_event(study: Study, event: int) -> list[Block]:
             partial(draw_decision, risks, None, tail),
         ),
     ]
-    if threshold is not None:
-        lines = [
-            [AT_THRESHOLD[key].title, show(found, 4 if key == "net_benefit" else 3)]
-            for key, found in test.at_threshold.items()
-        ]
-        header = ["", f"estimate [{level(study)} interval]"]
-        blocks.append(Table(acting_from(study, threshold), header, lines))
+    if test.cut is not None and threshold is not None:
+        blocks += _at_threshold(study, test.cut, threshold)
     return blocks
+
+
+def _worst_error(study: Study) -> list[str]:
+    errors = (stage.worst_error("l2_error")[1] for stage in study.test.stages.values())
+    return [
+        "Calibration error (l2)" if len(study.test.given.classes) == 2 else "Worst calibration error (l2)",
+        *map(show, errors),
+    ]
+
+
+def _at_threshold(study: Study, cut: Cut, threshold: float) -> list[Block]:
+    test, default = study.test, study.test.beside_acting_on_all
+    lines = [
+        [AT_THRESHOLD[key].title, show(found, 4 if key == "net_benefit" else 3)]
+        for key, found in test.at_threshold.items()
+    ]
+    lines += [
+        ["Net benefit of acting on all", show(default["net_benefit"], 4)],
+        ["Gain over acting on all", show(default["gain"], 4)],
+    ]
+    note = "Acting on none has a net benefit of 0. The rule is of use if it does better than both."
+    counts = [
+        [
+            name,
+            *(how_many(study, outcome & own) for own in (cut.positive, ~cut.positive)),
+            how_many(study, outcome),
+        ]
+        for name, outcome in [("events", cut.one.event), ("non-events", ~cut.one.event)]
+    ]
+    return [
+        Heading(acting_from(study, threshold)),
+        Table("", ["", "acted on", "not acted on", "all"], counts),
+        Table("", ["", f"estimate [{level(study)} interval]"], lines, note),
+    ]
 
 
 def _second_model(study: Study) -> list[Block]:
@@ -84,10 +123,12 @@ def _of_all_classes(study: Study) -> list[Block]:
     if study.test.change:
         columns["change"] = study.test.change
     rows = [[each.title, *(show(own[key]) for own in columns.values())] for key, each in OVERALL.items()]
+    rows.append([*_worst_error(study), ""] if study.test.change else _worst_error(study))
     note = (
-        f"All figures are from the test part, with {level(study)} intervals. Calibration errors are "
-        "top-label, which can cancel a shift between classes, over 15 equal-width bins; 'if calibrated' is "
-        "the ECE that a perfect model would average on these cases."
+        f"All figures are from the test part, with {level(study)} intervals. Calibration errors are over 15 "
+        "equal-width bins of the top label, which can cancel a shift between classes, so the last line is "
+        "the worst of that and each class's. 'If calibrated' is the ECE that a perfect model would average "
+        "here."
     )
     if np.isinf(study.test.before.overall("log_loss").estimate):
         note += _INFINITE_LOSS

@@ -1,15 +1,20 @@
-"""The closing sections: methods, limits of the evidence, provenance, signatures and the proof ledger."""
+"""The record of a study: every finding and verdict, methods, limits, provenance and the proof ledger."""
 
 from collections.abc import Iterator, Sequence
 
-from geostat.metrics.measures import AT_THRESHOLD, ONE_CLASS, OVERALL
+from geostat.metrics.measures import AT_THRESHOLD, LIMITS, ONE_CLASS, OVERALL
 from geostat.report import figures
+from geostat.report.checks import CHECKS
 from geostat.report.document import Block, Bullets, Heading, Text
-from geostat.report.sections.wording import in_prose
+from geostat.report.findings import FALSE_ALARM, Finding
+from geostat.report.sections.wording import in_prose, level, verdict_cells
 from geostat.report.settings import OPTIONS
 from geostat.report.study import Study
+from geostat.report.verdicts import ORDER, Judgement, Verdict
+from geostat.rules.guarantee import rate
 from geostat.tables import Table
 
+_MOST_VERDICTS = 40
 # Each is listed if a method's name holds its key.
 _REFERENCES = {
     "Agresti": (
@@ -51,8 +56,66 @@ _REFERENCES = {
         "prediction models."
     ),
     "betting": "Waudby-Smith and Ramdas (2024). Estimating means of bounded random variables by betting.",
+    "Wilson": "Wilson (1927). Probable inference, the law of succession, and statistical inference.",
     "MOVER": "Zou and Donner (2008). Construction of confidence limits about effect measures.",
 }
+
+
+def findings(study: Study, judgement: Judgement) -> list[Block]:
+    found = judgement.search
+    text = (
+        "Every study is searched for these harms, whatever its plan asks. A finding turns a pass into "
+        "inconclusive, unless the plan lists its name, or its check's, under accept. The intervals of "
+        "findings are widened for their number, so that a sound study has at most about a "
+        f"{rate(FALSE_ALARM)} chance of a false one. A harm that the cases are too few to show clearly is "
+        "not found."
+    )
+    rows, tones = [], []
+    for check in CHECKS:
+        own = [each for each in found.findings if each.check == check.name]
+        outcome, tone = "nothing found", ""
+        if not found.questions[check.name]:
+            outcome = f"not run: needs {check.needs}"
+        elif any(not each.accepted for each in own):
+            outcome, tone = "found", "inconclusive"
+        elif own:
+            outcome = "found, and accepted"
+        rows.append([check.name, check.looks_for, outcome])
+        tones.append(tone)
+    blocks: list[Block] = [Text(text), Table("", ["check", "looks for", "result"], rows, "", 3, tones)]
+    if found.findings:
+        blocks += [Heading("Every finding"), Bullets([_in_full(each) for each in found.findings])]
+    return [*blocks, *_every_verdict(study, judgement.verdicts)]
+
+
+def _in_full(finding: Finding) -> str:
+    remarks = [finding.name]
+    if finding.accepted:
+        remarks.append("accepted by the plan")
+    if finding.method:
+        remarks.append(f"interval: {finding.method}")
+    return f"{finding.text} [{'; '.join(remarks)}]"
+
+
+def _every_verdict(study: Study, verdicts: Sequence[Verdict]) -> list[Block]:
+    if not verdicts:
+        return []
+    shown, note = verdicts, ""
+    if len(verdicts) > _MOST_VERDICTS:
+        shown = sorted(verdicts, key=lambda each: ORDER.index(each.verdict))[:_MOST_VERDICTS]
+        note = f"These are the {_MOST_VERDICTS} worst; report.json has all {len(verdicts):,}."
+    rows = []
+    for each in shown:
+        whose = [str(part) for part in (each.for_class, each.subgroup) if part is not None]
+        rows.append(
+            [
+                ", ".join([study.test.title_of(LIMITS[each.criterion]), *whose]),
+                each.method,
+                *verdict_cells(each),
+            ]
+        )
+    header = ["", "method", "limit", f"estimate [{level(study)} interval]", "verdict"]
+    return [Heading("Every verdict"), Table("", header, rows, note, 2, [each.verdict for each in shown])]
 
 
 def methods(study: Study) -> list[Block]:
@@ -64,6 +127,12 @@ def methods(study: Study) -> list[Block]:
         "geostat's manual gives each method's formula and measured coverage. 'Skew-adjusted', "
         "'small-sample', 'weighted', 'scaled' and 'by test inversion' mark its own adjustments."
     )
+    if study.test.given.design.is_standard:
+        note = (
+            "These are the standard intervals, as the study asked. Guarantees and findings never use them. "
+            "The bootstrap adds noise to a calibration error, so that interval lies too high and cannot "
+            "reach 0. geostat's manual gives each method's formula and measured coverage."
+        )
     references = [text for key, text in _REFERENCES.items() if any(key in method for method in uses)]
     return [
         Table(
@@ -94,15 +163,21 @@ def _uses(study: Study) -> Iterator[tuple[str, str]]:
                 yield from ((f"{ONE_CLASS[key].title} of a class", each.method) for key, each in line.items())
         else:
             yield from ((ONE_CLASS[key].title, each.method) for key, each in (stage.risk or {}).items())
-            yield "Calibration error", stage.of_class(test.event, "l2_error").method
+            yield "Log loss", stage.overall("log_loss").method
+        yield "Calibration error (l2)", stage.worst_error("l2_error")[1].method
     for key, each in (test.change or {}).items():
         if test.event is None or key == "log_loss":
             yield f"Change in {OVERALL[key].title}", each.method
     yield from ((AT_THRESHOLD[key].title, each.method) for key, each in test.at_threshold.items())
-    for sites in study.sites.values():
+    if "gain" in test.beside_acting_on_all:
+        yield "Gain over acting on all", test.beside_acting_on_all["gain"].method
+    if sites := study.sites.get(study.site_column or ""):
         yield from (("The mean over sites", method) for method in sites.pooled["method"])
     if test.decided is not None:
-        yield from ((test.decided.titles[key], each.method) for key, each in test.of_rule.items())
+        yield from ((test.rule_titles[key], each.method) for key, each in test.of_rule.items())
+        yield from (
+            (f"{key.capitalize()} among decided cases", i.method) for key, i in test.among_decided.items()
+        )
         yield from test.decided.rule._methods()
 
 
@@ -133,14 +208,15 @@ def _leans_on(study: Study) -> str:
     )
 
 
-def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
+def limits(study: Study, judgement: Judgement) -> list[Block]:
     items = [
         "Every figure describes the population that these cases were drawn from. A change of site, device, "
         "prevalence or classifier calls for a new assessment.",
         "The labels are taken as true, and the classifier as never having been trained or tuned on these "
-        "cases. Neither can be checked from predictions.",
-        "Intervals for proportions of independent cases are exact. The others are large-sample ones, whose "
-        "coverage is measured by simulation in geostat's manual. None is adjusted for the number shown.",
+        "cases. Neither can be checked from predictions. Labels that come from another model show only "
+        "agreement with that model.",
+        "Most intervals are large-sample ones, whose coverage is measured by simulation in geostat's manual. "
+        "Only those of findings are adjusted for the number shown.",
         "A binned calibration error can miss miscalibration within a bin, and a top-label one that of the "
         "other classes.",
         "How well people decide the deferred cases was not measured.",
@@ -152,7 +228,7 @@ def limits(study: Study, warnings: Sequence[str]) -> list[Block]:
             "The plan's checksum identifies it, but does not prove that it was fixed before the results "
             "were seen."
         )
-    return [Bullets([*(f"Warning: {text}" for text in warnings), *items])]
+    return [Bullets([*(f"Warning: {text}" for text in judgement.warnings), *items])]
 
 
 def provenance(study: Study) -> list[Block]:

@@ -6,13 +6,17 @@ import numpy as np
 
 from geostat._types import BoolArray
 from geostat.inference.interval import Interval
-from geostat.metrics.measures import LIMITS, describe_rows
+from geostat.metrics.measures import LIMITS, describe_rows, show
 from geostat.report.assessment import Stage
+from geostat.report.checks import LEAST_RATIO, MOST_RATIO
 from geostat.report.study import Study
+from geostat.report.verdicts import Verdict
 from geostat.rules.guarantee import Guarantee, rate
 from geostat.tables import count, number, percent
 
 MOST_CLASSES_SHOWN = 8
+_RARE = 0.05
+_BASES = {"interval": "", "certificate": " (certified)", "in-sample": " (in-sample)"}
 
 
 def level(study: Study) -> str:
@@ -35,12 +39,30 @@ def in_words(interval: Interval, study: Study) -> str:
     )
 
 
+def verdict_cells(verdict: Verdict) -> list[str]:
+    """The limit, the figure and the verdict."""
+    side = "most" if LIMITS[verdict.criterion].side == "max" else "least"
+    found = show(Interval(verdict.estimate, verdict.low, verdict.high))
+    if math.isnan(verdict.estimate):
+        found = "not measured"
+    return [f"at {side} {verdict.limit:g}", found, verdict.verdict + _BASES[verdict.basis]]
+
+
+def is_rare(stage: Stage) -> bool:
+    return stage.event is not None and stage.sample.mean(stage.binary[stage.event].event) < _RARE
+
+
 def headline_class(stage: Stage) -> int:
-    """The event, or the class whose calibration error is most surely large."""
+    """The event; or the class whose O:E is most grossly off; or else the one with the surest large error."""
     if stage.event is not None:
         return stage.event
-    errors = [stage.of_class(j, "l2_error") for j in range(len(stage.binary))]
-    return max(range(len(errors)), key=lambda j: (errors[j].low, errors[j].estimate))
+
+    def badness(j: int) -> tuple[float, float, float]:
+        ratio, error = stage.of_class(j, "observed_expected"), stage.of_class(j, "l2_error")
+        excess = max(1.0, ratio.low / MOST_RATIO, LEAST_RATIO / max(ratio.high, 1e-9))
+        return excess, error.low, error.estimate
+
+    return max(range(len(stage.binary)), key=badness)
 
 
 def how_many(study: Study, rows: BoolArray) -> str:
@@ -87,11 +109,16 @@ def assessed(study: Study) -> str:
     test, plan, event = study.test.given, study.plan, study.test.event
     rows = describe_rows(test.design, plan.cases, plan.groups)
     if event is None:
-        return f"Judged on {rows}, of {len(test.classes)} classes. {_what_was_fitted(study)}"
-    return (
-        f"Judged on {rows}, of which {count(test.class_counts[event])} had the event, {test.classes[event]} "
-        f"({_share_of_cases(study, test.mean(test.labels == event))}). {_what_was_fitted(study)}"
-    )
+        sentences = [f"Judged on {rows}, of {len(test.classes)} classes."]
+    else:
+        sentences = [
+            f"Judged on {rows}, of which {count(test.class_counts[event])} had the event, "
+            f"{test.classes[event]} ({_share_of_cases(study, test.mean(test.labels == event))})."
+        ]
+    sentences.append(_what_was_fitted(study))
+    if test.design.is_standard:
+        sentences.append('The intervals are the standard ones of other software, which "Methods" names.')
+    return " ".join(filter(None, sentences))
 
 
 def _share_of_cases(study: Study, share: float) -> str:
@@ -122,9 +149,29 @@ def _what_was_fitted(study: Study) -> str:
 
 
 def calibration(study: Study) -> str:
+    return " ".join([_before_and_after(study), *_beside_second(study)])
+
+
+def _beside_second(study: Study) -> list[str]:
+    test = study.test
+    if test.second is None:
+        return []
+    name, stages = "accuracy", (test.final, test.second)
+    ranks = [stage.overall("accuracy") for stage in stages]
+    if test.event is not None:
+        name, ranks = "AUROC", [stage.of_class(test.event, "auroc") for stage in stages]
+    losses = [stage.overall("log_loss") for stage in stages]
+    return [
+        f"The {name} is {number(ranks[0].estimate, 3)} against the second model's "
+        f"{number(ranks[1].estimate, 3)}, and the log loss {number(losses[0].estimate, 3)} against "
+        f"{number(losses[1].estimate, 3)}."
+    ]
+
+
+def _before_and_after(study: Study) -> str:
     test = study.test
     text = f"As given, {_direction(test.before)}"
-    if test.after is None or (study.results is not None and study.results.structure == "identity"):
+    if test.after is None or not study.is_recalibrated:
         return text
     text += f" After recalibration, {_direction(test.after)} "
     change, after = test.log_loss_change(), test.after.overall("log_loss").estimate
@@ -146,9 +193,12 @@ def _direction(stage: Stage) -> str:
     ratio, slope, error = (stage.of_class(j, key) for key in ("observed_expected", "slope", "l2_error"))
     subject = "the risks" if stage.event is not None else f"the probabilities of {one.name}, the worst class,"
     text = (
-        f"{subject} {_fault(ratio, slope, error)}: they average {percent(sample.mean(one.risk))}, where "
-        f"{percent(sample.mean(one.event))} was observed"
+        f"{subject} {_fault(ratio, slope, error)}: they average "
+        f"{percent(sample.design.at_entry.mean(one.risk))}, where {percent(sample.mean(one.event))} was "
+        "observed"
     )
+    if sample.mean(one.event) < _RARE:
+        text += f", an O:E of {number(ratio.estimate, 2)}"
     if slope.high < 1 or slope.low > 1:
         text += f", and their slope is {number(slope.estimate, 2)}"
     if stage.overall("l2_error").low > error.high:
@@ -205,6 +255,11 @@ def _of_the_rule(study: Study) -> list[str]:
         sentences.append(f"It missed {missed} of the {how_many(study, decided.is_event)} events.")
     if decided.rule._event is None:
         sentences.append(f"Of those it decided, {in_words(rates['automated_error'], study)} were wrong.")
+    elif among := study.test.among_decided:
+        sentences.append(
+            f"Of the events that it decided it ruled in {percent(among['sensitivity'].estimate)}, and of the "
+            f"non-events it ruled out {percent(among['specificity'].estimate)}."
+        )
     if decided.rule._guarantees:
         sentences.append(_guarantee(study, decided.rule._guarantees))
     return sentences
@@ -216,10 +271,17 @@ def _guarantee(study: Study, guarantees: list[Guarantee]) -> str:
     if first.basis.qualifier:
         confidence += f" ({first.basis.qualifier})"
     if first.decided_as is None:
-        held = " and ".join(f"{each.statement} (here {_today(study, each)})" for each in guarantees)
+        held = " and ".join(f"{_statement(study, each)} (here {_today(study, each)})" for each in guarantees)
     else:
         held = "the error among the cases decided as each class is at most its alpha"
-    return f"It {'was certified earlier' if study.is_review else 'is certified'}: with {confidence}, {held}."
+    when = "was certified earlier" if study.is_review else "is certified"
+    return f"It {when}: with {confidence}, if the labels are true, {held}."
+
+
+def _statement(study: Study, guarantee: Guarantee) -> str:
+    if guarantee.key in study.test.among_decided:
+        return f"the share of {study.test.rule_titles[guarantee.key].lower()} is {guarantee.target}"
+    return guarantee.statement
 
 
 def _today(study: Study, guarantee: Guarantee) -> str:
