@@ -9,50 +9,56 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from metric_intervals import CLASSIFIER, LAWS, LAYOUTS, Layout, targets
+from designs import Design
+from failure_search import Trial, missed
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
-from study import arguments, in_parallel, load_probs, write
+from study import arguments, load_probs, write
 
 import geostat as gs
 
 ROOT = Path(__file__).parent.parent
-ALIKE, FEW_SITES = Layout(np.arange(310) // 5, 0.99), Layout(np.arange(300) // 50, 0.05, shares_label=False)
+PLAIN = Design(
+    seed=2000,
+    source="simulated",
+    classes=2,
+    rate=0.4,
+    auroc=0.8,
+    slope=0.7,
+    shift=0.0,
+    tie_step=0.0,
+    rival=0.5,
+    rows=310,
+    group_size=1,
+    is_uneven=False,
+    correlation=0.0,
+    weights="none",
+    censored=0.0,
+    threshold=0.3,
+)
+ACCURATE = 0.999
 Experiment = Callable[[Path, np.random.Generator, int], float]
 
 
-def missed(
-    law: str, layout: Layout, key: str, title: str, _: Path, rng: np.random.Generator, runs: int
-) -> float:
-    """For an overall measure, or for one of the last class."""
-    is_overall = key in ("accuracy", "log_loss", "l2_error")
-    truth, misses = targets(LAWS[law])[title, "before" if is_overall else 2], []
-    function = gs.metrics.class_discrimination if key == "auroc" else gs.metrics.class_calibration
-    for _ in range(runs):
-        labels, logits = LAWS[law].draw(layout, rng)
-        cases = (labels, CLASSIFIER.predict(logits))
-        if is_overall:
-            low, high = gs.metrics.evaluate(*cases, groups=layout.groups).loc[key, ["low", "high"]]
-        else:
-            low, high = function(*cases, groups=layout.groups).loc[2, [f"{key}_low", f"{key}_high"]]
-        misses += [] if np.isnan(low) else [not low <= truth <= high]
-    return float(np.mean(misses))
+def searched(figure: str, **changes: object) -> Experiment:
+    """One figure of the search for failure, on a plain design with these changes."""
+
+    def experiment(folder: Path, _: np.random.Generator, runs: int) -> float:
+        found = Trial(replace(PLAIN, **changes), folder).intervals([figure], runs, 0)[figure]
+        return float(missed(found).mean())
+
+    return experiment
 
 
-def on_hpc(what: str, folder: Path, rng: np.random.Generator, runs: int) -> float:
+def on_hpc(folder: Path, rng: np.random.Generator, runs: int) -> float:
     labels, probs = load_probs(folder, "hpc_cv")
 
     def table(rows: object) -> np.ndarray:
-        if what == "log_loss":
-            return (
-                gs.metrics.evaluate(labels[rows], probs[rows])
-                .loc[[what], ["estimate", "low", "high"]]
-                .to_numpy()
-            )
         results = gs.GeometricCalibrationModel(labels[rows], probs[rows]).fit()
         return np.column_stack([results.params, results.conf_int()])
 
@@ -139,16 +145,7 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "0.0, 0.0",
         "no_errors_still_allows",
         "log loss; 310 rows, accurate",
-        partial(missed, "accurate", LAYOUTS["310 rows"], "log_loss", "log loss"),
-    ),
-    (
-        "skewness shift",
-        "inference/means.py",
-        "max(side * skew_share * shift, 0.0)",
-        "0.0",
-        "long_tail_stretches",
-        "log loss; 150 rows of hpc_cv",
-        partial(on_hpc, "log_loss"),
+        searched("overall: log_loss", auroc=ACCURATE),
     ),
     (
         "pseudo-events in a design effect",
@@ -157,20 +154,11 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "cluster_variance / (iid_variance + 1e-300)",
         "three_pseudo_events",
         "accuracy; 62 patients whose rows are alike",
-        partial(missed, "accurate", ALIKE, "accuracy", "accuracy"),
-    ),
-    (
-        "no less variance than independent rows",
-        "inference/means.py",
-        "max(float(counts @ squares), iid)",
-        "float(counts @ squares)",
-        "agree_by_chance",
-        "log loss; 6 sites",
-        partial(missed, "typical", FEW_SITES, "log_loss", "log loss"),
+        searched("overall: accuracy", auroc=ACCURATE, group_size=5, correlation=0.99),
     ),
     (
         "unseen clusters",
-        "deferral/tally.py",
+        "rules/tally.py",
         "correlation=None",
         "correlation=1.0",
         "groups_that_fail_whole",
@@ -193,7 +181,7 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "covariance",
         "hc3_is_never_below",
         "worst coefficient; 150 rows of hpc_cv",
-        partial(on_hpc, "coefficients"),
+        on_hpc,
     ),
     (
         "scaled profile likelihood",
@@ -202,7 +190,7 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "_TOLERATED_EXCESS = 1e9",
         "scales_the_profile",
         "intercept; 310 rows, accurate",
-        partial(missed, "accurate", LAYOUTS["310 rows"], "intercept", "intercept"),
+        searched("class: intercept", auroc=ACCURATE),
     ),
     (
         "small-sample AUROC",
@@ -211,7 +199,7 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "LEAST_MISRANKED = 0.0",
         "few_misranked_cases",
         "AUROC; 310 rows, a class of 3%",
-        partial(missed, "rare class", LAYOUTS["310 rows"], "auroc", "AUROC"),
+        searched("class: auroc", auroc=0.95, rate=0.03),
     ),
     (
         "a bin's variance at least its forecasts'",
@@ -259,8 +247,26 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         on_audit,
     ),
     (
+        "an unseen difference",
+        "inference/means.py",
+        "return float(steps.max())",
+        "return 0.0",
+        "agree_on_every_case",
+        "difference of AUROCs; 1,000 rows, and 5% of events change",
+        searched("class: auroc, difference", rate=0.03, rows=1000, rival=0.0),
+    ),
+    (
+        "one more event under the curve",
+        "metrics/binary.py",
+        "self.column) + unseen",
+        "self.column)",
+        "tiny_risks_with_no_event",
+        "E50; hpc_cv, sampled by risk",
+        searched("class: e50", source="hpc_cv", classes=4, rate=0.05, rows=800, weights="by risk"),
+    ),
+    (
         "one more case of each class",
-        "monitoring/mixture.py",
+        "monitoring/prevalence.py",
         " + unseen)",
         ")",
         "ten_flawless_cases",
@@ -277,44 +283,34 @@ def experiment(place: int, folder: str, runs: int) -> float:
 
 def line(place: int, folder: Path, runs: int) -> list[str]:
     name, file, old, new, test, design, _ = ADJUSTMENTS[place]
+    tests = [path.relative_to(ROOT) for path in ROOT.glob("tests/**/test_*.py") if test in path.read_text()]
     with tempfile.TemporaryDirectory() as copy:
         for part in ("geostat", "tests", "validation"):
             shutil.copytree(ROOT / part, Path(copy, part))
-        shutil.copy(ROOT / "pyproject.toml", copy)
+        for part in ("pyproject.toml", "conftest.py"):
+            shutil.copy(ROOT / part, copy)
         source = Path(copy, "geostat", file)
         assert source.read_text().count(old) == 1, f"{file} has changed; update the text for {name!r}."
         source.write_text(source.read_text().replace(old, new))
-        run = partial(subprocess.run, cwd=copy, capture_output=True, text=True)
-        code = "import sys; sys.path[:0] = ['.', 'validation']; from adjustments import experiment; "
-        code += f"print(experiment({place}, {str(folder.resolve())!r}, {runs}))"
-        without = float(run([sys.executable, "-c", code], check=True).stdout)
-        status = run(
-            [
-                sys.executable,
-                "-m",
-                "pytest",
-                "tests/inference",
-                "tests/deferral",
-                "tests/monitoring",
-                "-k",
-                test,
-            ]
-        ).returncode
-    return [
-        name,
-        design,
-        f"{experiment(place, str(folder), runs):.1%}",
-        f"{without:.1%}",
-        "fails" if status == 1 else "PASSES",
-    ]
+        code = (
+            "import sys; sys.path[:0] = ['.', 'validation']; import adjustments, pytest; "
+            f"status = pytest.main({[*map(str, tests), '--slow', '-k', test]!r}); "
+            f"print(int(status), adjustments.experiment({place}, {str(folder.resolve())!r}, {runs}))"
+        )
+        run = subprocess.run(
+            [sys.executable, "-c", code], cwd=copy, capture_output=True, text=True, check=True
+        )
+    status, without = run.stdout.split()[-2:]
+    rates = experiment(place, str(folder), runs), float(without)
+    return [name, design, *(f"{rate:.1%}" for rate in rates), "fails" if status == "1" else "PASSES"]
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=600, data=True)
+    options = arguments(__doc__, runs=400, data=True)
     write(
         "adjustments",
         ["adjustment", "design", "with it", "without it", "its test, without it"],
-        in_parallel(line, [(place, options.data, options.runs) for place in range(len(ADJUSTMENTS))]),
+        [line(place, options.data, options.runs) for place in range(len(ADJUSTMENTS))],
         "How often a 95% interval missed, a test at 5% rejected, or a certificate with delta = 5% was "
         f"false, in {options.runs:,} runs. Rows are simulated unless a data set is named. Each design is one "
         "that the adjustment is meant for.",

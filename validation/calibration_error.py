@@ -1,11 +1,11 @@
 """Coverage of the calibration-error intervals, and size and power of the tests, on simulated rows."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, product
 
 import numpy as np
-from metric_intervals import LAWS, LAYOUTS, Law, Layout, bin_means
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import ndtr, softmax
@@ -17,6 +17,56 @@ from geostat.datasets.simulation import draw_labels
 SPREAD = {3: 2.0, 10: 4.0}
 SHAPES = ("over-confident", "under-confident", "noisy labels")
 FULL_BINS = 5
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each row's group, whose rows share a label, and the correlation of their signals."""
+
+    member: NDArray
+    correlation: float = 0.8
+
+    @property
+    def groups(self) -> NDArray | None:
+        return self.member if self.member[-1] + 1 < len(self.member) else None
+
+
+@dataclass(frozen=True)
+class Law:
+    """A unit-variance signal about one of three means, whose posterior is known exactly."""
+
+    shares: tuple[float, float, float]
+    separation: float
+
+    def draw(self, layout: Layout, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """Labels and true logits. Each row has the same law, whatever the layout."""
+        member, rho = layout.member, layout.correlation
+        shape = (member[-1] + 1, 3)
+        labels = rng.choice(3, member[-1] + 1, p=self.shares)[member]
+        noise = rho**0.5 * rng.standard_normal(shape)[member]
+        noise += (1 - rho) ** 0.5 * rng.standard_normal(noise.shape)
+        return labels, self.separation * (self.separation * np.eye(3)[labels] + noise) + np.log(self.shares)
+
+
+LAWS = {
+    "typical": Law((0.4, 0.35, 0.25), 1.5),
+    "accurate": Law((0.4, 0.35, 0.25), 3.3),
+    "rare class": Law((0.6, 0.37, 0.03), 2.0),
+}
+
+
+LAYOUTS = {
+    "310 rows": Layout(np.arange(310)),
+    "62 patients x 5": Layout(np.arange(310) // 5),
+    "30 patients x 3 to 130": Layout(np.repeat(np.arange(30), np.rint(np.geomspace(3, 130, 30)).astype(int))),
+}
+
+
+def bin_means(forecast: NDArray, values: NDArray, bins: int) -> tuple[NDArray, NDArray]:
+    """Each bin's share of the rows, and its mean value."""
+    cell = np.clip(np.ceil(forecast * bins).astype(int) - 1, 0, bins - 1)
+    counts = np.bincount(cell, minlength=bins)
+    return counts / len(cell), np.bincount(cell, values, bins) / np.maximum(counts, 1)
 
 
 def draw(n: int, c: int, size: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray | None]:

@@ -1,7 +1,6 @@
-"""Intervals, tests and certificates on audit samples and case-control samples."""
+"""The map's intervals, and the tests, on audit samples and case-control samples."""
 
 import warnings
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +23,6 @@ class Population:
     labels: NDArray
     probs: NDArray
     size: int
-    alpha: float
     audited: bool
 
     @property
@@ -48,74 +46,20 @@ class Population:
         return rows, {"sampling_weights": self.weights[rows]}
 
 
-def intervals(labels: NDArray, probs: NDArray, zone: gs.deferral.NeutralZone, design: dict) -> dict:
-    found = {}
-    for prefix, table in [
-        ("", gs.metrics.evaluate(labels, probs, **design)),
-        ("zone: ", zone.evaluate(labels, probs, **design).to_frame()),
-    ]:
-        found |= {(prefix + name, 0): line.tolist() for name, line in table.dropna().iterrows()}
-    for function in (gs.metrics.class_discrimination, gs.metrics.class_calibration):
-        table = function(labels, probs, **design)
-        for name in table.columns[1::3]:
-            found |= {
-                (name, j): line
-                for j, line in enumerate(table[[name, f"{name}_low", f"{name}_high"]].to_numpy())
-            }
+def coefficients(labels: NDArray, probs: NDArray, design: dict) -> NDArray:
     results = gs.GeometricCalibrationModel(labels, probs, **design).fit()
-    return found | {
-        ("coefficients", j): line
-        for j, line in enumerate(np.column_stack([results.params, results.conf_int()]))
-    }
+    return np.column_stack([results.params, results.conf_int()])
 
 
-def coverage(population: Population, seed: int, runs: int) -> dict[str, str]:
-    labels, probs, rng, seen = (
-        population.labels,
-        population.probs,
-        np.random.default_rng([20, seed]),
-        defaultdict(list),
-    )
-    zone = gs.deferral.fit_neutral_zone(labels, probs, method="plugin", deferral_rate=0.3, **population.whole)
-    truth = {key: line[0] for key, line in intervals(labels, probs, zone, population.whole).items()}
-    for _ in range(runs):
-        rows, design = population.draw(rng)
-        for key, line in intervals(labels[rows], probs[rows], zone, design).items():
-            seen[key] += [] if np.isnan(line).any() else [line]
-    cells = defaultdict(list)
-    for key, lines in seen.items():
-        estimate, low, high = np.transpose(lines)
-        spread = max(np.ptp(np.quantile(estimate, [0.025, 0.975])), 1e-9)
-        cells[key[0]].append(
-            (np.mean((low <= truth[key]) & (truth[key] <= high)), np.median(high - low) / spread)
-        )
-    return {
-        name: f"{100 * np.min(v, axis=0)[0]:.1f} ({np.median(v, axis=0)[1]:.1f})" for name, v in cells.items()
-    }
-
-
-def certificates(population: Population, seed: int, runs: int) -> list[str]:
-    labels, probs, alpha, rng = (
-        population.labels,
-        population.probs,
-        population.alpha,
-        np.random.default_rng([21, seed]),
-    )
-    curve = gs.deferral.risk_coverage_curve(labels, probs, **population.whole)
-    # The hardest fixed threshold is the first of the last run whose true error is above alpha.
-    edge, outcomes = curve.threshold[np.flatnonzero(curve.automated_error <= alpha)[-1] + 1], []
-    for _ in range(runs):
-        rows, design = population.draw(rng)
-        weights = design.get("sampling_weights", np.where(labels[rows] == 1, 1, 32))
-        line = []
-        for options in (design, {"freq_weights": weights}):
-            zone = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, **options)
-            true = curve.iloc[: np.searchsorted(-curve.threshold, -zone.threshold, "right")].tail(1)
-            line += [true.automated.sum(), true.automated_error.sum() > alpha]
-        fixed = gs.deferral.fit_neutral_zone(labels[rows], probs[rows], alpha=alpha, threshold=edge, **design)
-        outcomes.append([*line, fixed.certified])
-    share, false, _, as_counts, at_edge = np.mean(outcomes, axis=0)
-    return [f"{alpha:g}", f"{share:.2f}", f"{false:.1%}", f"{at_edge:.1%}", f"{as_counts:.1%}"]
+def coverage(population: Population, seed: int, runs: int) -> str:
+    labels, probs, rng = population.labels, population.probs, np.random.default_rng([20, seed])
+    truth = coefficients(labels, probs, population.whole)[:, 0]
+    samples = (population.draw(rng) for _ in range(runs))
+    found = [coefficients(labels[rows], probs[rows], design) for rows, design in samples]
+    estimate, low, high = np.transpose(found, (2, 0, 1))
+    covered = np.mean((low <= truth) & (truth <= high), axis=0)
+    widths = np.median(high - low, axis=0) / np.ptp(np.quantile(estimate, [0.025, 0.975], axis=0), axis=0)
+    return f"{100 * covered.min():.1f} ({np.median(widths):.1f})"
 
 
 def false_alarms(population: Population, seed: int, runs: int) -> list[str]:
@@ -123,7 +67,7 @@ def false_alarms(population: Population, seed: int, runs: int) -> list[str]:
     rng, rejected = np.random.default_rng([22, seed]), []
     probs = population.probs[rng.choice(len(population.probs), 400_000, p=_shares(population))]
     calibrated = Population(
-        draw_labels(probs, rng.random(len(probs))), probs, population.size, 0.0, population.audited
+        draw_labels(probs, rng.random(len(probs))), probs, population.size, population.audited
     )
     for _ in range(runs):
         rows, design = calibrated.draw(rng)
@@ -155,14 +99,12 @@ def populations(folder: Path) -> dict[str, Population]:
     risk = expit(1.2 * (1.5 * rng.standard_normal(len(labels)) + 2.25 * (labels - 0.5) + logit(0.03)) + 0.3)
     simulated = gs.datasets.simulate(200_000, A=[[0.8, 0], [0, 0.8]], spread=4.0)
     return {
-        "audit, imdb": Population(*imdb, 5000, 0.05, True),
-        "audit, hpc_cv": Population(*hpc, 5000, 0.2, True),
-        "audit, simulated": Population(
-            simulated.labels.to_numpy(), simulated.probs.to_numpy(), 5000, 0.1, True
-        ),
-        "case-control, imdb": Population(imdb[0], np.column_stack([1 - shifted, shifted]), 1000, 0.01, False),
-        "case-control, small": Population(labels, np.column_stack([1 - risk, risk]), 200, 0.025, False),
-        "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 2000, 0.02, False),
+        "audit, imdb": Population(*imdb, 5000, True),
+        "audit, hpc_cv": Population(*hpc, 5000, True),
+        "audit, simulated": Population(simulated.labels.to_numpy(), simulated.probs.to_numpy(), 5000, True),
+        "case-control, imdb": Population(imdb[0], np.column_stack([1 - shifted, shifted]), 1000, False),
+        "case-control, small": Population(labels, np.column_stack([1 - risk, risk]), 200, False),
+        "case-control, simulated": Population(labels, np.column_stack([1 - risk, risk]), 2000, False),
     }
 
 
@@ -175,25 +117,12 @@ def main() -> None:
     write(
         "weights-coverage",
         ["", *named],
-        [[name, *(column[name] for column in found)] for name in found[0]],
-        f"Per cent coverage of 95% intervals in {options.runs:,} samples, for the worst class or "
+        [["coefficients", *found]],
+        f"Per cent coverage of 95% intervals in {options.runs:,} samples, for the worst "
         "coefficient, and in brackets the median width over that of the estimates' middle 95%. An audit "
         "labels the least confident 30% of 5,000 cases, and one in 20 of the rest at weight 20. A "
         "case-control sample has 500 (imdb), 100 (small, simulated) or 1,000 rows of each class, and "
         "`prevalence` is 3%; imdb's probabilities are moved to that prevalence.",
-    )
-    write(
-        "weights-certificates",
-        ["sample", "alpha", "automated", "false", "false at the edge", "false, weights as counts"],
-        [
-            [name, *line]
-            for name, line in zip(
-                named, in_parallel(certificates, [(*job[:2], 2 * job[2]) for job in jobs]), strict=True
-            )
-        ],
-        f"The mean share automated, and how often a certificate was false, in {2 * options.runs:,} such "
-        "samples, where delta allows 5%. 'At the edge' spends all of delta on a threshold whose true error "
-        "is just above alpha.",
     )
     write(
         "weights-tests",

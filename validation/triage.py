@@ -1,15 +1,39 @@
 """Triage's guarantee beside MAPIE's, the closed test's choices, and the speed of the risk measures."""
 
 import warnings
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from mapie.risk_control import BinaryClassificationController
 from numpy.typing import NDArray
-from risk_models import Population
 from scipy import stats
-from study import arguments, in_parallel, write
+from scipy.special import expit, logit, ndtri
+from study import arguments, in_parallel, load_probs, write
 
 import geostat as gs
+
+
+@dataclass(frozen=True)
+class Population:
+    """Labels with their risks, to be sampled at the event's ``rate``."""
+
+    event: NDArray
+    risk: NDArray
+    rate: float
+
+    @classmethod
+    def simulated(cls, rate: float) -> "Population":
+        """The model is too extreme, with an AUROC of 0.8."""
+        rng, distance = np.random.default_rng(0), 2**0.5 * ndtri(0.8)
+        event = np.arange(400_000) % 4 == 0
+        signal = rng.standard_normal(len(event)) + distance * (event - 0.5)
+        return cls(event, expit(1.25 * distance * signal + logit(rate) + 0.1), rate)
+
+    @classmethod
+    def imdb(cls, folder: Path, rate: float) -> "Population":
+        labels, probs = load_probs(folder, "imdb")
+        return cls(labels == 1, expit(logit(np.clip(probs[:, 1], 1e-9, 1 - 1e-9)) + logit(rate)), rate)
 
 
 def triage(population: Population, n: int, design: str, runs: int) -> list[str]:

@@ -18,6 +18,8 @@ FEW_UNITS = 100
 # A kind of group with a mean count of 3 goes unseen 5% of the time.
 PSEUDO_EVENTS = 3.0
 LEAST_CORRELATION = 0.05
+# As a share of the largest. Lighter cases count for nothing either way, and their powers would underflow.
+_LEAST_WEIGHT = 1e-12
 
 
 def sum_by(part: IntArray, values: FloatArray | BoolArray | None, size: int = 0) -> FloatArray:
@@ -109,7 +111,7 @@ class SamplingDesign:
         weights = np.ones(len(self.labels)) if self.sampling_weights is None else self.sampling_weights
         if not self.is_weighted:
             return weights
-        weights = weights / weights.max(initial=0.0)
+        weights = np.maximum(weights / weights.max(initial=0.0), _LEAST_WEIGHT)
         if self.prevalence is not None:
             totals = sum_by(self.labels, self.row_counts * weights)
             weights = weights * self.prevalence[self.labels] / totals[self.labels]

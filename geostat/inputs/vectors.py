@@ -24,6 +24,7 @@ _WEIGHTS = {"freq_weights": "counts of 0 or more", "sampling_weights": "finite n
 # Weights are taken to follow the class if its F statistic is this large, and it moves log weights this far.
 _CLEAR_F, _LEAST_EFFECT = 10, 0.1
 _CONFIDENCE_BANDS = 20
+_LARGEST_COUNT = 1e15  # Beyond this, a float cannot add one more case.
 _MOST_SCORES = 20  # Each takes a sort, to see whether the weights follow it.
 _AFFIRMATIVE = re.compile(r"(.*[\W_])?(yes|y|true|t|pos|positive|event)", re.IGNORECASE)
 
@@ -108,6 +109,12 @@ def _as_weights(vector: Data, name: str, scores: Scores) -> FloatArray:
         row = int(np.argmax(bad))
         raise InputError(
             f"{scores.name_row(row)} has the weight {vector[row]}. {name} must be {_WEIGHTS[name]}."
+        )
+    if name == "freq_weights" and (weights > _LARGEST_COUNT).any():
+        row = int(np.nanargmax(weights))
+        raise InputError(
+            f"{scores.name_row(row)} has the weight {vector[row]}, but freq_weights count cases, up to "
+            f"{_LARGEST_COUNT:g} a row. If they are not counts, pass them as sampling_weights=."
         )
     return weights
 

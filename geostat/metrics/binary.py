@@ -82,8 +82,11 @@ class OneClass:
 
     @cached_property
     def curve(self) -> CalibrationCurve:
-        null_variance = variance_if_calibrated(self.sample, self.column)
-        return CalibrationCurve.fit(self.risk, self.event - self.risk, null_variance, self.sample.design)
+        design = self.sample.design
+        # Risks near 0 may be wrong too, so allow for one more event, anywhere.
+        unseen = design.weights * self.outcome_weights[0] / design.effective_size
+        null_variance = variance_if_calibrated(self.sample, self.column) + unseen
+        return CalibrationCurve.fit(self.risk, self.event - self.risk, null_variance, design)
 
     @cached_property
     def gaps(self) -> Gaps:
@@ -209,14 +212,6 @@ def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
         df = survey_df(design) - 1 if key == "slope" else survey_df(design)
         return survey_interval(value, errors, design, alpha, df)
     low, high = uncertainty.limits_of(place, alpha)
-    if design.censoring is not None:
-        # Those limits take the weights as fixed.
-        influence = _coefficient_influence(one, fit, place)
-        fitted, fixed = (
-            design.row_counts @ errors**2
-            for errors in (design.case_errors(influence), design.case_weights * influence)
-        )
-        low, high = (value + (limit - value) * float(np.sqrt(fitted / fixed)) for limit in (low, high))
     return Interval(value, low, high, uncertainty.method_of(place))
 
 

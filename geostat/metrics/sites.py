@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
-from geostat.exceptions import EstimationError, InputError
+from geostat.exceptions import InputError
 from geostat.inference.design import crossed
 from geostat.inference.interval import UNDEFINED, Interval, without_limits
-from geostat.inference.means import Spread, pool
+from geostat.inference.pooling import pool, prediction_limits
+from geostat.inputs.censoring import CensoredOutcome
 from geostat.inputs.columns import as_label
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.inputs.scores import read_scores
 from geostat.inputs.vectors import read_vectors
-from geostat.metrics.binary import OneClass, fit_coefficient, read_event
+from geostat.metrics.binary import OneClass, read_event
 from geostat.metrics.measures import RISK, about_event, measure_frame, show
-from geostat.metrics.ranking import auroc_influence, delong_spread
+from geostat.metrics.site_effects import is_measurable, own_effects, working_effects
 from geostat.tables import Summarised, Summary, Table, count, number
 
 MOST_SITES = 1000
@@ -45,7 +46,7 @@ class SiteMeasures(Summarised):
     sites
         Indexed by site and measure: ``cases``, ``events``, ``auroc``, ``observed_expected``, ``intercept``
         and ``slope``. ``pooled_value`` and ``pooled_se`` are what was pooled, on the logit for the AUROC and
-        the log for O:E.
+        the log for O:E. For a small site, they differ from its own estimate and standard error.
     pooled
         Indexed by measure: the mean over sites with its limits, the variance ``tau2`` between sites on the
         pooling scale, the limits ``prediction_low`` and ``prediction_high`` for a new site, and ``n_sites``.
@@ -96,10 +97,10 @@ class SiteMeasures(Summarised):
             ]
         )
         rows.append(["Sites pooled", "", "", *(count(line.n_sites) for line in pooled)])
+        methods = "; ".join(self.pooled["method"].unique())
         note = (
-            f"{100 * (1 - self.alpha):g}% intervals. Pooled by random effects (REML, with Hartung and "
-            "Knapp's limits). A site with no events has no AUROC, intercept or slope, and counts half an "
-            "event in the pooled O:E."
+            f"{100 * (1 - self.alpha):g}% intervals. Pooled by random effects ({methods}). "
+            "A site with no events has no AUROC, intercept or slope of its own."
         )
         return Summary(
             f"The risk of {self.event}, by site",
@@ -131,6 +132,9 @@ def site_measures(
         The site of each row. There may be up to 1,000.
     floor
         For the intercept and the slope, as in ``class_calibration``.
+    intervals
+        ``"standard"`` also pools as R's metafor does, by each site's own estimate and variance. With few
+        events at each site that is biased, so the default is penalised quasi-likelihood (PQL).
     groups
         Patients within sites. Groups that are the sites themselves change nothing.
 
@@ -151,10 +155,12 @@ def site_measures(
     (20.0, 0.75)
     """
     check_fraction("alpha", alpha)
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, groups)
-    vector = read_vectors(
-        {"labels": labels, "sites": sites}, read_scores(probs, classes=sample.scores.schema)
-    )["sites"]
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, allow_censored=True
+    )
+    rows = labels._rows if isinstance(labels, CensoredOutcome) else labels
+    scores = read_scores(probs, classes=sample.scores.schema)
+    vector = read_vectors({"labels": rows, "sites": sites}, scores)["sites"]
     vector = vector if sample.kept is None else vector[sample.kept]
     if pd.isna(vector).any():
         raise InputError(
@@ -184,12 +190,12 @@ def measure_sites(whole: OneClass, codes: IntArray, names: list[Label], alpha: f
             (name, "events"): without_limits(one.events),
         }
         intervals |= {
-            (name, key): RISK[key].compute(one, alpha) if one.sample.design.n_units > 1 else UNDEFINED
-            for key in POOLED
+            (name, key): RISK[key].compute(one, alpha) if is_measurable(one) else UNDEFINED for key in POOLED
         }
     table, (pooled, effects) = measure_frame(intervals, ["site", "measure"]), pool_sites(sites, alpha)
     lines = {(name, key): line for key in POOLED for name, line in zip(names, effects[key], strict=True)}
     table[["pooled_value", "pooled_se"]] = [lines.get(place, (np.nan, np.nan)) for place in intervals]
+    table["pooled_se"] **= 0.5
     return SiteMeasures(about_event(table, whole.name), about_event(pooled, whole.name), whole.name, alpha)
 
 
@@ -202,20 +208,25 @@ def split_sites(whole: OneClass, codes: IntArray) -> list[OneClass]:
 
 
 def pool_sites(sites: list[OneClass], alpha: float) -> tuple[pd.DataFrame, dict[str, FloatArray]]:
-    """The pooled table; and for each measure, each site's pooled value and its standard error."""
-    effects = {key: np.array([_effect(one, key) for one in sites]) for key in POOLED}
-    are_small = np.median([min(one.events, one.sample.nobs - one.events) for one in sites]) < _SMALL_SITE
-    lines = {}
+    """The pooled table; and for each measure, each site's pooled value and its variance."""
+    is_standard = sites[0].sample.design.is_standard
+    are_small = bool(np.median([one.rarer_cases for one in sites]) < _SMALL_SITE)
+    lines, effects = {}, {}
     for key, back in POOLED.items():
-        values, errors = effects[key][~np.isnan(effects[key][:, 0])].T
-        found = pool(values, errors**2, alpha, is_modified=bool(are_small))
-        lines[key] = [
-            *back([found.mean, *found.limits]),
-            found.method,
-            found.tau2,
-            *back(found.prediction),
-            len(values),
-        ]
+        working = None if is_standard else working_effects(sites, key)
+        effects[key] = own_effects(sites, key) if working is None else working
+        values, variances = effects[key][~np.isnan(effects[key][:, 0])].T
+        found = pool(values, variances, alpha, is_modified=are_small and not is_standard)
+        prediction = found.prediction if is_standard else prediction_limits(values, variances, alpha)
+        method = found.method if working is None else f"PQL, {found.method}"
+        with np.errstate(over="ignore"):
+            lines[key] = [
+                *back([found.mean, *found.limits]),
+                method,
+                found.tau2,
+                *back(prediction),
+                len(values),
+            ]
     columns = ["estimate", "low", "high", "method", "tau2", "prediction_low", "prediction_high", "n_sites"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("measure"), effects
 
@@ -224,35 +235,3 @@ def within_site(sample: Sample) -> Sample:
     """A claim about one site is about its own cases, which are independent if it is their only group."""
     sample = sample.without_groups() if sample.n_groups == 1 else sample
     return for_inference(sample) if sample.design.n_units > 1 else sample
-
-
-def _effect(one: OneClass, key: str) -> tuple[float, float]:
-    """The value to pool, and its usual standard error; or with weights or groups, the design's."""
-    design = one.sample.design
-    if design.n_units < 2:
-        return np.nan, np.nan
-    if key == "observed_expected":
-        observed = float(design.weights @ one.event) or float(one.outcome_weights[0].mean()) / 2
-        expected = float(design.weights @ one.risk)
-        if expected == 0:
-            return np.nan, np.nan
-        value, variance = np.log(observed / expected), 1 / observed - 1 / design.nobs
-        if not design.is_simple:
-            unseen = 0.0 if one.events else 2.0
-            variance = Spread.of(one.event / observed - one.risk / expected, design).variance + unseen
-    elif key == "auroc":
-        area, influence = auroc_influence(one.risk, one.event, design.weights)
-        if not 0 < area < 1:
-            return np.nan, np.nan
-        value, variance = (
-            logit(area),
-            delong_spread(influence / (area * (1 - area)), one.event, design).variance,
-        )
-    else:
-        try:
-            uncertainty, place = fit_coefficient(one, key)
-        except EstimationError:
-            return np.nan, np.nan
-        value, variance = uncertainty.fit.theta[place], uncertainty.fit.bread[place, place]
-        variance = variance if design.is_simple else uncertainty.variance_of(place)
-    return (float(value), float(variance) ** 0.5) if variance > 1e-20 else (np.nan, np.nan)

@@ -10,6 +10,7 @@ from geostat.comparison import _fold_factor
 from geostat.inference.design import SamplingDesign, design_effect, error_correlation
 from geostat.inference.means import paired_proportions_interval
 from geostat.inference.proportions import proportion_interval
+from geostat.inputs.sample import read_sample
 
 
 def test_three_pseudo_events_pull_a_design_effect_towards_their_own():
@@ -126,3 +127,75 @@ def test_an_audit_with_no_heavy_event_allows_for_one():
     seen = gs.metrics.risk_measures(event, risk, sampling_weights=weights).loc["auroc"]
     with_one = gs.metrics.risk_measures(event | (np.arange(390) == 45), risk, sampling_weights=weights)
     assert seen["low"] < with_one.loc["auroc", "estimate"] < 0.9 < seen["estimate"]
+
+
+def test_models_that_agree_on_every_case_may_differ_on_one_more():
+    """Where 5% of events change, a sample with 15 events shows none of them 46% of the time."""
+    risk, event = np.linspace(0.01, 0.1, 500), np.arange(500) % 33 == 32
+    found = gs.compare_models(event, {"old": risk, "new": risk}, threshold=0.05).differences.loc["new"]
+    steps = {"auroc": 0.25 / 15, "net_benefit": 1 / 500, "brier_score": 0.5 / 500, "log_loss": 2 / 500}
+    for key, step in steps.items():
+        margin = step * (1 + stats.t.ppf(0.975, 14 if key == "auroc" else 499))
+        assert found.loc[key, ["low", "high"]].tolist() == pytest.approx([-margin, margin])
+
+
+def test_models_that_differ_on_every_case_get_no_unseen_difference():
+    rng = np.random.default_rng(0)
+    risk, event = rng.uniform(0.3, 0.7, 2000), rng.random(2000) < 0.5
+    rival = risk + 1e-4 * rng.standard_normal(2000)
+    found = gs.compare_models(event, {"old": risk, "new": rival}).differences.loc["new", "brier_score"]
+    paired = stats.ttest_rel((event - rival) ** 2, (event - risk) ** 2).confidence_interval()
+    assert [found.low, found.high] == pytest.approx(paired)
+
+
+def test_a_cell_allows_only_for_the_weights_that_could_enter_it():
+    """Every case above the threshold was labelled, so its PPV is a plain proportion."""
+    risk = np.append(np.linspace(0.001, 0.1, 100), np.linspace(0.2, 0.6, 200))
+    event, weights = np.arange(300) % 4 == 0, np.repeat([100.0, 1.0], [100, 200])
+    found = gs.decisions.threshold_measures(event, risk, 0.2, sampling_weights=weights).loc[0.2, "ppv"]
+    assert [found.low, found.high] == pytest.approx(stats.binomtest(50, 200).proportion_ci())
+
+
+def test_weights_that_follow_the_risk_are_not_taken_to_follow_the_class():
+    rng = np.random.default_rng(0)
+    risk = expit(rng.normal(-5, 3, 20_000))
+    chance = np.clip(2 * risk, 0.02, 1)
+    event, kept = rng.random(20_000) < risk, rng.random(20_000) < chance
+    assert (
+        read_sample(event[kept], risk[kept], sampling_weights=1 / chance[kept]).design.class_weights is None
+    )
+
+
+def test_tiny_risks_with_no_event_do_not_show_that_the_curve_is_as_close():
+    """Among 1,000 cases, a true risk of 0.1% gives no event 37% of the time."""
+    risk = np.append(np.linspace(1e-7, 1e-6, 1000), np.linspace(0.3, 0.7, 100))
+    event = (risk > 0.1) & (np.arange(1100) % 2 == 0)
+    assert gs.metrics.risk_measures(event, risk).high["e50"] > 0.001
+
+
+@pytest.mark.parametrize("events", [3, 8, 20])
+def test_few_events_give_observed_over_expected_about_poissons_limits(events):
+    found = gs.metrics.class_calibration(np.arange(10_000) < events, np.full(10_000, 0.001)).loc[1]
+    exact = stats.gamma.ppf([0.025, 0.975], [events, events + 1]) / 10
+    assert found[["observed_expected_low", "observed_expected_high"]].tolist() == pytest.approx(
+        exact, rel=0.1
+    )
+
+
+def test_a_moderate_auroc_gets_delongs_interval_however_few_the_events():
+    rng = np.random.default_rng(1)
+    event = np.arange(400) < 20
+    score = rng.standard_normal(400) + 0.5 * event
+    wins = score[event, None] > score[~event]
+    area, error = wins.mean(), np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
+    margin = stats.t.ppf(0.975, 19) * error / (area * (1 - area))
+    found = gs.metrics.class_discrimination(event, expit(score)).loc[1, ["auroc_low", "auroc_high"]]
+    assert found.tolist() == pytest.approx(expit(logit(area) + np.array([-margin, margin])))
+
+
+def test_a_perfect_ranking_allows_for_events_that_are_ranked_last():
+    found = gs.metrics.risk_measures(np.arange(200) >= 150, np.linspace(0.01, 0.99, 200)).loc[
+        "average_precision"
+    ]
+    assert (found.estimate, found.high) == (1, 1)
+    assert 0.85 < found.low < 0.025 ** (1 / 50)

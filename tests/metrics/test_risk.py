@@ -6,12 +6,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
-from scipy.stats import binom
+from scipy.stats import binom, t
 from sklearn import metrics as sk
 
 import geostat as gs
 from geostat.exceptions import InputError
+from geostat.inference.pooling import prediction_limits
+from geostat.inputs.sample import read_sample
 from geostat.metrics import risk_measures, site_measures
+from geostat.metrics.binary import read_event
+from geostat.metrics.sites import pool_sites, split_sites
 
 R = json.loads((Path(__file__).parents[1] / "fixtures" / "peers" / "risk.json").read_text())
 DATA = gs.datasets.load_rand_heavy_use()
@@ -92,7 +96,7 @@ def test_the_average_precision_has_the_jackknifes_error():
     [("auroc", expit), ("observed_expected", np.exp), ("intercept", np.array), ("slope", np.array)],
 )
 def test_sites_are_pooled_as_by_rs_metafor(key, back):
-    line = site_measures(DATA.labels, DATA.probs, DATA.groups % 8).pooled.loc[key]
+    line = site_measures(DATA.labels, DATA.probs, DATA.groups % 8, intervals="standard").pooled.loc[key]
     mean, low, high, tau2, *prediction = R["pooled"][key]
     assert_allclose(
         line[["estimate", "low", "high", "prediction_low", "prediction_high"]].tolist(),
@@ -116,7 +120,7 @@ def test_a_site_with_no_events_is_shown_and_sites_as_groups_change_nothing():
     quiet = found.sites.loc["quiet"]
     assert (quiet.estimate["events"], quiet.estimate["observed_expected"]) == (0, 0)
     assert quiet.estimate[["auroc", "intercept", "slope"]].isna().all()
-    assert found.pooled.n_sites.tolist() == [3, 4, 3, 3]
+    assert found.pooled.n_sites.tolist() == [3, 4, 4, 3]
     assert "quiet" in str(found)
     pd.testing.assert_frame_equal(site_measures(EVENT, RISK, sites, groups=sites).sites, found.sites)
 
@@ -165,3 +169,61 @@ def test_the_median_distance_is_not_overstated_where_half_of_the_curve_is_right(
 
     truth = median_distance(400_000)["estimate"]
     assert sum(median_distance(1500)["low"] > truth for _ in range(120)) <= binom.ppf(0.99, 120, 0.025)
+
+
+def test_many_small_sites_that_are_alike_pool_to_the_figures_of_all_their_cases():
+    """Pooled by their own variances, the sites with more events count for more, and O:E is 8% too high."""
+    rng = np.random.default_rng(0)
+    risk = expit(rng.normal(-4, 1.1, 30_000))
+    event, sites = rng.random(30_000) < risk, np.arange(30_000) // 200
+    whole = read_event(read_sample(event, risk), None)
+    pooled = pool_sites(split_sites(whole, sites), 0.05)[0].estimate
+    expected = risk_measures(event, risk).estimate[pooled.index]
+    assert_allclose(pooled, expected, atol=0.02)
+
+
+def test_large_sites_that_differ_are_pooled_by_their_own_estimates():
+    rng = np.random.default_rng(0)
+    sites, log_odds = np.arange(40_000) // 5000, rng.normal(-1, 1.5, 40_000)
+    event = rng.random(40_000) < expit(np.linspace(0.5, 1.5, 8)[sites] * log_odds + np.cos(sites))
+    ours, metafors = (
+        site_measures(event, expit(log_odds), sites, intervals=kind).pooled
+        for kind in ("adjusted", "standard")
+    )
+    assert_allclose(ours[["estimate", "low", "high"]], metafors[["estimate", "low", "high"]], atol=0.005)
+
+
+def test_with_exact_sites_a_new_one_has_students_prediction_interval():
+    values = np.array([0.1, 0.5, -0.3, 0.9, 0.2, 0.0])
+    margin = t.ppf(0.975, 5) * values.std(ddof=1) * np.sqrt(1 + 1 / 6)
+    assert prediction_limits(values, np.full(6, 1e-6), 0.05) == pytest.approx(
+        values.mean() + np.array([-margin, margin]), abs=0.03
+    )
+
+
+@pytest.mark.filterwarnings("ignore::geostat.exceptions.CalibrationWarning")
+def test_a_site_of_huge_weight_changes_no_site():
+    sites = DATA.groups.to_numpy()[:4000] % 3
+    plain, heavy = (
+        site_measures(EVENT[:4000], RISK[:4000], sites, sampling_weights=np.where(sites == 0, weight, 1.0))
+        for weight in (1.0, 1e200)
+    )
+    pd.testing.assert_frame_equal(plain.pooled, heavy.pooled)
+
+
+@pytest.mark.parametrize("function", ["site_measures", "risk_measures", "evaluate", "class_discrimination"])
+@pytest.mark.parametrize("heavy", [1, 200])
+def test_a_sampling_weight_of_1e200_acts_as_any_very_large_one(function, heavy):
+    cases = [np.arange(600) % 4 == 0, RISK[:600]]
+    if function == "site_measures":
+        cases.append(np.arange(600) // 200)
+    huge, large = (
+        getattr(gs.metrics, function)(*cases, sampling_weights=np.where(np.arange(600) < heavy, weight, 1))
+        for weight in (1e200, 1e13)
+    )
+    assert str(huge) == str(large)
+
+
+def test_a_count_of_1e200_is_refused():
+    with pytest.raises(InputError, match="Row 1 has the weight 1e\\+200, but freq_weights count cases"):
+        risk_measures([0, 1], [0.2, 0.7], freq_weights=[1, 1e200])

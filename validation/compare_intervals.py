@@ -1,10 +1,9 @@
-"""Coverage and width of the intervals of a zone's evaluation and of the comparison, on simulated rows."""
+"""Coverage and width of the intervals of the comparison of calibrators, on simulated rows."""
 
 from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 from study import arguments, write
 
 import geostat as gs
@@ -13,7 +12,6 @@ from geostat.splitting import split_by_group
 
 LAW = {"A": [[0.6, 0.1], [0.0, 0.8]], "b": [0.4, -0.3], "spread": 3.0}
 DESIGNS = [(310, 1), (310, 5), (3000, 1), (3000, 5)]
-CLASS_RATES = ["deferral_rate", "recall_automated", "recall_deferred_wrong", "automated_error"]
 
 
 def arrays(n: int, size: int, rng: object) -> tuple[NDArray, NDArray, NDArray | None]:
@@ -27,31 +25,6 @@ def cells(misses: list[NDArray]) -> list[str]:
     widths = np.median(high - low, axis=0) / np.ptp(np.quantile(error, [0.025, 0.975], axis=0), axis=0)
     rates = ((low <= 0) & (high >= 0)).mean(axis=0)
     return [f"{rate:.1%} ({width:.1f})" for rate, width in zip(rates, widths, strict=True)]
-
-
-def zone_coverage(runs: int) -> dict[str, list[str]]:
-    labels, probs, _ = arrays(2_000_000, 1, 0)
-    zone = gs.deferral.fit_neutral_zone(labels, probs, method="plugin", deferral_rate=0.345)
-    deferred, wrong = zone.defer(probs), probs.argmax(axis=1) != labels
-    capture = deferred[wrong].mean()
-    truth = [deferred.mean(), wrong[~deferred].mean(), wrong.mean(), capture, capture / deferred.mean()]
-    truth.append(roc_auc_score(wrong, -probs.max(axis=1)))
-    by_class = zone.evaluate(labels, probs).per_class
-    found = defaultdict(list)
-    for n, size in DESIGNS:
-        rng, misses, class_hits = np.random.default_rng([n, size]), [], []
-        for _ in range(runs):
-            y, p, groups = arrays(n, size, rng)
-            evaluation = zone.evaluate(y, p, groups=groups)
-            table, each = evaluation.to_frame(), evaluation.per_class
-            misses.append(table[["estimate", "low", "high"]].sub(truth, axis=0).to_numpy())
-            class_hits.append(
-                [~((each[f"{k}_low"] > by_class[k]) | (by_class[k] > each[f"{k}_high"])) for k in CLASS_RATES]
-            )
-        for name, cell in zip(table.index, cells(misses), strict=True):
-            found[f"zone: {name}"].append(cell)
-        found["zone: the worst per-class rate"].append(f"{np.mean(class_hits, axis=0).min():.1%}")
-    return found
 
 
 def performance(truth: NDArray, probs: NDArray) -> NDArray:
@@ -97,13 +70,13 @@ def comparison_coverage(runs: int) -> dict[str, list[str]]:
 
 
 def main() -> None:
-    runs = arguments(__doc__, runs=1000).runs
-    found = zone_coverage(runs) | comparison_coverage(runs // 2)
+    runs = arguments(__doc__, runs=500).runs
+    found = comparison_coverage(runs)
     write(
-        "deferral-intervals",
+        "compare-simulated",
         ["95% interval", *(f"n = {n:,}" + (", groups of 5" if size > 1 else "") for n, size in DESIGNS)],
         [[name, *line] for name, line in found.items()],
-        f"Coverage on simulated rows of 3 classes: {runs:,} runs for the zone, and {runs // 2} for the "
+        f"Coverage on simulated rows of 3 classes: {runs:,} runs of the "
         "comparison of the geometric map with no calibration. Rows of a group have a latent correlation "
         "of 0.8. In brackets is the median width over that of the errors' middle 95%.",
     )
