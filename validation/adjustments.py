@@ -222,8 +222,8 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
     (
         "Bennett's exponent",
         "diagnostics/cumulative.py",
-        "statistic * shrink",
-        "statistic",
+        "float(bennett_factor(np.asarray(spread * path.jump / path.variance)))",
+        "1.0",
         "one_rare_event",
         "cumulative test; 100 calibrated risks under 0.2%",
         partial(on_calibrated, "cumulative_test", 100, 0.002),
