@@ -16,12 +16,10 @@ from typing import Annotated
 
 import typer
 
-from geostat._process_state import ignoring
 from geostat._version import __version__
-from geostat.cli import calibrating, checking, deploying, options, validating
-from geostat.cli.console import Status, complain
+from geostat.cli import calibrating, checking, deploying, fitting, options, validating
+from geostat.cli.console import Status, complain, saying_warnings
 from geostat.exceptions import (
-    CalibrationWarning,
     EstimationError,
     InferenceError,
     InputError,
@@ -33,7 +31,7 @@ app = typer.Typer(
 )
 for command in (
     validating.demo,
-    calibrating.fit,
+    fitting.fit,
     calibrating.apply,
     validating.validate,
     calibrating.compare,
@@ -74,8 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # A console that lacks a class name's letters should still show the rest.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # Each command prints its warnings in its summary.
-        with ignoring(CalibrationWarning), _unwinding_on_signals():
+        with saying_warnings(), _unwinding_on_signals():
             app(args=arguments, prog_name="geostat")
     except SystemExit as end:
         if not isinstance(end.__context__, BrokenPipeError):

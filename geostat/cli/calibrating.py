@@ -1,59 +1,17 @@
-"""geostat fit, apply and compare."""
+"""geostat apply and compare."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import geostat as gs
-from geostat._files import check_json_output, check_output
+from geostat._files import check_output
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
 from geostat.tables import Summarised
-
-
-def fit(
-    file: o.File,
-    cases: o.CaseOptions,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Where to save the calibrator, as JSON.")
-    ] = None,
-    fit: Annotated[
-        str, Option(help="full, diagonal, scalar, temperature, intercept, regularized, or update.")
-    ] = "full",
-    cov_type: Annotated[
-        str | None,
-        Option(help="HC0, HC3, nonrobust, cluster or jackknife. By default, one that holds its level."),
-    ] = None,
-    floor: o.Floor = None,
-    as_json: o.Json = False,
-    *,
-    saved_as: o.FileOptions,
-) -> None:
-    """Fit the calibration map, and print its summary."""
-    from geostat.files.samples import read_predictions
-
-    if output is not None:
-        check_json_output(output, [file, cases.labels])
-    table = cases.open(file, saved_as)
-    sample = read_predictions(table, cases.roles())
-    console.say_columns(table)
-    from geostat.model.fitting import fit_map
-
-    fitted = fit_map(sample, fit, cases.scale, floor, cov_type)
-    if output is not None:
-        gs.save(fitted.calibrator, output)
-    if as_json:
-        from geostat.model.model import results_of
-        from geostat.report.figures import fit_figures
-
-        about = {"classes": sample.classes, "dropped": sample.n_dropped, "columns": table.read_as}
-        console.show_json(about | fit_figures(results_of(fitted), 0.05))
-    else:
-        console.show(fitted.summary())
-    if output is not None:
-        console.remark(f"Wrote {output}")
 
 
 def apply(
@@ -115,14 +73,16 @@ def compare(
             metavar="NAME=COLUMNS",
         ),
     ] = None,
-    event: o.Event = None,
     threshold: Annotated[float | None, Option(help="With --model, the risk for the net benefit.")] = None,
+    intervals: o.Intervals = None,
     floor: o.Floor = None,
     as_json: o.Json = False,
     *,
     saved_as: o.FileOptions,
 ) -> None:
     """Cross-validate calibrators against each other, or compare classifiers on the same cases."""
+    from geostat.calibrators.base import as_forecast
+    from geostat.comparison import cross_validate
     from geostat.files.limits import STUDYING
     from geostat.files.samples import read_models, read_predictions
     from geostat.model_comparison import compare_samples
@@ -135,9 +95,18 @@ def compare(
         "floor": floor,
     }
     if model:
-        o.refuse_unused(crossing | {"seed": seed, "probs": cases.probs}, "with --model")
+        of_maps = {
+            "seed": seed,
+            "probs": cases.probs,
+            "covariates": cases.covariates,
+            "factors": cases.factors,
+        }
+        o.refuse_unused(crossing | of_maps, "with --model")
     else:
-        o.refuse_unused({"event": event, "threshold": threshold}, "without --model")
+        o.refuse_unused({"threshold": threshold}, "without --model")
+        if cases.follow_up is None:
+            o.refuse_unused({"event": cases.event}, "without --model or --follow-up")
+    kind: Any = intervals or "adjusted"
     table = cases.open(file, saved_as)
     table.footprint = STUDYING
     found: Summarised
@@ -145,28 +114,20 @@ def compare(
         samples = read_models(table, cases.roles(), o.models(model))
         console.say_columns(table)
         sample = next(iter(samples.values()))
-        found = compare_samples(samples, cases.scale, event, threshold, 0.05)
+        design = as_forecast(sample, cases.scale).with_intervals(kind).design
+        samples = {name: replace(each, design=design) for name, each in samples.items()}
+        # With a follow-up and one cause's risk, the event has already made the two classes.
+        is_settled = cases.follow_up is not None and len(sample.classes) == 2
+        found = compare_samples(samples, cases.scale, None if is_settled else cases.event, threshold, 0.05)
     else:
         sample = read_predictions(table, cases.roles())
         console.say_columns(table)
-        design = sample.design
-        found = gs.compare(
-            sample.labels,
-            sample.probs,
-            # The sample holds logits or probabilities, whatever the file held.
-            scale="logit" if cases.scale == "logit" else "probability",
-            freq_weights=design.counts,
-            sampling_weights=design.sampling_weights,
-            prevalence=None if design.prevalence is None else dict(enumerate(design.prevalence)),
-            groups=sample.groups,
-            rng=seed or 0,
-            **{name: value for name, value in crossing.items() if value is not None},
-        )
+        given = {name: value for name, value in crossing.items() if value is not None}
+        with table.located():
+            found = cross_validate(sample, cases.scale, intervals=kind, rng=seed or 0, **given)
     if as_json:
         console.show_json(found)
     else:
         console.show(found.summary())
     if sample.n_dropped:
         console.remark(f"{sample.n_dropped:,} rows were dropped.")
-    if sample.caution:
-        console.remark(console.in_flags(sample.caution))

@@ -2,18 +2,24 @@
 
 import json
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from geostat.exceptions import CalibrationWarning
 from geostat.tables import Summary, printable
 
 if TYPE_CHECKING:
     from geostat.files.table import CaseTable
 
-_MOST_COLUMNS_SAID = 12
+_MOST_COLUMNS_SAID, _MOST_WARNINGS = 12, 10
+# What the running command has printed, without its spaces and line breaks.
+_said: list[str] = []
 
 
 class Status(IntEnum):
@@ -56,6 +62,9 @@ _FLAGS = {
     r"evaluate\(\)": "geostat validate",
     r"\bids=": "--id",
     r"censored\(\.\.\., event=\)": "--event",
+    r"\binteractions=(True)?": "--interactions",
+    r"\bshared_threshold=True": "--shared-threshold",
+    r'\bintervals="(\w+)"': r"--intervals \1",
     r"\bfollow_up=": "--follow-up",
     r"\bcensored_as=": "--censored-as",
     r"\bcensoring_by=|(?<=levels of )by=": "--censoring-by",
@@ -80,7 +89,34 @@ def complain(message: str) -> None:
 
 def remark(message: str) -> None:
     """To standard error, so that standard output holds only the result."""
-    typer.echo(printable(message), err=True)
+    _say(printable(message), err=True)
+
+
+@contextmanager
+def saying_warnings() -> Iterator[None]:
+    """When a command has done its work, remark on each warning that it has not already printed."""
+    _said.clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CalibrationWarning)
+        try:
+            yield
+        except SystemExit as end:
+            if end.code in (Status.DONE, Status.FAILED, Status.INCONCLUSIVE) and not isinstance(
+                end.__context__, BrokenPipeError
+            ):
+                messages = dict.fromkeys(in_flags(str(each.message)) for each in caught)
+                said = "".join(_said)
+                unsaid = [text for text in messages if "".join(printable(text).split()) not in said]
+                for text in unsaid[:_MOST_WARNINGS]:
+                    remark(f"Warning: {text}")
+                if len(unsaid) > _MOST_WARNINGS:
+                    remark(f"There were {len(unsaid) - _MOST_WARNINGS:,} more warnings.")
+            raise
+
+
+def _say(text: str, err: bool = False) -> None:
+    _said.append("".join(text.split()))
+    typer.echo(text, err=err)
 
 
 def say_columns(table: "CaseTable") -> None:
@@ -95,7 +131,7 @@ def say_columns(table: "CaseTable") -> None:
 
 def show(summary: Summary) -> None:
     tables = [replace(table, note=in_flags(table.note)) for table in summary.tables]
-    typer.echo(replace(summary, tables=tables, notes=[in_flags(note) for note in summary.notes]).as_text())
+    _say(replace(summary, tables=tables, notes=[in_flags(note) for note in summary.notes]).as_text())
 
 
 def show_json(content: Any) -> None:

@@ -61,7 +61,11 @@ Prevalence = Annotated[
     ),
 ]
 Event = Annotated[
-    str | None, Option(help="The class whose risk matters. By default the second of two.", metavar="CLASS")
+    str | None,
+    Option(
+        help="The class whose risk matters. By default 1, true, yes or positive, or the second of two.",
+        metavar="CLASS",
+    ),
 ]
 SCALES_HELP = "probability, logit, percent, or unnormalized: divide each row by its sum."
 Scale = Annotated[str, Option(help=SCALES_HELP)]
@@ -163,6 +167,13 @@ class CaseOptions:
     missing: Missing = "raise"
     void: Void = None
     absent: Absent = None
+    covariates: Covariates = None
+    factors: Factors = None
+    follow_up: FollowUp = None
+    horizon: Horizon = None
+    censored_as: CensoredAs = None
+    censoring_by: CensoringBy = None
+    event: Event = None
 
     def roles(self) -> "Roles":
         from geostat.files.columns import Roles
@@ -179,6 +190,13 @@ class CaseOptions:
             missing=self.missing,
             void=self.void,
             absent=self.absent,
+            covariates=names(self.covariates),
+            factors=names(self.factors),
+            follow_up=self.follow_up,
+            horizon=self.horizon,
+            censored_as=self.censored_as,
+            censoring_by=self.censoring_by,
+            event=self.event,
         )
 
     def open(self, file: Path, saved_as: FileOptions) -> "CaseTable":

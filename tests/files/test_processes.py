@@ -9,8 +9,8 @@ import time
 import pytest
 
 import geostat as gs
-from geostat import workflow
 from geostat.calibrators import GeometricCalibrator
+from geostat.model import fitting
 from geostat.report import validation
 
 resource = pytest.importorskip("resource")
@@ -77,7 +77,7 @@ def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(folder, name):
     "command", ["fit in.csv --label who", "validate in.csv --label who", "apply map.json in.csv"]
 )
 def test_an_output_below_a_file_is_found_before_the_work(geostat, folder, monkeypatch, command):
-    monkeypatch.delattr(workflow, "fit_sample")
+    monkeypatch.setattr(fitting, "fit_map", None)
     monkeypatch.setattr(validation, "run_study", None)
     assert "in.csv is a file" in geostat(f"{command} -o in.csv/sub", 2).err
 
