@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import geostat as gs
-from geostat._files import check_not_an_input, check_output, replace_together
+from geostat._files import check_json_output, check_not_an_input, replace_together
 from geostat.cli import console
 from geostat.cli import options as o
 from geostat.exceptions import InputError
 
 if TYPE_CHECKING:
     from geostat.calibrators import Calibrator
+    from geostat.deployable import Deployable
     from geostat.files.columns import Roles
     from geostat.files.table import CaseTable
     from geostat.monitoring import Watch
@@ -123,10 +124,9 @@ def monitor(
     horizon: Annotated[int, Option(help="The number of cases that delta is spent over.")] = 100_000,
     delta: Annotated[float, Option(help="The chance allowed of any false alarm.")] = 0.05,
     time_format: TimeFormat = None,
-    void: Annotated[
-        str | None, Option(help="A label that marks a case with no outcome, to leave out.")
-    ] = None,
-    seed: Annotated[int, Option(help="Keep it the same from run to run.")] = 0,
+    void: o.Void = None,
+    absent: o.Absent = None,
+    seed: Annotated[int, Option(help="Keep it the same from run to run.", min=0)] = 0,
     label_delay: Annotated[
         str | None,
         Option(help="When a missing label is lost: a number of cases, or '30 days'.", metavar="DELAY"),
@@ -150,7 +150,13 @@ def monitor(
     if output is not None:
         _check_folder(output, report.OUTPUTS, [saved, reference, log, labels, harm.plan])
     if label is None:
-        about_labels = {"labels": labels, "audited": audited, "void": void, "label_delay": label_delay}
+        about_labels = {
+            "labels": labels,
+            "audited": audited,
+            "void": void or None,
+            "absent": absent,
+            "label_delay": label_delay,
+        }
         o.refuse_unused(about_labels, "without --label")
     chosen: dict[str, Any] = {"horizon": horizon, "delta": delta, "deferred_labelled": deferred_labelled}
     chosen |= {
@@ -159,21 +165,23 @@ def monitor(
         **harm.arguments(),
     }
     first, second = saved_as.open(reference), saved_as.open(log)
-    roles = Roles(label=label, probs=probs, groups=groups, void=void, missing="drop")
-    second = with_labels(second, saved_as.open_labels(labels), ids, roles)
+    roles = Roles(label=label, probs=probs, groups=groups, void=void, missing="drop", time_format=time_format)
     is_raw = str(saved) == "raw"
     fitted = _identity_for(first, roles) if is_raw else gs.load(saved)
-    roles, schema = replace(roles, scale=fitted.scale, time_format=time_format), fitted._schema
-    # The order of the reference matters only for which case of a group is its first.
-    own_time = time if groups is not None and first.matches(time) else None
-    before = read_log(first, replace(roles, time=own_time), schema, needs_labels=True)
-    since = read_log(second, replace(roles, time=time, audited=audited), schema)
+    roles, others = _roles_for(fitted, roles), o.names(covariates) or []
+    log_roles = replace(
+        roles,
+        time=time,
+        audited=audited,
+        absent=absent,
+        covariates=[*roles.covariates, *others],
+        factors=[*roles.factors, *(chosen["by"] or ())],
+    )
+    second = with_labels(second, saved_as.open_labels(labels), ids, log_roles)
+    earlier, earlier_covariates = _read_reference(first, fitted, roles, time, others)
+    since = read_log(second, log_roles, fitted._schema)
     for table in (first, second):
         console.say_columns(table)
-    order = slice(None) if own_time is None else before.times.argsort(kind="stable")
-    earlier = [before.labels[order], before.probs[order]] if label else [None, before.probs[order]]
-    if groups is not None:
-        earlier.append(before.groups[order])
     rule, calibrator = parts_of(fitted)
     watch = gs.monitoring.monitor(
         since.labels,
@@ -182,6 +190,8 @@ def monitor(
         audited=since.audited,
         times=since.times,
         groups=since.groups,
+        covariates=since.covariates,
+        reference_covariates=earlier_covariates,
         rng=seed,
         **chosen,
         rule=rule,
@@ -195,7 +205,7 @@ def monitor(
                 {"role": role, "name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
             )
     settings = chosen | {"seed": seed, "columns": second.read_as, "metadata": dict(fitted.metadata) or None}
-    settings["void_cases"] = None if void is None else second.n_rows - len(since.rows)
+    settings["void_cases"] = None if not void else second.n_rows - len(since.rows)
     if as_json:
         console.show_json(report.monitoring_figures(watch, inputs, settings))
     else:
@@ -213,6 +223,34 @@ def monitor(
 
 def _count_or_text(text: str | None) -> int | str | None:
     return int(text) if text is not None and text.isdecimal() else text
+
+
+def _roles_for(saved: "Deployable", roles: "Roles") -> "Roles":
+    """With the scale and the covariates of a saved map or rule, and the column of its subgroups."""
+    from geostat.rules.base import parts_of
+
+    rule = parts_of(saved)[0]
+    if rule is not None and rule._by is not None:
+        roles = replace(roles, factors=[rule._by])
+    return roles.for_saved(saved)
+
+
+def _read_reference(
+    table: "CaseTable", saved: "Deployable", roles: "Roles", time: str, others: list[str]
+) -> tuple[list[Any], Any]:
+    """As ``monitor`` takes it, and its covariates. It need not have the log's ``time`` or ``others``."""
+    from geostat.files.samples import read_log
+
+    roles = replace(roles, covariates=[*roles.covariates, *filter(table.matches, others)])
+    # Its order matters only for which case of a group is the first.
+    if roles.groups is not None and table.matches(time):
+        roles = replace(roles, time=time)
+    cases = read_log(table, roles, saved._schema, needs_labels=True)
+    order = slice(None) if cases.times is None else cases.times.argsort(kind="stable")
+    columns = [None if cases.labels is None else cases.labels[order], cases.probs[order]]
+    if cases.groups is not None:
+        columns.append(cases.groups[order])
+    return columns, None if cases.covariates is None else cases.covariates.iloc[order]
 
 
 def _identity_for(reference: "CaseTable", roles: "Roles") -> "Calibrator":
@@ -257,23 +295,26 @@ def recertify(
     time_format: TimeFormat = None,
     source: Annotated[
         str | None,
-        Option(help="The mix that the map is for. By default the saved zone's, or FILE's.", metavar="SHARES"),
+        Option(help="The mix that the map is for, if not the one that it records.", metavar="SHARES"),
     ] = None,
     groups: o.Groups = None,
     weights: o.Weights = None,
     sampling_weights: o.SamplingWeights = None,
     missing: o.Missing = "raise",
+    void: o.Void = None,
     *,
     saved_as: o.FileOptions,
 ) -> None:
     """Certify a saved map anew, on new labels or for a new class mix. Exit status 3 if that fails."""
     import numpy as np
+    import pandas as pd
 
     from geostat.files.columns import Roles
     from geostat.files.samples import read_log, read_predictions
     from geostat.monitoring import recertifying
+    from geostat.rules.base import parts_of
 
-    check_output(output, [saved, file, unlabelled])
+    check_json_output(output, [saved, file, unlabelled])
     if prevalence is not None and unlabelled is not None:
         raise InputError("--prevalence and --unlabelled each give the new mix. Give only one of them.")
     if (time is not None and unlabelled is None) or (time is None and (since or time_format)):
@@ -283,9 +324,14 @@ def recertify(
     fitted, table = gs.load(saved), saved_as.open(file)
     columns = Roles(probs=probs, groups=groups, scale=fitted.scale)
     roles = replace(
-        columns, label=label, freq_weights=weights, sampling_weights=sampling_weights, missing=missing
+        columns,
+        label=label,
+        freq_weights=weights,
+        sampling_weights=sampling_weights,
+        missing=missing,
+        void=void,
     )
-    sample = read_predictions(table, roles, fitted._schema)
+    sample = read_predictions(table, _roles_for(fitted, roles), fitted._schema)
     console.say_columns(table)
     recertifying.check_not_fitted_on(saved, table.sha256, table.name)
     console.remark(f"The certificate is void if any row of {table.name} fitted the map.")
@@ -300,6 +346,11 @@ def recertify(
     }
     target: Any = o.shares(prevalence)
     if unlabelled is not None:
+        calibrator = parts_of(fitted)[1]
+        if calibrator is not None and calibrator._needs:
+            raise InputError(
+                "A new mix cannot be estimated with a map that needs covariates. Give --prevalence."
+            )
         table = saved_as.open(unlabelled)
         new = read_log(table, replace(columns, time=time, time_format=time_format), fitted._schema)
         console.say_columns(table)
@@ -307,7 +358,6 @@ def recertify(
         new_groups = None if groups is None else new.groups[kept]
         firsts = kept if groups is None else kept[np.sort(np.unique(new.groups[kept], return_index=True)[1])]
         recertifying.check_one_mix(fitted, new.probs[firsts], table.name)
-        calibrator = getattr(fitted, "calibrator", fitted)
         target = gs.monitoring.estimate_prevalence(
             *rows,
             new.probs[kept],
@@ -317,15 +367,32 @@ def recertify(
             **design,
         )
         console.show(target.summary())
-    own = np.bincount(sample.labels, sample.weights, len(sample.classes)) / sample.weights.sum()
-    mix: Any = o.shares(source)
-    mix = mix or dict(zip(sample.classes, getattr(fitted, "prevalence", None) or own, strict=True))
+    mix: Any = o.shares(source) or recertifying.recorded_mix(fitted)
+    if target is not None and parts_of(fitted)[1] is not None:
+        origin = ""
+        if mix is None:
+            own = np.bincount(sample.labels, sample.weights, len(sample.classes)) / sample.weights.sum()
+            mix = dict(zip(sample.classes, own, strict=True))
+            origin = (
+                f" It records no mix, so that of {file.name} is assumed. If that is wrong, give --source."
+            )
+        console.remark(f"The map is moved from the mix {_in_words(mix)}.{origin}")
+    elif target is None and getattr(parts_of(fitted)[0], "prevalence", None):
+        console.remark(
+            f"Warning: the saved rule is for a stated class mix, and the new one for that of {file.name}. To "
+            "keep a mix, give --prevalence."
+        )
+    design["covariates"] = pd.DataFrame(sample.covariates) if sample.covariates else None
     rule = recertifying.recertify(fitted, *rows, design, mix, target, alpha, delta)
     gs.save(rule, output)
     console.show(rule.summary())
     console.remark(f"Wrote {output}")
-    if not rule.certified or getattr(target, "caution", None):
+    if not rule._guarantees or getattr(target, "caution", None):
         raise Exit(console.Status.INCONCLUSIVE)
+
+
+def _in_words(shares: dict[Any, float]) -> str:
+    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
 
 
 def export(

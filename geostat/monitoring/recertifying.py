@@ -21,12 +21,12 @@ def recertify(
     labels: Data,
     probs: Data,
     design: dict[str, Data],
-    source: Prevalence,
+    source: Prevalence | None,
     target: Prevalence | EstimatedShares | None,
     alpha: float | None,
     delta: float | None,
 ) -> DecisionRule[Any]:
-    """With a ``target``, the map is first moved there from ``source``. ``design`` has weights and groups."""
+    """With a ``target``, the map is first moved there from ``source``. ``design`` has the other columns."""
     rule, calibrator = parts_of(saved)
     if target is not None and calibrator is not None:
         calibrator = shift_prevalence(calibrator, source, target)
@@ -37,7 +37,8 @@ def recertify(
         )
     estimated = target if isinstance(target, EstimatedShares) else None
     shares = target if estimated is None else estimated.estimate
-    sample = read_with(saved, labels, probs, None, prevalence=shares, **design)
+    by = None if rule is None else rule._by
+    sample = read_with(saved, labels, probs, None, prevalence=shares, by=by, **design)
     if alpha is not None:
         certified = zone_for(sample, calibrator, alpha, estimated=estimated, **_zone_settings(rule, delta))
     elif rule is not None:
@@ -48,10 +49,20 @@ def recertify(
 
 
 def _zone_settings(rule: DecisionRule[Any] | None, delta: float | None) -> dict[str, Any]:
-    """A zone for a new alpha keeps what else the saved rule has."""
-    defaults = {"delta": 0.05, "estimand": "row", "sensitivity": 1.0}
-    settings = {name: getattr(rule, name, default) for name, default in defaults.items()}
+    """A zone for a new alpha keeps what else the saved rule has. One by subgroup has it in each level's."""
+    defaults = {"delta": 0.05, "estimand": "row", "sensitivity": 1.0, "automate": None}
+    settings = {name: getattr(getattr(rule, "_first", rule), name, value) for name, value in defaults.items()}
+    if rule is not None and rule._by is not None:
+        settings |= {name: getattr(rule, name) for name in ("by", "shared_threshold", "delta")}
     return settings if delta is None else settings | {"delta": delta}
+
+
+def recorded_mix(saved: Deployable) -> Prevalence | None:
+    """The class shares that a saved map is for. A file of the first release has at most its zone's."""
+    for part in reversed(parts_of(saved)):
+        if shares := getattr(part, "prevalence", None):
+            return dict(zip(saved.classes, shares, strict=True))
+    return None
 
 
 def check_one_mix(saved: Deployable, probs: Data, name: str) -> None:

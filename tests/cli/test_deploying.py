@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -132,6 +133,86 @@ def test_recertifying_for_a_mix_moves_the_map_once(run):
         old.metadata,
         ("score",),
     )
+
+
+def test_a_map_that_was_fitted_for_a_mix_is_not_moved_to_it_again(run):
+    for name, seed in [("fit", 3), ("certify", 4)]:
+        draw(3000, seed, share=0.5).eval("truth = 1 * (truth != 'well')").to_csv(f"{name}.csv", index=False)
+    mix = "--label truth --probs score --prevalence 1=0.1"
+    assert run(f"fit fit.csv {mix} -o map.json")[0] == 0
+    status, _, said = run(f"recertify map.json certify.csv {mix} --alpha 0.05 -o new.json")
+    assert (status, "1 10.0%" in said, "assumed" in said) == (0, True, False)
+    assert gs.load("new.json").calibrator.b == pytest.approx(gs.load("map.json").b)
+
+
+def test_a_triage_rule_that_is_recertified_twice_is_moved_once(run):
+    old, zone = draw(2000, 7), gs.load("zone.json")
+    unrecorded = replace(zone.calibrator, prevalence=None)
+    gs.save(
+        gs.decisions.fit_triage(old["truth"], old[["score"]], min_sensitivity=0.9, calibrator=unrecorded),
+        "0.json",
+    )
+    said = [
+        run(f"recertify {k}.json reference.csv --label truth --prevalence well=0.9 -o {k + 1}.json")[2]
+        for k in (0, 1)
+    ]
+    assert ["reference.csv is assumed" in text for text in said] == [True, False]
+    assert gs.load("2.json").calibrator.b == pytest.approx(gs.load("1.json").calibrator.b)
+
+
+def test_a_plan_s_limits_tell_harm_from_change(run, tmp_path):
+    (tmp_path / "plan.toml").write_text("[limits]\nmin_sensitivity = 0.8\nmin_auroc = 0.7\n")
+    line = f"{WATCH} --plan plan.toml --json"
+    draw(2000, 2, distance=3.5).to_csv("log.csv", index=False)
+    status, out, _ = run(f"{line} --fail-on harm")
+    content = json.loads(out)
+    assert (status, run(line)[0]) == (0, 1)
+    assert (content["verdict"], content["status"]) == ("changed, with no limit broken", "alarm")
+    assert (list(content["unwatched"]), content["inputs"][-1]["role"]) == (["min_auroc"], "plan")
+    draw(2000, 2, distance=0.0).to_csv("log.csv", index=False)
+    status, out, _ = run(f"{line} --fail-on harm")
+    alarm = json.loads(out)["alarms"]["limits"]
+    assert (status, alarm["direction"], alarm["ended"]) == (1, "sensitivity below 80%", None)
+    assert alarm["onset_time"].startswith("2026-01-0")
+    assert run("monitor zone.json reference.csv log.csv --time day --fail-on harm")[0] == 3
+
+
+def test_a_broken_segment_is_named_though_some_labels_are_lost(run, tmp_path):
+    log = draw(6000, 2).assign(shop=np.arange(6000) % 20, other=1)
+    log.loc[(log["shop"] == 7) & (log.index > 2000), "score"] = 0.001
+    log.loc[[100, 900], "truth"] = None
+    log.to_csv("log.csv", index=False)
+    assert run(f"{WATCH} --by shop --covariates other --label-delay 7d --fail-on harm -o out")[0] == 1
+    content = json.loads((tmp_path / "out/monitor.json").read_text())
+    assert content["episodes"][0]["direction"].endswith("where shop is '7'")
+    assert (content["labels_lost"], content["cases_read"]["calibration"]) == (2, 6000)
+
+
+def test_an_audit_of_no_case_ends_with_3(run):
+    draw(2000, 2).assign(audit=0).to_csv("log.csv", index=False)
+    assert run(f"{WATCH} --audited audit")[0] == 3
+
+
+def test_a_rule_by_subgroup_on_a_map_with_covariates_is_watched_and_recertified(run):
+    def cases(seed):
+        return draw(3000, seed).assign(site=np.arange(3000) % 2, age=np.arange(3000) % 50)
+
+    old, new, classes = cases(5), cases(6), ["well", "ill <b>"]
+    model = gs.GeometricCalibrationModel(
+        old["truth"], old[["score"]], classes=classes, covariates=old[["age"]]
+    )
+    options = {"alpha": 0.1, "calibrator": model.fit(), "covariates": new, "by": "site"}
+    gs.save(gs.deferral.fit_neutral_zone(new["truth"], new[["score"]], **options), "zone.json")
+    cases(1).to_csv("reference.csv", index=False)
+    log = cases(2)
+    log.to_csv("log.csv", index=False)
+    assert run(WATCH)[0] == 0
+    log.assign(score=log["score"].where(log["site"] == 0, 0.001)).to_csv("log.csv", index=False)
+    episodes = json.loads(run(f"{WATCH} --json")[1])["episodes"]
+    assert any("site" in each["direction"] and "1" in each["direction"] for each in episodes)
+    for alpha in ("", "--alpha 0.12"):
+        assert run(f"recertify zone.json reference.csv --label truth {alpha} -o new.json")[0] == 0
+        assert gs.load("new.json").levels == ("0", "1")
 
 
 def test_recertifying_estimates_the_mix_and_doubts_any_other_change(run):

@@ -298,3 +298,31 @@ def test_censored_outcomes_are_refused_with_the_reason():
     for labels, reference in [(outcome, REFERENCE), (None, (outcome, REFERENCE[1]))]:
         with pytest.raises(InputError, match="estimated from all cases"):
             monitor(labels, draw(2000, 1)[1], reference=reference)
+
+
+def test_the_coverage_of_prediction_sets_is_watched():
+    sets = gs.deferral.fit_prediction_sets(*draw(4000, 50), coverage=0.95)
+    assert monitor(*draw(4000, 1), reference=REFERENCE, rule=sets).alarms.empty
+    alarms = monitor(*draw(4000, 1, slope=0.3), reference=REFERENCE, rule=sets).alarms
+    assert alarms.loc["error", "direction"] == "coverage below 95%"
+
+
+def test_a_map_with_covariates_needs_them_for_the_log_and_the_reference():
+    def cases(seed):
+        return *joined(draw(1000, seed), draw(1000, seed + 1, shift=2.0)), pd.DataFrame(
+            {"sex": np.repeat(["f", "m"], 1000)}
+        )
+
+    (*rows, frame), (*earlier, _), (labels, risk, _) = cases(1), cases(3), cases(5)
+    fitted = gs.GeometricCalibrationModel(*rows, covariates=frame).fit()
+    options = {
+        "reference": earlier,
+        "calibrator": fitted,
+        "limits": BOTH_SIDES,
+        "covariates": frame,
+        "by": "sex",
+    }
+    with pytest.raises(InputError, match=r"In the reference: .* reference_covariates="):
+        monitor(labels, risk, **options)
+    assert not monitor(labels, risk, reference_covariates=frame, **options).is_harmed
+    assert monitor(labels, risk, **options | {"calibrator": None}).is_harmed
