@@ -142,6 +142,7 @@ def monitor(
 ) -> None:
     """Watch a log for harm and for change. Exit status: 0 no alarm, 1 an alarm, 3 it cannot tell."""
     from geostat.files.columns import Roles
+    from geostat.files.limits import MONITORING
     from geostat.files.opening import with_labels
     from geostat.files.samples import read_log
     from geostat.report import monitoring as report
@@ -165,6 +166,7 @@ def monitor(
         **harm.arguments(),
     }
     first, second = saved_as.open(reference), saved_as.open(log)
+    first.footprint = second.footprint = MONITORING
     roles = Roles(label=label, probs=probs, groups=groups, void=void, missing="drop", time_format=time_format)
     is_raw = str(saved) == "raw"
     fitted = _identity_for(first, roles) if is_raw else gs.load(saved)
