@@ -5,7 +5,6 @@ from pathlib import Path
 
 from geostat.proofs import Ledger, theorems, verify_all
 from geostat.proofs.claims import CLAIMS
-from geostat.proofs.kernel import Theorem
 from geostat.proofs.terms import eq
 from geostat.tables import Table, markdown_table
 
@@ -41,9 +40,9 @@ def record(ledger: Ledger) -> str:
 
 def classical_theorems() -> str:
     """Everything that a chained proof takes on trust, in the form that the kernel uses."""
-    named = [each for each in vars(theorems).values() if isinstance(each, Theorem)]
     rows = [
-        (each.name, each.goal.text) for each in (*named, theorems.linearity(2), theorems.linearity(2, eq))
+        (each.name, each.goal.text)
+        for each in (*theorems.CLASSICAL, theorems.linearity(2), theorems.linearity(2, eq))
     ]
     taylor = "Suppose f is smooth; f''(h) <= M for all h. Then f(h) <= f(0) + f'(0)*h + M*h^2/2 for all h."
     rows.append(("Taylor's theorem", taylor))

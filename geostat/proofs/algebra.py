@@ -5,24 +5,30 @@ such as a logarithm or a sum. Of those, the normal form knows only that exp(x + 
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geostat.proofs import exact
+from geostat.proofs.goal import spell_out
 from geostat.proofs.terms import (
+    GivenPast,
     Operator,
+    OrderStatistic,
     Rounded,
+    SampleMean,
     Unproved,
     free_generics,
     gap,
     omega,
     plain,
+    substitute,
 )
 
 
@@ -31,6 +37,17 @@ class Sign(IntEnum):
 
     def gives(self, wanted: "Sign") -> bool:
         return self == wanted or (wanted == Sign.NONNEGATIVE and self != Sign.UNKNOWN)
+
+
+class Condition(NamedTuple):
+    """A ``part`` must have a ``sign`` for the ``whole`` to be defined."""
+
+    part: sp.Expr
+    sign: Sign
+    whole: sp.Expr
+
+    def at(self, values: Mapping[sp.Expr, sp.Expr]) -> "Condition":
+        return self._replace(part=substitute(self.part, values))
 
 
 def sign_of(relation: sp.Rel) -> Sign:
@@ -108,21 +125,21 @@ class Facts:
                     found = KnownSign(sign_of(relation), (relation,))
         return found
 
-    def conditions(self, term: sp.Basic) -> list[tuple[sp.Expr, Sign, tuple[sp.Rel, ...]]]:
-        """The signs that make a term a real number, each with the facts that give it.
+    def meet(self, conditions: Iterable[Condition]) -> tuple[sp.Rel, ...]:
+        """The facts that show every condition.
 
         Raises
         ------
         Unproved
             If a denominator is not shown to be positive, or a logarithm, root or arccosine to exist.
         """
-        found = []
-        for part, wanted, whole in _requirements(term):
+        found: list[sp.Rel] = []
+        for part, wanted, whole in conditions:
             facts = self.show(part, wanted)
             if facts is None:
                 raise Unproved(f"{plain(whole)} is not shown to be defined")
-            found.append((part, wanted, facts))
-        return found
+            found += facts
+        return tuple(dict.fromkeys(found))
 
     def _by_structure(self, term: sp.Expr) -> KnownSign:
         if isinstance(term, sp.exp):
@@ -212,9 +229,46 @@ def _sign_of_constant(constant: sp.Expr) -> Sign:
     return Sign.POSITIVE if exact.is_positive(constant) else Sign.UNKNOWN
 
 
+def conditions_as_written(term: sp.Basic, where: Mapping[sp.Expr, Any]) -> list[Condition]:
+    """What a term with abbreviations needs, gathered before spelling them out can cancel anything."""
+    found = [each._replace(part=spell_out(each.part, where)) for each in conditions(term)]
+    earlier: dict[sp.Expr, Any] = {}
+    for key, value in where.items():
+        for use in uses_of(key, term):
+            arguments = [spell_out(argument, where) for argument in use.args]
+            found += argument_conditions(key, arguments, use)
+            inner = conditions_as_written(sp.sympify(value, strict=True), earlier)
+            found += [each.at(dict(zip(key.args, arguments, strict=True))) for each in inner]
+        earlier[key] = value
+    return list(dict.fromkeys(found))
+
+
+def uses_of(key: sp.Expr, term: sp.Basic) -> list[sp.Expr]:
+    """Where a variable, or a function at any arguments, occurs in a term."""
+    if key.is_Symbol:
+        return [key] if key in term.free_symbols else []
+    uses = sorted(term.atoms(key.func), key=sp.default_sort_key)
+    if any(len(use.args) != len(key.args) for use in uses):
+        raise Unproved(f"{key} is used with another number of arguments")
+    return uses
+
+
+def argument_conditions(key: sp.Expr, arguments: Iterable[sp.Expr], use: sp.Expr) -> list[Condition]:
+    """A function is given only for its own generic symbols' sorts, so each argument must be of that sort."""
+    found = []
+    for generic, argument in zip(key.args, arguments, strict=True):
+        if (generic == omega) != (argument == omega) or (generic.is_integer and not argument.is_integer):
+            raise Unproved(f"{use} uses {key} outside its sort")
+        if generic.is_nonnegative:
+            found.append(Condition(argument, Sign.POSITIVE if generic.is_positive else Sign.NONNEGATIVE, use))
+    return found
+
+
 @lru_cache(maxsize=2**14)
-def _requirements(term: sp.Basic) -> tuple[tuple[sp.Expr, Sign, sp.Expr], ...]:
-    """Innermost first: a part, the sign that it needs, and the term that needs it."""
+def conditions(term: sp.Basic) -> tuple[Condition, ...]:
+    """What makes a term a real number, innermost first."""
+    if term == omega:
+        raise Unproved("an outcome is not a number")
     if term.is_Rational or term in (sp.pi, sp.E) or (term.is_Symbol and term.is_real):
         return ()
     own: list[tuple[sp.Expr, Sign]] = []
@@ -233,8 +287,13 @@ def _requirements(term: sp.Basic) -> tuple[tuple[sp.Expr, Sign, sp.Expr], ...]:
         raise Unproved(f"{term} is not an exact real term")
     if any(wanted == Sign.POSITIVE and omega in free_generics(part) for part, wanted in own):
         raise Unproved(f"{plain(term)} may be an unbounded random variable")
-    inner = (needed for argument in term.args for needed in _requirements(argument))
-    return tuple(dict.fromkeys([*inner, *((part, wanted, term) for part, wanted in own)]))
+    parts = list(term.args)
+    if isinstance(term, AppliedUndef):
+        parts = [part for part in parts if part != omega]
+    elif isinstance(term, GivenPast | SampleMean | OrderStatistic) and parts.pop() != omega:
+        raise Unproved(f"{term} must be taken at the outcome omega")
+    inner = (condition for part in parts for condition in conditions(part))
+    return tuple(dict.fromkeys([*inner, *(Condition(part, wanted, term) for part, wanted in own)]))
 
 
 def _order(symbol: sp.Symbol) -> tuple[str, int]:

@@ -98,7 +98,7 @@ class Derivation:
     """A statement and its decided steps. All text is plain, except ``formula``, which is LaTeX."""
 
     statement: str
-    scope: str
+    scope: str = ""
     formula: str = ""
     assumptions: Sequence[str] = ()
     steps: Sequence[Step] = ()
@@ -109,6 +109,12 @@ class Derivation:
     goals: Sequence[Goal] = ()
     quote: str = ""
     finding: Finding | None = None
+
+    def __post_init__(self) -> None:
+        # The scope of a chained claim is printed from its goals, so that words cannot widen it.
+        if self.goals:
+            scopes = dict.fromkeys(goal.scope for goal in self.goals if goal.scope)
+            object.__setattr__(self, "scope", "; ".join(scopes) or "as stated")
 
 
 def chained(words: str, *theorems: Theorem, also: Sequence[Step] = (), **remarks: Any) -> Derivation:
@@ -126,6 +132,11 @@ def chained(words: str, *theorems: Theorem, also: Sequence[Step] = (), **remarks
         leans_on=list(dict.fromkeys(name for theorem in theorems for name in theorem.leans_on)),
         **remarks,
     )
+
+
+def fixed(variable: sp.Symbol, value: int | None) -> dict[sp.Expr, int]:
+    """The abbreviation that fixes a goal's variable, unless it is left general."""
+    return {} if value is None else {variable: value}
 
 
 def formal_statement(goals: Sequence[Goal]) -> str:

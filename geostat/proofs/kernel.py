@@ -2,7 +2,7 @@
 
 A proof starts from the goal's hypotheses. Each rule checks a new fact against the facts so far, and returns
 a symbol for its gap, from which later certificates are written. The last rule looks for the goal's own
-conclusions among the facts.
+conclusions among the facts, and for a witness that its hypotheses do not contradict each other.
 """
 
 import itertools
@@ -13,11 +13,20 @@ from functools import cache
 from typing import Any
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from geostat.proofs import steps
-from geostat.proofs.algebra import Facts, Sign, facts_in, sign_of
-from geostat.proofs.goal import Goal, spell_out
+from geostat.proofs.algebra import (
+    Condition,
+    Facts,
+    Sign,
+    argument_conditions,
+    conditions,
+    conditions_as_written,
+    facts_in,
+    sign_of,
+    uses_of,
+)
+from geostat.proofs.goal import Goal, check_variable, spell_out
 from geostat.proofs.steps import Implication, Step
 from geostat.proofs.terms import (
     GENERIC,
@@ -35,25 +44,10 @@ from geostat.proofs.terms import (
     plain,
     substitute,
 )
+from geostat.proofs.theorems import Theorem, linear_terms, linearity, share
+from geostat.proofs.witness import has_witness
 
 _AS_RELATION = {Sign.ZERO: eq, Sign.NONNEGATIVE: ge, Sign.POSITIVE: gt}
-
-
-@dataclass(frozen=True)
-class Theorem:
-    """A goal with the steps that reach it, or a classical theorem, which has a name and no steps.
-
-    The steps of a lemma with no name are shown in the proof that uses it.
-    """
-
-    goal: Goal
-    name: str = ""
-    steps: Sequence[Step] = ()
-    leans_on: Sequence[str] = ()
-
-    @property
-    def is_sound(self) -> bool:
-        return steps.reach(self.steps, self.goal) if self.steps else bool(self.name)
 
 
 @dataclass
@@ -72,9 +66,11 @@ class Proof:
         self._leans_on: list[str] = []
         self._lemmas: list[Theorem] = []
         self._opening = _Work()
+        self._open_inductions = 0
         self.given = []
-        for hypothesis in goal.spelled_out().hypotheses:
+        for written, hypothesis in zip(goal.hypotheses, goal.spelled_out().hypotheses, strict=True):
             try:
+                self._require(conditions_as_written(written, goal.where), self._opening)
                 self._check_defined(hypothesis, self._opening)
             except Unproved as error:
                 self._steps.append(Step(f"A hypothesis is at fault: {error}.", steps.GOAL, False))
@@ -90,17 +86,18 @@ class Proof:
         """
         fact = self._read(relation)
         with self._step(text, steps.CERTIFICATE, relation) as work:
+            self._check_written(relation, work)
             self._certify(fact, self._read(certificate), work)
         return self._facts.add(fact)
 
     def at(self, fact: sp.Symbol, values: Mapping[sp.Symbol, Any]) -> sp.Symbol:
         """A fact at chosen values of its generic symbols."""
-        values = {key: self._read(value) for key, value in values.items()}
         if not values.keys() <= GENERIC - {omega}:
             raise Unproved("only a generic symbol can be given a value in a fact")
         for key, value in values.items():
             self._check_value(key, value, self._opening)
-        return self._facts.add(substitute(self._recall(fact), values))
+        spelled = {key: self._read(value) for key, value in values.items()}
+        return self._facts.add(substitute(self._recall(fact), spelled))
 
     def use(
         self, text: str, theorem: Theorem, values: Mapping[sp.Expr, Any] | None = None
@@ -108,6 +105,8 @@ class Proof:
         """A theorem's conclusions at these values, where each of its hypotheses is then evident."""
         values, general = dict(values or {}), theorem.goal.spelled_out()
         spelled = {key: self._read(value) for key, value in values.items()}
+        whole = sp.Tuple(*general.hypotheses, *general.conclusions)
+        uses = [(key, use) for key in values for use in uses_of(key, whole)]
         conclusions = [substitute(relation, spelled) for relation in general.conclusions]
         if not theorem.name and not any(theorem is lemma for lemma in self._lemmas):
             self._lemmas.append(theorem)
@@ -118,11 +117,17 @@ class Proof:
                 raise Unproved(f"{theorem.name or 'the lemma'} was not proved")
             if theorem.name:
                 work.implications += [each for step in theorem.steps for each in step.implications]
-            _check_dependence(general, spelled)
-            for key, value in spelled.items():
+            _check_dependence(whole, spelled)
+            for key, value in values.items():
                 self._check_value(key, value, work)
+            for key, use in uses:
+                arguments = [substitute(argument, spelled) for argument in use.args]
+                self._require(argument_conditions(key, arguments, use), work)
             for hypothesis in general.hypotheses:
                 self._certify(substitute(hypothesis, spelled), sp.S.Zero, work)
+            # The values may cancel a term of the theorem, which must exist all the same.
+            for relation in whole:
+                self._require([condition.at(spelled) for condition in conditions(relation)], work)
             for conclusion in conclusions:
                 self._check_defined(conclusion, work)
         return [self._facts.add(conclusion) for conclusion in conclusions]
@@ -140,6 +145,7 @@ class Proof:
             self._certify(substitute(general, {k: 0}), self._read(base), work)
         m, outer = _unused_number([general, *self._facts.by_symbol.values()]), self._facts
         self._facts = outer.copy()
+        self._open_inductions += 1
         try:
             certificate = self._read(step(m, self._facts.add(substitute(general, {k: m}))))
             with self._step(
@@ -148,7 +154,9 @@ class Proof:
                 self._certify(_peel(substitute(general, {k: m + 1}), m), certificate, work)
         finally:
             self._facts = outer
-        with self._step("So, by induction, for every k:", steps.INDUCTION, relation):
+            self._open_inductions -= 1
+        with self._step("So, by induction, for every k:", steps.INDUCTION, relation) as work:
+            self._check_written(relation, work)
             self._check_passed(self._steps[first:])
         return self._facts.add(general)
 
@@ -158,9 +166,15 @@ class Proof:
             work.implications += self._opening.implications
             if not self._goal.conclusions:
                 raise Unproved("the goal has no conclusion")
-            for conclusion in self._goal.spelled_out().conclusions:
-                self._certify(conclusion, sp.S.Zero, work)
+            if self._open_inductions:
+                raise Unproved("it rests on the hypothesis of an unfinished induction")
+            self._goal.check_notation()
+            for conclusion in self._goal.conclusions:
+                self._require(conditions_as_written(conclusion, self._goal.where), work)
+                self._certify(spell_out(conclusion, self._goal.where), sp.S.Zero, work)
             self._check_passed(self._steps)
+            if not has_witness(self._goal):
+                raise Unproved("no witness shows that the hypotheses can all be true")
         return Theorem(self._goal, "", tuple(self._steps), tuple(dict.fromkeys(self._leans_on)))
 
     @contextmanager
@@ -177,12 +191,7 @@ class Proof:
         if facts_in(relation):
             raise Unproved("a fact's symbol belongs in a certificate, not in a relation")
         cited = {each: self._recall(each) for each in facts_in(certificate)}
-        domain = [
-            fact
-            for term in (relation, certificate)
-            for *_, each in self._facts.conditions(term)
-            for fact in each
-        ]
+        domain = self._facts.meet([*conditions(relation), *conditions(certificate)])
         remainder = gap(relation) - certificate.xreplace({each: gap(fact) for each, fact in cited.items()})
         found, wanted = self._facts.sign(certificate), sign_of(relation)
         # A positive certificate leaves the remainder free to be zero.
@@ -194,13 +203,19 @@ class Proof:
         work.implications.append(Implication(tuple(dict.fromkeys(premises)), relation))
 
     def _check_defined(self, term: sp.Basic, work: _Work) -> None:
-        conditions = self._facts.conditions(term)
-        premises = tuple(dict.fromkeys(fact for *_, facts in conditions for fact in facts))
-        for part, wanted, _ in conditions:
-            work.implications.append(Implication(premises, _AS_RELATION[wanted](part, 0)))
+        self._require(conditions(term), work)
 
-    def _check_value(self, key: sp.Expr, value: sp.Expr, work: _Work) -> None:
+    def _check_written(self, term: Any, work: _Work) -> None:
+        self._require(conditions_as_written(sp.sympify(term, strict=True), self._where), work)
+
+    def _require(self, needed: Sequence[Condition], work: _Work) -> None:
+        premises = self._facts.meet(needed)
+        work.implications += [Implication(premises, _AS_RELATION[sign](part, 0)) for part, sign, _ in needed]
+
+    def _check_value(self, key: sp.Expr, written: Any, work: _Work) -> None:
         """A value must be defined, and of the sort of what it replaces."""
+        value = self._read(written)
+        self._check_written(written, work)
         self._check_defined(value, work)
         if facts_in(value):
             raise Unproved("a fact is not a value")
@@ -225,14 +240,21 @@ class Proof:
         return spell_out(term, self._where)
 
 
-def _check_dependence(theorem: Goal, values: Mapping[sp.Expr, sp.Expr]) -> None:
+def take_expectation(
+    proof: Proof, text: str, constant: Any, *terms: tuple[Any, Any], relation: Any = ge
+) -> sp.Symbol:
+    """Apply ``linearity`` to a constant plus ``terms``, each a factor and a random variable."""
+    values = {share: constant}
+    for keys, term in zip(linear_terms(len(terms)), terms, strict=True):
+        values |= dict(zip(keys, term, strict=True))
+    return proof.use(text, linearity(len(terms), relation), values)[0]
+
+
+def _check_dependence(theorem: sp.Tuple, values: Mapping[sp.Expr, sp.Expr]) -> None:
     """A theorem's constants must stay constant in every generic symbol that the theorem ranges over."""
-    relations = sp.Tuple(*theorem.hypotheses, *theorem.conclusions)
-    ranged = GENERIC & relations.free_symbols
+    ranged = GENERIC & theorem.free_symbols
     for key, value in values.items():
-        is_function = isinstance(key, AppliedUndef) and len(GENERIC & set(key.args)) == len(key.args)
-        if not is_function and (not key.is_Symbol or key in GENERIC):
-            raise Unproved(f"{key} is not a variable of the theorem")
+        check_variable(key)
         if clash := (free_generics(value) - set(key.args)) & ranged:
             raise Unproved(f"{plain(key)} may not depend on {min(map(str, clash))}")
 

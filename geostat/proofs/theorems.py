@@ -3,12 +3,14 @@
 This file, the kernel and sympy are all that a chained verdict rests on.
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
 
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.steps import Step, reach
 from geostat.proofs.terms import (
     AtMost,
     Below,
@@ -38,16 +40,41 @@ from geostat.proofs.terms import (
     substitute,
 )
 
-x, y, share = reals("x y a")
+x, y, z, share = reals("x y z a")
 n, rank = count("n"), count("r")
 time = sp.Symbol("t", integer=True, nonnegative=True)
 X, Y, Z = (variable(omega) for variable in functions("X Y Z"))
 K = sp.Function("K", integer=True)(omega)
 process = functions("W")
 
+_TAYLOR, _LINEARITY = "Taylor's theorem", "linearity and monotonicity of the expectation"
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """A goal with the steps that reach it, or one of this file's classical theorems, which has no steps.
+
+    The steps of a lemma with no name are shown in the proof that uses it. ``arguments`` are those from which
+    ``taylor`` or ``linearity`` made it.
+    """
+
+    goal: Goal
+    name: str = ""
+    steps: Sequence[Step] = ()
+    leans_on: Sequence[str] = ()
+    arguments: tuple[Any, ...] = ()
+
+    @property
+    def is_sound(self) -> bool:
+        if self.steps:
+            return reach(self.steps, self.goal)
+        if self.arguments and self.name in _FAMILIES:
+            return self == _FAMILIES[self.name](*self.arguments)
+        return self in CLASSICAL
+
 
 def _named(name: str, hypotheses: list[sp.Rel], *conclusions: sp.Rel) -> Theorem:
-    return Theorem(Goal(hypotheses, conclusions), name)
+    return Theorem(Goal(tuple(hypotheses), conclusions), name)
 
 
 def _angle(value: sp.Expr) -> sp.Expr:
@@ -82,6 +109,7 @@ INDEPENDENCE = _named(
 )
 PROBABILITY_IS_MONOTONE = _named("monotonicity of probability", [le(X, Y)], le(AtMost(Y, x), AtMost(X, x)))
 PROBABILITY_IS_AT_MOST_1 = _named("monotonicity of probability", [], le(AtMost(X, x), 1))
+NEGATION = _named("an event may be restated", [], eq(Below(x - X, y), Exceeds(X, x - y)))
 
 NO_TRIALS = _named(
     "the definition of the binomial law",
@@ -119,6 +147,14 @@ KNOWN_FACTOR = _named(
     [eq(GivenPast(X, time, omega), X), eq(Z, (X + x) * Y)],
     eq(GivenPast(Z, time, omega), (X + x) * GivenPast(Y, time, omega)),
 )
+LINEARITY_GIVEN_PAST = _named(
+    "linearity and monotonicity of the conditional expectation",
+    [ge(share + x * X + y * Y + z * Z, 0)],
+    ge(
+        share + x * GivenPast(X, time, omega) + y * GivenPast(Y, time, omega) + z * GivenPast(Z, time, omega),
+        0,
+    ),
+)
 TOWER_RULE = _named("the tower rule", [], eq(Expectation(GivenPast(X, time, omega)), Expectation(X)))
 MAXIMAL_INEQUALITY = _named(
     "optional stopping, with Markov's inequality",
@@ -131,6 +167,9 @@ MAXIMAL_INEQUALITY = _named(
     ],
     le(Reaches(Peak(process(i, omega), n), x), (Expectation(process(0, omega)) + n * y) / x),
 )
+
+# The list is closed here. A theorem that is made anywhere else needs steps, whatever its name.
+CLASSICAL = tuple(value for value in globals().copy().values() if isinstance(value, Theorem))
 
 
 def taylor(f: sp.Expr, bound: sp.Expr) -> Theorem:
@@ -147,30 +186,25 @@ def taylor(f: sp.Expr, bound: sp.Expr) -> Theorem:
     if not smooth or sp.sympify(bound).has(h):
         raise Unproved("Taylor's theorem needs a smooth function and a constant bound")
     value, slope = (substitute(each, {h: 0}) for each in (f, f.diff(h)))
-    return _named(
-        "Taylor's theorem", [le(f.diff(h).diff(h), bound)], le(f, value + slope * h + bound * h**2 / 2)
-    )
+    theorem = _named(_TAYLOR, [le(f.diff(h).diff(h), bound)], le(f, value + slope * h + bound * h**2 / 2))
+    return replace(theorem, arguments=(f, bound))
 
 
 def linearity(terms: int, relation: Any = ge) -> Theorem:
     """If ``a + a1 X1 + a2 X2 + ...`` is surely nonnegative, or zero, so is the same sum of expectations."""
-    pairs = _pairs(terms)
-    return _named(
-        "linearity and monotonicity of the expectation",
+    if relation not in (ge, eq):
+        raise Unproved("linearity is stated for >= and = only")
+    pairs = linear_terms(terms)
+    theorem = _named(
+        _LINEARITY,
         [relation(share + sum(factor * variable for factor, variable in pairs), 0)],
         relation(share + sum(factor * Expectation(variable) for factor, variable in pairs), 0),
     )
+    return replace(theorem, arguments=(terms, relation))
 
 
-def take_expectation(
-    proof: Proof, text: str, constant: Any, *terms: tuple[Any, Any], relation: Any = ge
-) -> sp.Symbol:
-    """Apply ``linearity`` to a constant plus ``terms``, each a factor and a random variable."""
-    values = {share: constant}
-    for keys, term in zip(_pairs(len(terms)), terms, strict=True):
-        values |= dict(zip(keys, term, strict=True))
-    return proof.use(text, linearity(len(terms), relation), values)[0]
-
-
-def _pairs(terms: int) -> list[tuple[sp.Symbol, sp.Expr]]:
+def linear_terms(terms: int) -> list[tuple[sp.Symbol, sp.Expr]]:
     return [(reals(f"a{place}"), functions(f"X{place}")(omega)) for place in range(1, terms + 1)]
+
+
+_FAMILIES: dict[str, Callable[..., Theorem]] = {_TAYLOR: taylor, _LINEARITY: linearity}

@@ -41,10 +41,13 @@ HOLDS = {
     "equation-18": {"constant": "2.829"},
     "equation-19": {"constant": "0.999999"},
     "binomial-p-value": {"constant": "0.999999"},
+    "subgroup-p-value": {"constant": "0.999999"},
     "order-statistic": {"extra": 1},
+    "prediction-sets": {"extra": 1},
     "prior-shift": {"constant": "1.000001"},
     "bayes-rule": {"constant": "1.000001"},
     "e-detector": {"mean": "1.000001"},
+    "limit-factor": {"constant": "1.000001"},
 }
 REFUTED = {
     "remark-10": {"n": 200},
@@ -149,7 +152,7 @@ def test_a_loss_that_is_not_convex_fails_the_surrogate_bound(monkeypatch):
 @pytest.mark.parametrize("c", [2, 3, 8])
 def test_lemma_2_has_a_tight_certificate_for_each_c(id, c):
     check = verify(id, c=c)
-    assert (check.verdict, check.scope) == ("holds", f"c = {c}; all p")
+    assert (check.verdict, check.scope) == ("holds", f"c = {c}")
     assert fails_by_a_step(verify(id, c=c, constant="1.001"))
 
 

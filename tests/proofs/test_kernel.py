@@ -1,13 +1,14 @@
 """Each rule of the kernel proves what follows, and refuses the fallacy nearest to it."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 import sympy as sp
 
-from geostat.proofs import theorems
+from geostat.proofs import kernel, theorems
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.kernel import Proof, take_expectation
 from geostat.proofs.terms import (
     Expectation,
     Rounded,
@@ -28,7 +29,8 @@ from geostat.proofs.terms import (
     s,
     substitute,
 )
-from geostat.proofs.theorems import X, take_expectation
+from geostat.proofs.theorems import Theorem, X
+from validation.kernel_fuzzing import fuzz
 
 a, b, x, y = reals("a b x y")
 p, n = functions("p"), count("n")
@@ -178,7 +180,7 @@ def test_a_theorems_hypotheses_and_sorts_must_be_met():
     assert not uses(theorems.TOWER_RULE, {theorems.time: -n})
     assert not uses(theorems.TOWER_RULE, {theorems.time: sp.S.Half})
     negative = sp.Symbol("z", negative=True)
-    assert not uses(Theorem(Goal([], [le(negative, 0)]), "a sort"), {negative: 1})
+    assert not uses(theorems.EXP_RISES, {x: 0, y: 0, negative: 1})
 
 
 def test_a_theorems_constant_may_not_vary_where_the_theorem_ranges():
@@ -217,3 +219,162 @@ def test_a_goal_prints_its_sorts_its_quantifiers_and_its_numbers():
         "2.18."
     )
     assert r"\text{where } a = 2.18" in goal.latex
+
+
+def fault(hypotheses, conclusion, **parts):
+    """Why a goal that needs no step is refused, or nothing if it is not."""
+    steps = Proof(Goal(hypotheses, [conclusion], **parts)).conclude().steps
+    return " ".join(step.text for step in steps if not step.passed)
+
+
+def test_a_function_cannot_be_used_outside_its_sort():
+    """With p(k) = sqrt(k) at x = -1, the lemma would say that -1 >= 0."""
+    lemma = Proof(Goal([], [ge(p(x) ** 2, 0)])).conclude()
+    proof = Proof(Goal([], [ge(0, 1)]))
+    proof.use("", lemma, {p(k): sp.sqrt(k), x: -1})
+    assert not proof.conclude().is_sound
+    assert uses(lemma, {p(k): sp.sqrt(k), x: n - 1})
+    assert not uses(lemma, {p(k): sp.sqrt(k), x: n - 2})
+    assert not uses(lemma, {p(k): sp.sqrt(k), x: sp.S.Half})
+    assert not uses(lemma, {p(i): sp.sqrt(i - 1), x: 0})
+    assert not uses(lemma, {p(omega): X})
+
+
+def test_an_outcome_is_not_a_number():
+    assert not uses(theorems.TOWER_RULE, {X: omega})
+    assert not uses(theorems.TOWER_RULE, {X.func(s): s})
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "conclusion", "where", "remedy"),
+    [
+        (le(x, 0), le(sp.exp(a), 0), {a: sp.log(x)}, None),
+        (ge(x, 0), ge(sp.exp(a), 0), {a: sp.log(x)}, gt(x, 0)),
+        (eq(x, 0), eq(a / b, 1), {a: x, b: x}, gt(x, 0)),
+        (ge(x, 0), eq(b - a, 0), {a: 1 / x, b: a}, gt(x, 0)),
+        (ge(x, -1), eq(p(x) ** 2, x), {p(s): sp.sqrt(s)}, None),
+        (ge(x, 0), eq(p(n - 2) ** 2, n - 2), {p(k): sp.sqrt(k)}, None),
+    ],
+)
+def test_a_term_must_exist_before_it_is_simplified(hypothesis, conclusion, where, remedy):
+    assert "is not shown to be defined" in fault([hypothesis], conclusion, where=where)
+    assert "is not shown to be defined" in fault([hypothesis, conclusion], ge(1, 0), where=where)
+    if remedy is not None:
+        assert fault([remedy], conclusion, where=where) == ""
+
+
+def test_a_theorems_terms_must_exist_at_values_that_cancel_them():
+    curve = a * sp.log(1 + h)
+    assert not uses(theorems.taylor(curve, 0), {a: 0})
+
+
+def test_a_theorem_with_no_steps_must_be_on_the_closed_list():
+    false = Goal([], [ge(0, 1)])
+    taylor, linearity = theorems.taylor(h**2, 2), theorems.linearity(1)
+    for real in (*theorems.CLASSICAL, taylor, linearity):
+        assert real.is_sound
+        assert not replace(real, goal=false).is_sound
+    assert not replace(taylor, arguments=(h**2, 1)).is_sound
+    proof = Proof(false)
+    proof.use("", Theorem(false, "Markov's inequality"))
+    assert not proof.conclude().is_sound
+    with pytest.raises(Unproved):
+        theorems.linearity(1, lambda left, right: eq(left**2, 1))
+
+
+def test_contradictory_hypotheses_prove_nothing():
+    proof = Proof(Goal([ge(x, 1), le(x, 0)], [ge(0, 1)]))
+    proof.have("", ge(0, 1), sum(proof.given))
+    derived, concluded = proof.conclude().steps
+    assert (derived.passed, concluded.passed) == (True, False)
+    assert "no witness" in concluded.text
+
+
+@pytest.mark.parametrize(
+    "hypotheses",
+    [
+        [gt(n, 1), gt(2, n)],
+        [ge(p(i), 1), le(Total(p(i), n), 0)],
+        [ge(p(i), 1), le(p(3), 0)],
+        [ge(x, s)],
+        [ge(X, 1), le(Expectation(X), 0)],
+        [le(X, 0), gt(theorems.Exceeds(X, 0), 0)],
+    ],
+)
+def test_hypotheses_that_no_values_meet_have_no_witness(hypotheses):
+    assert "no witness" in fault(hypotheses, ge(1, 0))
+    assert fault(hypotheses[:-1], ge(1, 0)) == ""
+
+
+def test_an_offered_witness_is_checked():
+    hypotheses = [gt(n, 700), gt(x, n)]
+    assert fault(hypotheses, ge(1, 0), witness={n: 701, x: 702}) == ""
+    for witness in ({}, {n: 700, x: 702}, {n: sp.Rational(1401, 2), x: 702}):
+        assert "no witness" in fault(hypotheses, ge(1, 0), witness=witness)
+
+
+@pytest.mark.parametrize("name", ["i", "p_i", "k"])
+def test_a_constant_may_not_print_as_something_that_is_summed_over(name):
+    constant = reals(name)
+    relation = eq(Total(constant, k), constant * k)
+    proof = Proof(Goal([], [relation]))
+    proof.induction("", relation, lambda m, before: before)
+    *steps, last = proof.conclude().steps
+    assert all(step.passed for step in steps)
+    assert not last.passed
+
+
+def test_a_constant_may_not_print_as_a_random_variable():
+    constant = reals("X")
+    proof = Proof(Goal([], [eq(Expectation(constant), constant)]))
+    take_expectation(proof, "", -constant, (1, constant), relation=eq)
+    assert "reads as if X were random" in proof.conclude().steps[-1].text
+    assert "names two different things" in fault([], ge((X - constant) ** 2, 0))
+    assert Goal([], [eq(Expectation(a * X), a * Expectation(X))]).text.startswith("Suppose X is random. Then")
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "where", "words"),
+    [
+        (ge(sp.Symbol("x", positive=True) + x**2, 0), {}, "names two different things"),
+        (gt(reals("pi") ** 2 + 1, 0), {}, "cannot name a variable"),
+        (ge(sp.Symbol("x - 1", real=True) ** 2, 0), {}, "cannot name a variable"),
+        (ge(sp.Symbol("z", even=True) ** 2, 0), {}, "would not be printed"),
+        (ge(i, 1), {i: 2}, "is not a variable"),
+        (ge(a**2, 0), {a: s}, "reads as a constant"),
+        (ge(a**2, 0), {a: a + 1}, "only the abbreviations before it"),
+    ],
+)
+def test_a_goal_must_say_what_it_prints(conclusion, where, words):
+    assert words in fault([], conclusion, where=where)
+
+
+def test_a_goal_cannot_be_concluded_inside_an_induction():
+    proof, early = Proof(Goal([], [ge(1, 0)])), []
+    proof.induction("", ge(k, 0), lambda m, before: early.append(proof.conclude()) or before)
+    assert not early[0].is_sound
+    assert proof.conclude().steps[-1].text.endswith("it rests on a step that failed.")
+
+
+def test_the_scope_names_what_the_goal_leaves_general():
+    def scope(hypotheses=(), where=None):
+        return Goal(hypotheses, [ge(n + x**2, 0)], where or {}, varying=[n, x, y]).scope
+
+    assert scope() == "all n and x"
+    assert scope(where={n: 3}) == "n = 3; all x"
+    assert scope([le(n, 3)]) == "all n and x, with n <= 3"
+
+
+@pytest.mark.parametrize("steps", [200, pytest.param(1000, marks=pytest.mark.slow)])
+def test_random_chains_of_rules_admit_nothing_false(steps):
+    log = fuzz(steps, seed=steps)
+    assert [goal for _, outcome, goal in log if outcome == "false"] == []
+    outcomes = Counter(outcome for _, outcome, _ in log)
+    assert min(outcomes["admitted"], outcomes["refused"]) > steps / 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", ["argument_conditions", "conditions_as_written"])
+def test_the_fuzzer_finds_the_falsehoods_that_a_missing_check_lets_in(monkeypatch, check):
+    monkeypatch.setattr(kernel, check, lambda *arguments: [])
+    assert "false" in [outcome for _, outcome, _ in fuzz(600, seed=0)]

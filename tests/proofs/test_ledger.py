@@ -51,7 +51,16 @@ def test_a_refutation_quotes_the_paper_and_says_what_kind_it_is(ledger):
 
 def test_the_ledger_tells_chained_claims_from_those_joined_in_prose(ledger):
     frame = ledger.to_frame()
-    own = ["binomial-p-value", "order-statistic", "prior-shift", "bayes-rule", "e-detector"]
+    own = [
+        "binomial-p-value",
+        "subgroup-p-value",
+        "order-statistic",
+        "prediction-sets",
+        "prior-shift",
+        "bayes-rule",
+        "e-detector",
+        "limit-factor",
+    ]
     central = ["proposition-1", "lemma-2", "lemma-2-sharp", "hoeffding-lemma", "theorem-2", "theorem-2-sharp"]
     assert list(frame.index[frame.origin == "geostat"]) == own
     assert list(frame.index[frame.joined == "chained"]) == [*central, *own]
@@ -70,6 +79,11 @@ def test_the_words_before_a_goal_may_hold_no_figure_of_their_own(ledger):
     check = ledger["theorem-2"]
     assert replace(check, statement=f"So it is small. {check.statement}").verdict == "holds"
     assert replace(check, statement=f"So it is 0.1. {check.statement}").verdict == "failed"
+
+
+def test_the_scope_is_printed_from_the_goal():
+    assert replace(verify("lemma-2", c=3), scope="all c").scope == "c = 3"
+    assert replace(verify("lemma-2"), scope="c = 3").scope == "all c"
 
 
 def test_true_steps_do_not_prove_another_goal(ledger):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from geostat.proofs import theorems, verify
-from geostat.proofs.kernel import Theorem
 from geostat.proofs.terms import eq, h
+from geostat.proofs.theorems import Theorem
 from validation.finite_models import Model, cyclic, of_first_draw
 from validation.proof_mutations import TARGETS, models
 
@@ -20,7 +20,7 @@ def general(rng):
     rate, grid = rng.choice([0.25, 0.5]), [-1, 0, 0.25, 0.5, 1, 2]
     x, y, drift = rng.choice(grid, 3)
     first, second = (of_first_draw(rng.choice(grid, 2)) for _ in range(2))
-    values = {"x": x, "y": y, "a": rng.choice([rate, rate, *grid]), "a1": x, "a2": y, "t": 1}
+    values = {"x": x, "y": y, "a": rng.choice([rate, rate, *grid]), "a1": x, "a2": y, "z": drift, "t": 1}
     values |= {"n": 3, "r": int(rng.integers(1, 5)), "K": sum, "X": first, "X1": first, "X2": second}
     values["Y"] = lambda case: second(case[1:])
     values["Z"] = lambda case: (first(case) + x) * second(case[1:])
@@ -73,11 +73,36 @@ def detector(rng):
     return Model(values | {"f": lambda time, case: factors[case[time - 1]]}, (0.75, 0.25), draws=3)
 
 
+def subgroups(rng):
+    """The first subgroup's p-value is valid, and often exactly so. The others are as they please."""
+    delta = rng.choice([0.25, 0.5])
+    p = np.array([[0.25, 1], rng.choice([0, 0.1, 1], 2)])
+    values = {"r": 1, "delta": delta, "M": of_first_draw(p.max(axis=0))}
+    return Model(values | {"p": lambda index, case: p[min(index, 2) - 1, case[0]]}, (0.25, 0.75))
+
+
+def sets(rng):
+    model = trials(rng)
+    return Model(model.values | {"c": 1 - model.values["alpha"]}, model.chances, model.draws)
+
+
+def bets(rng):
+    """A limit on observed over expected events, where the label of an event may be lost."""
+    rate, risk, limit = rng.choice([0.25, 0.5]), rng.choice([0.2, 0.4, 1]), 1.25
+    excess = np.array([0, 1]) - limit * risk
+    values = {"t": 0, "L": limit, "b": limit * risk, "lambda": rng.choice([0.5, 1, 2]) / (limit * risk)}
+    values |= {"Y": of_first_draw([0, 1]), "q": lambda case: risk, "X": of_first_draw(excess)}
+    return Model(values | {"Z": of_first_draw(excess - [0, rng.choice([0, 1])])}, (1 - rate, rate))
+
+
 SAMPLERS = {target.id: target.sample_model for target in TARGETS}
 SAMPLERS |= {"lemma-2-sharp": SAMPLERS["lemma-2"], "theorem-2-sharp": sharp, "prior-shift": shares}
 SAMPLERS |= {
     "binomial-p-value": trials,
+    "subgroup-p-value": subgroups,
     "order-statistic": trials,
+    "prediction-sets": sets,
+    "limit-factor": bets,
     "bayes-rule": actions,
     "e-detector": detector,
 }
@@ -112,6 +137,9 @@ def test_every_chained_goal_is_true_and_has_a_model(ledger):
     [
         ("binomial-p-value", {"constant": "0.99"}),
         ("order-statistic", {"extra": 1}),
+        ("subgroup-p-value", {"constant": "0.99"}),
+        ("prediction-sets", {"extra": 1}),
+        ("limit-factor", {"constant": 2}),
         ("prior-shift", {"constant": 2}),
         ("bayes-rule", {"constant": 2}),
         ("e-detector", {"mean": 2}),

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import sympy as sp
 
 from geostat.proofs import formulas
-from geostat.proofs.claim import Derivation, Number, Whole, chained, claim, classes, listed, times
+from geostat.proofs.claim import Derivation, Number, Whole, chained, claim, classes, fixed, listed, times
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.kernel import Proof
 from geostat.proofs.steps import Step, at_least, equal, greater, refuting
 from geostat.proofs.terms import Total, count, eq, functions, ge, gt, i, k, lt, reals, s, substitute
+from geostat.proofs.theorems import Theorem
 
 p, v, P, M, S, N, T = functions("p v P M S N T")
 eps, last, mu = reals("eps p_c mu")
@@ -35,15 +36,15 @@ def lemma_2(c: int | None, constant: sp.Rational) -> Derivation:
     return chained(
         "If every probability is at least eps, then H, the block of diag(p) - pp' that leaves out the last "
         "class, has no eigenvalue mu below the following bound.",
-        eigenvalue_bound(_size(c), constant),
+        eigenvalue_bound(c, constant),
         also=[_row_of_the_matrix(c or 3)],
         assumptions=_READING,
-        scope=f"c = {c}; all p" if c else "all c",
     )
 
 
-def eigenvalue_bound(c: sp.Expr, constant: sp.Rational) -> Theorem:
-    proof, n = Proof(Goal(_eigenpair(c), [ge(mu, constant * eps**2)]), _SUMS), c - 1
+def eigenvalue_bound(size: int | None, constant: sp.Rational) -> Theorem:
+    c = count("c")
+    proof, n = Proof(_eigenvalue_goal(size, constant * eps**2), _SUMS), c - 1
     positive, floor, last_floor, total, _, length = proof.given
     bracket = _cauchy_schwarz(proof, P, M, S, lambda index: proof.at(floor, {i: index}) + positive)
     weighted = proof.induction(
@@ -67,16 +68,16 @@ def lemma_2_sharp(c: int | None, constant: sp.Rational) -> Derivation:
     return chained(
         "The same block H has no eigenvalue mu below a larger bound, which is an eigenvalue at the uniform "
         "p.",
-        sharp_eigenvalue_bound(_size(c), constant),
-        uniform_attains(_size(c), constant),
+        sharp_eigenvalue_bound(c, constant),
+        uniform_attains(c, constant),
         also=[_row_of_the_matrix(c or 3)],
         assumptions=_READING[:1],
-        scope=f"c = {c}; all p" if c else "all c",
     )
 
 
-def sharp_eigenvalue_bound(c: sp.Expr, constant: sp.Rational) -> Theorem:
-    goal = Goal(_eigenpair(c), [ge(mu, constant * eps / c)])
+def sharp_eigenvalue_bound(size: int | None, constant: sp.Rational) -> Theorem:
+    c = count("c")
+    goal = _eigenvalue_goal(size, constant * eps / c)
     proof, n = Proof(goal, {**_SUMS, T(k): Total(v(i), k)}), c - 1
     _, floor, last_floor, total, _, length = proof.given
     lowered = proof.induction(
@@ -98,9 +99,10 @@ def sharp_eigenvalue_bound(c: sp.Expr, constant: sp.Rational) -> Theorem:
     return proof.conclude()
 
 
-def uniform_attains(c: sp.Expr, constant: sp.Rational) -> Theorem:
+def uniform_attains(size: int | None, constant: sp.Rational) -> Theorem:
+    c = count("c")
     attained = eq(_row(c), constant * eps / c * v(i))
-    proof = Proof(Goal([], [attained], where={eps: 1 / c, p(i): eps, v(i): 1}))
+    proof = Proof(Goal([], [attained], where={**fixed(c, size), eps: 1 / c, p(i): eps, v(i): 1}, varying=[c]))
     total = proof.induction(
         "At the uniform p, with v all ones, each class adds 1/c.",
         eq(Total(p(i) * v(i), k), k / c),
@@ -146,8 +148,10 @@ def lemma_2_full(c: int, dropped: int) -> Derivation:
     )
 
 
-def _size(c: int | None) -> sp.Expr:
-    return sp.Integer(c) if c else count("c")
+def _eigenvalue_goal(size: int | None, bound: sp.Expr) -> Goal:
+    c, share = count("c"), sp.Rational(1, size or 2)
+    uniform = {c: 1 / share, eps: share, p(i): share, last: share, v(i): 1, mu: share**2}
+    return Goal(_eigenpair(c), [ge(mu, bound)], fixed(c, size), varying=[c], witness=uniform)
 
 
 def _row(c: sp.Expr) -> sp.Expr:
@@ -219,7 +223,6 @@ def proposition_1(reference: int) -> Derivation:
             "a and b are any real numbers, so the trace constraint is dropped",
             f"class {reference} is the reference",
         ],
-        scope="c = 2; all a, b and p",
         quote='Proposition 1: "For c = 2, geometric calibration reduces to Platt scaling."',
         correction="It needs the trace constraint to be dropped, since that would fix a = 1.",
     )
@@ -235,6 +238,7 @@ def platt_scaling(reference: int) -> Theorem:
             [gt(p, 0), lt(p, 1)],
             [eq(q1, 1 / (1 + sp.exp(-u))), eq(q2, 1 - q1)],
             where={u: a * sp.log(p / (1 - p)) + b, q1: first, q2: second},
+            varying=[a, b, p],
         )
     )
     proof.have("The odds are positive, so the logit exists.", gt(p / (1 - p), 0))

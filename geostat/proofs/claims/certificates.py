@@ -1,11 +1,13 @@
-"""Why geostat's certificates hold their level: the binomial p-value, and the threshold for a sensitivity."""
+"""Why geostat's guarantees hold their level: p-values for an error rate, and thresholds from ranks."""
+
+from dataclasses import replace
 
 import sympy as sp
 
 from geostat.proofs import formulas, theorems
 from geostat.proofs.claim import Derivation, Number, Whole, chained, guarantee
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.kernel import Proof
 from geostat.proofs.steps import equal
 from geostat.proofs.terms import (
     AtMost,
@@ -18,6 +20,7 @@ from geostat.proofs.terms import (
     functions,
     ge,
     gt,
+    i,
     j,
     k,
     le,
@@ -25,7 +28,7 @@ from geostat.proofs.terms import (
     omega,
     reals,
 )
-from geostat.proofs.theorems import K, X, Y, n, rank, share, x
+from geostat.proofs.theorems import K, Theorem, X, Y, n, rank, share, x, y
 
 alpha, theta, delta = reals("alpha theta delta")
 _INDEPENDENT = "the rows are independent, and of equal weight"
@@ -52,7 +55,6 @@ def binomial_p_value(constant: sp.Rational) -> Derivation:
             "Binomial(j; n, a) is the chance of at most j events in n trials at the rate a",
             _INDEPENDENT,
         ],
-        scope="all n, alpha, theta and delta; one threshold",
         unchecked="The search over thresholds (Wiens's fallback procedure), and the tests for weighted or "
         "grouped rows. Their levels are measured by simulation.",
     )
@@ -67,6 +69,7 @@ def valid_p_value(constant: sp.Rational) -> Theorem:
             [ge(alpha, 0), le(alpha, theta), le(theta, 1), ge(delta, 0), law],
             [level],
             where={p: BinomialCdf(K, n, alpha)},
+            varying=[n, alpha, theta, delta],
         )
     )
     (tails,) = proof.use("So the p-value is at least the true tail.", tail_falls_with_the_rate())
@@ -125,6 +128,37 @@ def tail_falls_with_the_rate() -> Theorem:
     return proof.conclude("That orders the two binomial tails.")
 
 
+@guarantee("subgroup-p-value", constant=Number("a factor on delta in the chance of certifying", "1", above=0))
+def subgroup_p_value(constant: sp.Rational) -> Derivation:
+    return chained(
+        "One threshold is certified for all subgroups if M, the largest of their p-values, falls to delta. "
+        "If some subgroup r misses its target, that has a chance of at most delta, with no sharing of delta.",
+        largest_p_value(constant),
+        assumptions=[
+            "p_i is the p-value of subgroup i, and they may depend on each other in any way",
+            "the p-value of subgroup r is valid, as binomial-p-value shows for independent rows",
+        ],
+        unchecked="The search over thresholds, and the p-values for weighted or grouped rows. Their levels "
+        "are measured by simulation.",
+    )
+
+
+def largest_p_value(constant: sp.Rational) -> Theorem:
+    p, largest = functions("p"), functions("M")(omega)
+    level = le(AtMost(largest, delta), constant * delta)
+    hypotheses = [ge(delta, 0), le(p(i, omega), largest), le(AtMost(p(rank, omega), delta), delta)]
+    proof = Proof(Goal(hypotheses, [level], varying=[rank, delta]))
+    _, bounds, valid = proof.given
+    proof.at(bounds, {i: rank})
+    (rarer,) = proof.use(
+        "M is small no more often than the p-value of subgroup r is.",
+        theorems.PROBABILITY_IS_MONOTONE,
+        {X: p(rank, omega), Y: largest, x: delta},
+    )
+    proof.have("That p-value is valid.", level, rarer + valid)
+    return proof.conclude()
+
+
 @guarantee("order-statistic", extra=Whole("how many ranks higher the threshold is put", 0, 100, default=0))
 def order_statistic(extra: int) -> Derivation:
     return chained(
@@ -137,7 +171,6 @@ def order_statistic(extra: int) -> Derivation:
             "alpha is 1 less the least sensitivity, and specificity is the mirror image",
             _INDEPENDENT,
         ],
-        scope="all n, r, alpha and delta; any law of the risks",
         unchecked="The thresholds for weighted or grouped rows. Their levels are measured by simulation.",
     )
 
@@ -150,6 +183,8 @@ def sensitivity_threshold(extra: int) -> Theorem:
             [gt(alpha, 0), lt(alpha, 1), le(rank + extra, n), le(BinomialCdf(rank - 1, n, alpha), delta)],
             [safe],
             where={T: OrderStatistic(X, rank + extra, n, omega), M: Below(X, T)},
+            varying=[n, rank, alpha, delta],
+            witness={n: 1 + extra},
         )
     )
     edge = Quantile(X, alpha)
@@ -167,4 +202,49 @@ def sensitivity_threshold(extra: int) -> Theorem:
     )
     tested = proof.given[3] + proof.at(tails, {j: rank - 1, k: n})
     proof.have("The test put that tail within delta.", safe, tested - law - beyond)
+    return proof.conclude()
+
+
+@guarantee("prediction-sets", extra=Whole("how many ranks higher the threshold is put", 0, 100, default=0))
+def prediction_sets(extra: int) -> Derivation:
+    return chained(
+        "Keep the classes whose probability reaches T, the r-th smallest probability of the true class among "
+        "n cases, where r passes the binomial test. The true coverage C of these sets is then below its "
+        "target c with a chance of at most delta.",
+        coverage_of_sets(extra),
+        assumptions=[
+            "X is the probability given to a random case's true class, with any law, ties included",
+            "in C, X is a new case's and T is held fixed",
+            "the classifier and its calibration were fixed before these n cases were seen",
+            _INDEPENDENT,
+        ],
+        unchecked="The sets for weighted or grouped rows, and split conformal sets, which have no delta. "
+        "Their coverage is measured by simulation.",
+    )
+
+
+def coverage_of_sets(extra: int) -> Theorem:
+    (T, C), target = (each(omega) for each in functions("T C")), reals("c")
+    safe = le(Below(C, target), delta)
+    passes = le(BinomialCdf(rank - 1, n, 1 - target), delta)
+    proof = Proof(
+        Goal(
+            [gt(target, 0), lt(target, 1), le(rank + extra, n), passes],
+            [safe],
+            where={T: OrderStatistic(X, rank + extra, n, omega), C: 1 - Below(X, T)},
+            varying=[n, rank, target, delta],
+            witness={n: 1 + extra},
+        )
+    )
+    (missed,) = proof.use(
+        "A set misses its case just when X is below T.",
+        replace(sensitivity_threshold(extra), name="order-statistic"),
+        {alpha: 1 - target},
+    )
+    (same,) = proof.use(
+        "Too few are covered just when too many are missed.",
+        theorems.NEGATION,
+        {X: Below(X, T), x: 1, y: target},
+    )
+    proof.have("Join the two.", safe, missed - same)
     return proof.conclude()

@@ -7,9 +7,9 @@ import sympy as sp
 
 from geostat.exceptions import InputError
 from geostat.proofs import exact, formulas, theorems
-from geostat.proofs.claim import Derivation, Number, Whole, chained, claim, classes
+from geostat.proofs.claim import Derivation, Number, Whole, chained, claim, classes, fixed
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.kernel import Proof, take_expectation
 from geostat.proofs.steps import Step, at_least, equal, greater, refuting
 from geostat.proofs.terms import (
     Exceeds,
@@ -31,7 +31,7 @@ from geostat.proofs.terms import (
     reals,
     s,
 )
-from geostat.proofs.theorems import X, share, take_expectation, x, y
+from geostat.proofs.theorems import Theorem, X, share, x, y
 
 a, w, p, t, V = reals("a w p t V")
 lam, least, C = reals("lambda l C")
@@ -61,7 +61,6 @@ def hoeffding_lemma(constant: sp.Rational) -> Derivation:
                 (1 - ((sp.exp(s) - 1) / (sp.exp(s) + 1)) ** 2) / 4,
             )
         ],
-        scope="all ranges, means and s",
     )
 
 
@@ -71,7 +70,12 @@ def sub_gaussian(centred: sp.Expr, proxy: sp.Expr) -> sp.Rel:
 
 def bounded_is_sub_gaussian(constant: sp.Rational) -> Theorem:
     mu, (low, high) = Expectation(X), (each(s) for each in functions("A B"))
-    goal = Goal([gt(w, 0), ge(X, a), le(X, a + w)], [sub_gaussian(X - mu, V)], where={V: constant * w**2})
+    goal = Goal(
+        [gt(w, 0), ge(X, a), le(X, a + w)],
+        [sub_gaussian(X - mu, V)],
+        where={V: constant * w**2},
+        varying=[a, w, s],
+    )
     proof = Proof(goal, {low: sp.exp(s * (a - mu)), high: sp.exp(s * (a + w - mu))})
     take_expectation(proof, "The mean is at least a.", -a, (1, X))
     below = take_expectation(proof, "It is at most a + w.", a + w, (-1, X))
@@ -138,7 +142,6 @@ def theorem_2(constant: sp.Rational) -> Derivation:
         general,
         default_constants(general, constant),
         assumptions=["m is the largest probability of a random case"],
-        scope="all c, lambda, t and n",
     )
 
 
@@ -153,6 +156,7 @@ def concentration() -> Theorem:
                 le(Exceeds(abs(mean), t), formulas.tail_bound(t, n, V)),
             ],
             where={R: formulas.reliability(m, lam), V: formulas.variance_proxy(lam)},
+            varying=[lam, t, n],
         )
     )
     *_, single = proof.use("The confidence is at least 0.", bounded_score(), {least: 0})
@@ -234,7 +238,7 @@ def theorem_2_sharp(c: int | None, constant: sp.Rational) -> Derivation:
     return chained(
         "The largest probability m is at least the mean, which narrows the range of R and so its variance "
         "proxy V. The figures are those of V at the default lambda.",
-        sharp_concentration(size, constant),
+        sharp_concentration(c, constant),
         sharp_constants(sizes),
         also=[
             equal(
@@ -253,20 +257,19 @@ def theorem_2_sharp(c: int | None, constant: sp.Rational) -> Derivation:
             ),
         ],
         assumptions=["p holds the probabilities of a random case, and i runs over the classes"],
-        scope=f"c = {c}; all lambda" if c else "all c and lambda",
     )
 
 
-def sharp_concentration(c: sp.Expr, constant: sp.Rational) -> Theorem:
-    p = functions("p")(i, omega)
-    hypotheses = [eq(Total(p, c), 1), le(p, m), ge(m, 0), le(m, 1), gt(lam, 0)]
-    if c.is_Symbol:
-        hypotheses.append(gt(c, 1))
+def sharp_concentration(size: int | None, constant: sp.Rational) -> Theorem:
+    c, p = count("c"), functions("p")(i, omega)
+    hypotheses = [eq(Total(p, c), 1), le(p, m), ge(m, 0), le(m, 1), gt(lam, 0), gt(c, 1)]
     proof = Proof(
         Goal(
             hypotheses,
             [ge(m, constant / c), ge(R, formulas.least_reliability(lam, c)), sub_gaussian(_DEVIATION, V)],
-            where={R: formulas.reliability(m, lam), V: formulas.variance_proxy(lam, c)},
+            where={**fixed(c, size), R: formulas.reliability(m, lam), V: formulas.variance_proxy(lam, c)},
+            varying=[c, lam],
+            witness={c: size or 2, p: sp.Rational(1, size or 2)},
         )
     )
     total, largest, *_ = proof.given

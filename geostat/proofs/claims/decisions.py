@@ -5,7 +5,7 @@ import sympy as sp
 from geostat.proofs import formulas, theorems
 from geostat.proofs.claim import Derivation, Number, chained, guarantee
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Proof, Theorem
+from geostat.proofs.kernel import Proof, take_expectation
 from geostat.proofs.terms import (
     Expectation,
     GivenPast,
@@ -24,7 +24,7 @@ from geostat.proofs.terms import (
     omega,
     reals,
 )
-from geostat.proofs.theorems import X, Y, Z, n, process, take_expectation, time, x, y
+from geostat.proofs.theorems import Theorem, X, Y, Z, n, process, share, time, x, y, z
 
 t = reals("t")
 
@@ -41,7 +41,6 @@ def prior_shift(constant: sp.Rational) -> Derivation:
             "and Z",
             "r is the reference class, and Az is A times the case's log-ratios",
         ],
-        scope="all c, A, b and positive shares",
         unchecked="That only the shares change, and that the map is calibrated before, are assumptions about "
         "the data.",
     )
@@ -58,6 +57,7 @@ def only_the_intercept_moves(constant: sp.Rational) -> Theorem:
             [*positive, eq(sp.log(q(i) / q(r)), moved(i) + b(i))],
             [after],
             where={q(i): source(i) * L(i) / Y, u(i): target(i) * L(i) / Z},
+            varying=[i, r],
         )
     )
     (first,) = proof.use(
@@ -89,7 +89,6 @@ def bayes_rule(constant: sp.Rational) -> Derivation:
             "q is the case's risk, Y is 1 for an event, and D is 1 if the case is treated",
             "a missed event costs 1, and a false positive C",
         ],
-        scope="all c, costs and rules, randomised ones included",
         unchecked="The costs computed from a classifier's probabilities are the expected ones only if those "
         "are calibrated. The rival rules see no more than those probabilities.",
     )
@@ -99,7 +98,11 @@ def least_cost_is_best() -> Theorem:
     L, w = (each(i, omega) for each in functions("L w"))
     best, rival = functions("B")(omega), Total(w * L, n)
     proof = Proof(
-        Goal([le(best, L), ge(w, 0), eq(Total(w, n), 1)], [le(Expectation(best), Expectation(rival))])
+        Goal(
+            [le(best, L), ge(w, 0), eq(Total(w, n), 1)],
+            [le(Expectation(best), Expectation(rival))],
+            varying=[n],
+        )
     )
     least, chance, total = proof.given
     partial = proof.induction(
@@ -148,8 +151,8 @@ def e_detector(mean: sp.Rational) -> Derivation:
         assumptions=[
             "f_k is the factor of case k, and F_k is all that is known after it",
             "E[R_k | F_k] = R_k says that R_k is known by then",
+            "there is one detector, and its factors are bounded",
         ],
-        scope="all horizons and delta; one detector, with bounded factors",
         unchecked="That the monitor's ranks are uniform and independent while nothing changes, and that its "
         "average of several such statistics keeps the bound. Its false alarms are measured by simulation.",
     )
@@ -168,7 +171,7 @@ def false_alarms_are_rare(mean: sp.Rational) -> Theorem:
         le(GivenPast(f, k, omega), mean),
         eq(GivenPast(now, k, omega), now),
     ]
-    proof = Proof(Goal(hypotheses, [le(Expectation(now), k), rare]))
+    proof = Proof(Goal(hypotheses, [le(Expectation(now), k), rare], varying=[n, delta]))
     _, start, recursion, nonnegative, fair, _ = proof.given
     positive = proof.induction(
         "R is never negative.",
@@ -194,4 +197,72 @@ def false_alarms_are_rare(mean: sp.Rational) -> Theorem:
         "Stop at the first alarm.", theorems.MAXIMAL_INEQUALITY, {process(k, omega): now, x: level, y: 1}
     )
     proof.have("The level is the horizon over delta.", rare, stopped - origin / level)
+    return proof.conclude()
+
+
+@guarantee("limit-factor", constant=Number("the bound on the stake times the largest loss", "1", above=0))
+def limit_factor(constant: sp.Rational) -> Derivation:
+    return chained(
+        "A limit says that a quantity X has no positive mean. While it is kept, the factor f that bets "
+        "against it is never negative and has a mean of at most one, as e-detector requires. So it stays if "
+        "a smaller Z is counted in place of X, as for a lost label. The second part finds X for a limit L on "
+        "observed over expected events.",
+        fair_bet(constant),
+        excess_of_events(),
+        assumptions=[
+            "F_t is all that is known before the case, and the stake lambda is a constant",
+            "Y is the case's outcome, and q its risk",
+        ],
+        unchecked="The quantities X of the other limits, and that a limit is kept given the past, which is "
+        "more than on average over a period. False alarms are measured by simulation.",
+    )
+
+
+def fair_bet(constant: sp.Rational) -> Theorem:
+    (stake, loss), factor = reals("lambda b"), functions("f")(omega)
+    fair = le(GivenPast(factor, time, omega), 1)
+    hypotheses = [
+        ge(stake, 0),
+        le(stake * loss, constant),
+        ge(Z, -loss),
+        le(Z, X),
+        le(GivenPast(X, time, omega), 0),
+    ]
+    proof = Proof(
+        Goal(hypotheses, [ge(factor, 0), fair], where={factor: 1 + stake * Z}, varying=[stake, loss])
+    )
+    positive, affordable, floor, counted, kept = proof.given
+    proof.have("No case loses more than the whole stake.", ge(factor, 0), affordable + positive * floor)
+    proof.have(
+        "Counting Z in place of X only lowers the factor.", le(factor, 1 + stake * X), positive * counted
+    )
+    (mean,) = proof.use(
+        "Take the mean of that, given the past.",
+        theorems.LINEARITY_GIVEN_PAST,
+        {share: 1, x: stake, y: -1, Y: factor, z: 0},
+    )
+    proof.have("The limit is kept.", fair, mean + positive * kept)
+    return proof.conclude()
+
+
+def excess_of_events() -> Theorem:
+    limit, risk = reals("L"), functions("q")(omega)
+    observed, expected = GivenPast(Y, time, omega), GivenPast(risk, time, omega)
+    proof = Proof(
+        Goal(
+            [ge(limit, 0), ge(Y, 0), le(risk, 1), le(observed, limit * expected)],
+            [ge(X, -limit), le(GivenPast(X, time, omega), 0)],
+            where={X: Y - limit * risk},
+        )
+    )
+    positive, outcome, at_most_one, kept = proof.given
+    proof.have(
+        "X is least where a certain event does not happen.", ge(X, -limit), outcome + positive * at_most_one
+    )
+    (mean,) = proof.use(
+        "Its mean is the observed rate, less L times the expected one.",
+        theorems.LINEARITY_GIVEN_PAST,
+        {share: 0, x: 1, y: -limit, X: Y, Y: risk, z: -1, Z: X},
+    )
+    proof.have("The limit is kept.", le(GivenPast(X, time, omega), 0), mean + kept)
     return proof.conclude()
