@@ -14,6 +14,7 @@ from geostat.inputs.sample import Sample, read_sample
 from geostat.model import GeometricCalibrationResults
 from geostat.model.fitting import fit_map
 from geostat.model.model import results_of
+from geostat.rules.search import check_by
 from geostat.rules.zone import NeutralZone
 from geostat.rules.zone_fitting import Alpha, check_estimand, read_alphas, read_automate, zone_for
 from geostat.splitting import as_cases, split_by_group
@@ -31,7 +32,8 @@ class CertifiedCalibration(Summarised):
     results
         The fit.
     zone
-        The rule that was tested on the other rows. It holds the map; see its ``certified``.
+        The rule that was tested on the other rows. It holds the map; see its ``certified``. With ``by``, it
+        is a ``SubgroupRule``.
     used_in_fit
         For each input row, whether it helped to fit the map.
 
@@ -47,6 +49,7 @@ class CertifiedCalibration(Summarised):
     results: GeometricCalibrationResults
     zone: NeutralZone
     used_in_fit: BoolArray | pd.Series
+    _nobs: float | None = None
 
     def summary(self) -> Summary:
         """The certificate on one page.
@@ -56,10 +59,11 @@ class CertifiedCalibration(Summarised):
         Summary
             The zone's, with how the rows were split and the fit's warnings.
         """
-        summary, cases = self.zone.summary(), sum(rule.cases for rule in self.zone.rules)
+        summary, apart = self.zone.summary(), "" if self.zone.n_groups is None else ", with no group in both"
+        others = "s" if self._nobs is None else f" {count(self._nobs - self.results.nobs)}"
         split = (
-            f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on the other "
-            f"{count(cases)}{'' if self.zone.n_groups is None else ', with no group in both'}. Refitting the "
+            f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on the "
+            f"other{others}{apart}. Refitting the "
             "map, or trying other seeds until one certifies, voids the guarantee."
         )
         warned = [f"Warning: {message}" for message in self.results.warnings]
@@ -85,6 +89,9 @@ def calibrate_and_certify(
     sampling_weights: Data = None,
     prevalence: Prevalence | None = None,
     groups: Data = None,
+    covariates: Data = None,
+    by: str | None = None,
+    shared_threshold: bool = False,
     rng: Seed = 0,
 ) -> CertifiedCalibration:
     """Fit the map on a random part of the rows, and certify a neutral zone on the rest.
@@ -102,6 +109,10 @@ def calibrate_and_certify(
         The share that fits the map. No group is in both parts.
     estimand
         As in ``deferral.fit_neutral_zone``, which says when the guarantee is exact.
+    covariates
+        A frame of other columns. The map is fitted with all of them but ``by``.
+    by, shared_threshold
+        A column in each of whose levels the guarantee must hold, as in ``deferral.fit_neutral_zone``.
 
     Returns
     -------
@@ -116,15 +127,28 @@ def calibrate_and_certify(
     True
     """
     check_fraction("fit_share", fit_share)
+    check_by(by, covariates, has_use=True)
+    design, factors = (freq_weights, sampling_weights, prevalence, groups), [] if by is None else [by]
     given = read_sample(
-        labels, probs, classes, freq_weights, sampling_weights, prevalence, groups, scale=scale
+        labels,
+        probs,
+        classes,
+        *design,
+        scale=scale,
+        covariates=covariates,
+        factors=factors,
+        allow_censored=True,
     )
     chosen = read_automate(automate, given)
     read_alphas(alpha, given, chosen)
     check_estimand(estimand, given)
     sample = as_cases(given)
     in_fit = split_by_group(sample, [fit_share, 1 - fit_share], rng) == 0
-    results = fit_sample(sample.take(in_fit), fit, scale, floor)
+    first = sample.take(in_fit)
+    of_the_map = {name: column for name, column in first.covariates.items() if name != by}
+    results = fit_sample(
+        replace(first, scores=replace(first.scores, covariates=of_the_map)), fit, scale, floor
+    )
     zone = zone_for(
         sample.take(~in_fit),
         results.calibrator,
@@ -133,6 +157,8 @@ def calibrate_and_certify(
         estimand,
         automate=chosen,
         sensitivity=sensitivity,
+        by=by,
+        shared_threshold=shared_threshold,
     )
     if len(in_fit) > len(given.labels):
         counts = given.design.row_counts
@@ -141,7 +167,7 @@ def calibrate_and_certify(
     used[slice(None) if given.kept is None else given.kept] = in_fit
     index = None if given.scores.index is None else probs.index
     return CertifiedCalibration(
-        results, zone, replace(given.scores, index=index).wrap_rows(used, "used_in_fit")
+        results, zone, replace(given.scores, index=index).wrap_rows(used, "used_in_fit"), sample.nobs
     )
 
 

@@ -18,11 +18,16 @@ LARGEST_DECIMAL = 1024.0
 _MARGIN = 2.0**-22
 # The bits that a float64 has and a float32 lacks.
 _EXTRA_BITS = np.uint64(2**29 - 1)
-_BLOCK_CELLS = 65_536
+# ``v * SPLIT - (v * SPLIT - v)`` is v rounded to float32's digits (Veltkamp's splitting).
+SPLIT = 2.0**29 + 1
+_FEW_CELLS, _BLOCK_CELLS = 16, 65_536
 
 
 def as_written(values: FloatArray) -> FloatArray:
     """With float32's form of each short decimal replaced by that decimal. ``values`` is never changed."""
+    # A server sends single rows, and plain Python sees soonest that one holds no float32.
+    if values.size <= _FEW_CELLS and all(v != v * SPLIT - (v * SPLIT - v) for v in values.ravel().tolist()):
+        return values
     restored, step = values, max(_BLOCK_CELLS // values.shape[1], 1)
     for start in range(0, len(values), step):
         block = values[start : start + step]

@@ -39,12 +39,15 @@ def risk_coverage_curve(
     >>> curve[["confidence", "automated", "automated_error"]].round(3).to_numpy().tolist()
     [[0.9, 0.25, 0.0], [0.8, 0.5, 0.0], [0.7, 1.0, 0.25]]
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, allow_censored=True
+    )
     return curve_of(sample, reliability_score(sample.probs, sensitivity=sensitivity), sensitivity)
 
 
 def curve_of(sample: Sample, scores: FloatArray, sensitivity: float) -> pd.DataFrame:
-    levels, automated, errors = running_counts(scores, ~sample.correct, sample.weights)
+    known = sample.weights > 0  # A case that was censored is not.
+    levels, automated, errors = running_counts(scores[known], ~sample.correct[known], sample.weights[known])
     return pd.DataFrame(
         {
             "threshold": levels,

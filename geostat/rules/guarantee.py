@@ -144,6 +144,8 @@ class Basis:
             "model; that neither the classifier nor the calibrator was fitted on them; and that the targets, "
             "delta and any threshold that you gave were fixed before these rows were seen."
         )
+        if self.is_weighted and self.horizon is None and not self.shares:
+            text += " It also assumes that no kind of case has a sampling weight above the largest one seen."
         if self.horizon is not None:
             text += " It also assumes that censoring tells nothing about a case's risk or its outcome."
         return text
@@ -249,18 +251,18 @@ class Guarantee:
 
 def evidence_table(targets: Sequence[Guarantee], note: str) -> Table:
     """A line for each target, without the columns that none of them fills."""
+    is_split = any(target.part for target in targets)
     columns = {
         "cases": [target.part for target in targets],
-        "": [target.rate.title for target in targets],
+        "": [target.rate.name if is_split else target.rate.title for target in targets],
         "target": [target.target for target in targets],
         "certified": ["yes" if target.is_certified else "no" for target in targets],
         "wrong": [target.evidence for target in targets],
         "needs": [target.need for target in targets],
     }
-    if len(targets) > 1 and len(set(columns[""])) == 1:
-        note = f"{columns.pop('')[0]}. {note}"
     filled = {name: cells for name, cells in columns.items() if any(cells)}
-    return Table("", list(filled), [list(line) for line in zip(*filled.values(), strict=True)], note)
+    rows = [list(line) for line in zip(*filled.values(), strict=True)]
+    return Table("", list(filled), rows, note, text_columns=2 if is_split else 1)
 
 
 def describe_need(cases: int, groups: int | None, unit: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, read_with, rows_fitted_on
 from geostat.exceptions import InputError, warn
-from geostat.inference.design import EstimatedShares
+from geostat.inference.design import EstimatedShares, SamplingDesign
 from geostat.inputs.covariates import as_factor, check_levels
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, copies_caution
@@ -18,6 +18,8 @@ from geostat.rules.base import FittedRule
 from geostat.rules.certify import rejections
 from geostat.rules.subgroups import SubgroupRule
 from geostat.rules.tally import Trial
+
+_ENOUGH_HEAVY_CASES, _FIRST_SHARE = 10, 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,22 @@ class Search(ABC):
 
     def cautions(self, calibrated: Sample) -> list[str]:
         """Reasons to doubt the guarantee."""
-        return [self.estimated.caution] if self.estimated is not None and self.estimated.caution else []
+        found = []
+        if self.estimated is not None and self.estimated.caution:
+            found.append(self.estimated.caution)
+        if calibrated.design.sampling_weights is not None:
+            for name, (scores, rows) in self.first_errors(calibrated).items():
+                if _are_few_and_heavy(calibrated.design.at_entry, scores, rows):
+                    found.append(
+                        f"The {name} have the largest sampling weights, and few of them were sampled. "
+                        "Heavier ones may have gone unseen, so the guarantee can fail more often than "
+                        "delta. Sample more such cases."
+                    )
+        return found
+
+    @abstractmethod
+    def first_errors(self, calibrated: Sample) -> dict[str, tuple[FloatArray, BoolArray]]:
+        """By name: the rows that can be errors, with a score that is highest for the first to become one."""
 
     def run(self, calibrated: Sample, calibrator: Calibrator | None) -> Any:
         """The rule, with the map that calibrated the sample."""
@@ -113,6 +130,17 @@ class Search(ABC):
                 if sum(part.nobs >= fewest for part in parts) <= sharers:
                     return sharers
         return len(parts)
+
+
+def _are_few_and_heavy(design: SamplingDesign, scores: FloatArray, rows: BoolArray) -> bool:
+    """The tests allow for one more error of the largest weight seen. This asks if that weight is in doubt."""
+    weights, counts = design.case_weights, design.row_counts
+    heaviest = int(weights.argmax())
+    if not rows[heaviest] or counts @ (weights > 0.8 * weights[heaviest]) >= _ENOUGH_HEAVY_CASES:
+        return False
+    own = counts * rows
+    is_among_first = own @ (scores > scores[heaviest]) < _FIRST_SHARE * own.sum()
+    return bool(is_among_first and weights[heaviest] > 2 * np.average(weights, weights=own))
 
 
 def passed_in_all(trials: Sequence[Trial], levels: FloatArray) -> BoolArray:

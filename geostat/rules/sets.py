@@ -314,6 +314,10 @@ class SetSearch(Search):
                 "The coverage over all classes can be certified only for a known mix. Give --prevalence."
             )
 
+    def first_errors(self, calibrated: Sample) -> dict[str, tuple[FloatArray, BoolArray]]:
+        true = calibrated.probability_of(calibrated.labels)
+        return {"cases whose true class is least probable": (-true, calibrated.weights > 0)}
+
     def rules(self, parts: Sequence[Sample]) -> list[FittedRule[Any]]:
         (sample,) = parts
         columns = range(len(sample.classes)) if self.per_class else [None]

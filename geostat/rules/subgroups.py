@@ -13,6 +13,7 @@ from geostat._types import Data, FloatArray, IntArray, Label
 from geostat.deployable import DEFERRED, from_dict
 from geostat.exceptions import InputError, warn
 from geostat.inputs.columns import list_names
+from geostat.inputs.containers import column_names
 from geostat.inputs.covariates import as_factor, level_codes, read_covariates
 from geostat.inputs.options import check_fraction
 from geostat.inputs.scores import Scores
@@ -57,7 +58,7 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
     >>> zone.decide([0.9, 0.9], covariates=pd.DataFrame({"ward": ["east", "west"]})).tolist()
     [1, None]
     >>> zone.cases_needed["west"], zone.summary().title
-    (59, 'Neutral zone for each ward, certified in 1 of 2 levels')
+    (59, 'Neutral zone within each ward, certified in 1 of 2 levels')
     """
 
     _kind = "subgroups"
@@ -112,7 +113,7 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
             notes += self._promise()
         n_certified = sum(bool(rule._guarantees) for rule in self.rules)
         name = self._first.summary().title.rpartition(", ")[0]
-        title = f"{name} for each {self.by}, certified in {n_certified} of {len(self.levels)} levels"
+        title = f"{name} within each {self.by}, certified in {n_certified} of {len(self.levels)} levels"
         return Summary(title, tables, notes)
 
     def _promise(self) -> list[str]:
@@ -152,7 +153,7 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
 
     def _check_takes(self, covariates: Data) -> None:
         """A shared threshold takes the column too, if only to say that a level is new."""
-        if self.shared_threshold and covariates is not None:
+        if self.shared_threshold and self.by in map(str, column_names(covariates) or ()):
             self._level_codes(
                 read_covariates(covariates, [self.by])[self.by], "They are decided with no guarantee"
             )
@@ -182,6 +183,8 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
     def _choose(self, calibrated: Scores) -> IntArray:
         if self.shared_threshold:
             return self._first._choose(calibrated)
+        if self.by not in calibrated.covariates:
+            raise InputError(f"This rule needs the covariate {self.by!r}. Pass it in covariates=.")
         codes = self._level_codes(calibrated.covariates[self.by], "They are deferred")
         choices = np.full(len(codes), DEFERRED)
         for code in np.unique(codes[codes >= 0]).tolist():

@@ -280,11 +280,9 @@ def _risk(value: float) -> str:
 def _before_calibration(rule: TriageRule, cuts: Sequence[float]) -> list[float]:
     """The inputs that a rising map of two classes takes to these risks, if there are such."""
     fitted = rule.calibrator
-    if (
-        not isinstance(fitted, GeometricCalibrator | TemperatureCalibrator)
-        or len(rule.classes) > 2
-        or rule.scale == "logit"
-    ):
+    if not isinstance(fitted, GeometricCalibrator | TemperatureCalibrator) or fitted._needs:
+        return []
+    if len(rule.classes) > 2 or rule.scale == "logit":
         return []
     event, risks = rule.classes.index(rule.event), expit(np.linspace(-20, 20, 8001))
     table = np.column_stack([risks, 1 - risks] if event == 0 else [1 - risks, risks])

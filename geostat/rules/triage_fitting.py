@@ -193,6 +193,15 @@ class TriageSearch(Search):
         # A sensitivity or a specificity is the same under any class mix, so an estimate's error is no matter.
         return super().record(sample) | {"prevalence_estimated": False}
 
+    def first_errors(self, calibrated: Sample) -> dict[str, tuple[FloatArray, BoolArray]]:
+        column, found = calibrated.classes.index(self.event), {}
+        risk, is_event = calibrated.probs[:, column], calibrated.labels == column
+        if self.targets.keys() & OF_RULING_OUT:
+            found["events with the lowest risks"] = -risk, is_event
+        if self.targets.keys() & OF_RULING_IN:
+            found["non-events with the highest risks"] = risk, ~is_event
+        return found
+
     def rules(self, parts: Sequence[Sample]) -> list[FittedRule[Any]]:
         column, delta = parts[0].classes.index(self.event), self.delta / len(self.targets)
         sides = []

@@ -188,9 +188,11 @@ class NeutralZone(FittedRule["ZoneEvaluation"]):
             margin = self._most_doubts[best] - (1 - top)
             if abs(margin) > 1e-9 and row.count(top) == 1:
                 return np.array([best if margin > 0 else DEFERRED])
-        predicted = most_probable(probs, self.classes)
+        return self._choices(most_probable(probs, self.classes), self._reliability(probs))
+
+    def _choices(self, predicted: IntArray, scores: FloatArray) -> IntArray:
         least = least_reliability(np.array(self._most_doubts), self.sensitivity)
-        return np.where(self._reliability(probs) < least[predicted], DEFERRED, predicted)
+        return np.where(scores < least[predicted], DEFERRED, predicted)
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         """By the sum of the other probabilities, which keeps its digits where the confidence is near 1."""

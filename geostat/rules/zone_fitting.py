@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -14,7 +15,6 @@ from geostat.calibrators.base import Calibrator, as_forecast
 from geostat.exceptions import InputError
 from geostat.inference.design import EstimatedShares, sum_by
 from geostat.inputs.columns import list_names
-from geostat.inputs.event import most_probable
 from geostat.inputs.options import check_choice, check_fraction
 from geostat.inputs.sample import Sample
 from geostat.rules import certify
@@ -230,6 +230,11 @@ class ZoneSearch(Search):
     def fewest_cases(self) -> int:
         return certify.flawless_cases_needed(max(alpha or 0.0 for alpha in self.alphas), self._each_delta)
 
+    def first_errors(self, calibrated: Sample) -> dict[str, tuple[FloatArray, BoolArray]]:
+        if self.method == "plugin":
+            return {}
+        return {"most confident errors": (calibrated.confidence, ~calibrated.correct)}
+
     def rules(self, parts: Sequence[Sample]) -> list[FittedRule[Any]]:
         classes = parts[0].classes
         if len(self.alphas) == 1:
@@ -253,7 +258,7 @@ class ZoneSearch(Search):
                 automate=self.automate,
             )
             # The first place counts the deferred.
-            counts = sum_by(zone._choose(each.sample.scores) + 1, each.weights, len(classes) + 1)
+            counts = sum_by(zone._choices(each.predicted, each.scores) + 1, each.weights, len(classes) + 1)
             zones.append(replace(zone, automated_as=counts[1:].tolist()))
         return zones
 
@@ -263,28 +268,24 @@ class ZoneSearch(Search):
             return [Rule(threshold=None, alpha=None, cases=p.cases, automated=0.0, errors=0.0) for p in parts]
         if self.method == "plugin":
             return [self._plugin_rule(part, alpha) for part in parts]
-        delta = self._each_delta
-        if self.threshold is None:
-            thresholds = certify.grid(alpha, self.sensitivity)
-            # The betting test gains nothing from the share that lets a flawless sample certify.
-            units = math.inf if self.estimand == "group" else min(part.flawless_units for part in parts)
-            levels, in_the_limit = (delta * certify.shares(alpha, delta, n) for n in (units, math.inf))
-        else:
-            thresholds, levels, in_the_limit = (
-                np.array([float(self.threshold)]),
-                np.array([delta]),
-                np.array([delta]),
-            )
+        thresholds = (
+            certify.grid(alpha, self.sensitivity)
+            if self.threshold is None
+            else np.array([float(self.threshold)])
+        )
         cuts = self._cuts(thresholds)
         trials = [self._trial(part, cuts, alpha) for part in parts]
-        found, rules = last_of(passed_in_all(trials, levels)), []
+        fewest = min(part.flawless_units for part in parts)
+        found, rules = last_of(passed_in_all(trials, self._levels(alpha, fewest))), []
         for part, trial in zip(parts, trials, strict=True):
             if found is not None:
                 need = Need(found)
-            elif (alone := last_of(passed_in_all([trial], levels))) is not None:
+            elif (
+                alone := last_of(passed_in_all([trial], self._levels(alpha, part.flawless_units)))
+            ) is not None:
                 need = Need(alone, math.floor(part.cases))
             else:
-                need = trial.need(in_the_limit)
+                need = trial.need(self._levels(alpha, math.inf))
             automated = part.weights * (part.scores >= cuts[need.place])
             rules.append(
                 Rule(
@@ -298,6 +299,15 @@ class ZoneSearch(Search):
                 )
             )
         return rules
+
+    def _levels(self, alpha: float, units: float) -> FloatArray:
+        """The part of delta that each threshold brings."""
+        if self.threshold is not None:
+            return np.array([self._each_delta])
+        if self.estimand == "group":
+            # The betting test gains nothing from the share that lets a flawless sample certify.
+            units = math.inf
+        return self._each_delta * certify.shares(alpha, self._each_delta, units)
 
     def _cuts(self, thresholds: FloatArray) -> FloatArray:
         """The least R that each threshold automates."""
@@ -353,14 +363,14 @@ class _Predictions:
         if estimand == "group" and sample.groups is not None:
             weights = weights / sum_by(sample.groups, weights)[sample.groups]
         scores = reliability_score(sample.probs, sensitivity=sensitivity)
-        return cls(sample, most_probable(sample.probs, sample.classes), scores, weights)
+        return cls(sample, sample.predicted, scores, weights)
 
     def only(self, columns: Sequence[int]) -> "_Predictions":
         if len(columns) == len(self.sample.classes):
             return self
         return replace(self, scores=np.where(np.isin(self.predicted, columns), self.scores, -1.0))
 
-    @property
+    @cached_property
     def rows(self) -> BoolArray:
         return np.asarray(self.scores >= 0)
 
@@ -368,17 +378,19 @@ class _Predictions:
     def wrong(self) -> BoolArray:
         return np.asarray(self.predicted != self.sample.labels)
 
-    @property
+    @cached_property
     def cases(self) -> float:
         return float(self.weights @ self.rows)
 
     @property
     def error_weight(self) -> float:
         """The most that a row would weigh, had it been wrongly predicted as a class that is left in."""
+        if not self.sample.design.is_weighted:
+            return 1.0
         predicted = np.where(self.rows, self.predicted, self.predicted[self.rows.argmax()])
         return float(self.sample.design.weights_if(predicted, other=True).max())
 
-    @property
+    @cached_property
     def flawless_units(self) -> float:
         """The independent cases that these rows would be worth if all were right."""
         design, weights = self.sample.design, self.weights * self.rows

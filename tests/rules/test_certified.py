@@ -102,6 +102,7 @@ def test_one_start_with_all_of_delta_is_mapies_fixed_sequence():
     [lambda d: d, lambda d: np.sqrt(d) / 2, lambda d: 0.101 + 0 * d, lambda d: 0.105 + 0.05 * np.cos(40 * d)],
     ids=["calibrated", "over-confident", "just above alpha", "not monotone"],
 )
+@pytest.mark.slow
 def test_the_promise_is_broken_no_more_often_than_delta(law):
     rng = np.random.default_rng(0)
     zones = (fit_neutral_zone(*binary(rng, 1000, law), alpha=0.1, delta=0.1) for _ in range(300))
@@ -114,6 +115,7 @@ def test_it_automates_most_of_what_an_oracle_could():
     assert 0.18 < 1 - zone.confidence_threshold < 0.2
 
 
+@pytest.mark.slow
 def test_groups_restore_the_promise_that_repeated_rows_break():
     rng, broken = np.random.default_rng(2), []
     for _ in range(200):
@@ -193,6 +195,7 @@ def test_a_partial_overlap_with_those_rows_is_a_warning():
         fit_neutral_zone(data.labels[400:], data.probs[400:], calibrator=results)
 
 
+@pytest.mark.slow
 def test_rare_groups_that_fail_whole_do_not_break_the_promise():
     # The true error is 1.6% + 98.4% x 3.5% = 5.04%, so any certificate is wrong.
     rng, groups, certified = np.random.default_rng(5), np.repeat(np.arange(140), 2), []
