@@ -46,6 +46,7 @@ nav:
       - sampling.md
       - choosing-a-fit.md
       - summary.md
+      - subgroups.md
       - scikit-learn.md
       - large-data.md
   - Measure:

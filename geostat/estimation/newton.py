@@ -64,6 +64,10 @@ class Factor:
             ridge = max(100 * ridge, 1e-14)
         self.is_singular = bool(ridge or self._lower.diagonal().min(initial=1.0) ** 2 < 1e-13)
 
+    @property
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._lower.diagonal() / self._scale).sum())
+
     def solve(self, right: FloatArray) -> FloatArray:
         if right.size == 0:
             return right

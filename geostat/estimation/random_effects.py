@@ -3,6 +3,9 @@
 With m a row's mapped log-ratios, each of its terms t adds ``t (u + s (m - centre))``: an offset u for each
 class, and one slope s. A covariate's offsets share a normal prior, and so do its slopes. Each standard
 deviation maximises the Laplace approximation to the evidence, under an exponential prior.
+
+A last term is 1 in every row. It lets the common map move too, as it must where a covariate is correlated
+with the scores.
 """
 
 from collections.abc import Callable
@@ -12,13 +15,13 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from geostat._types import FloatArray, IntArray
 from geostat.estimation.baselines import exponentiate
 from geostat.estimation.covariates import largest_entries, long_blocks, sparse_gram
 from geostat.estimation.estimator import penalised_sums
-from geostat.estimation.newton import Status, minimize
+from geostat.estimation.newton import Factor, Status, minimize
 from geostat.estimation.parameters import FreeDirections
 from geostat.estimation.rows import Need, Sums
 from geostat.exceptions import EstimationError
@@ -28,12 +31,15 @@ from geostat.exceptions import EstimationError
 _PRIOR_RATE = 5.0
 # The search starts high, since the prior gives the evidence a second peak at 0. The least stands for 0.
 _START, _LEAST, _MOST = 0.3, 1e-4, 20.0
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _MOST_UPDATES = 8, 50
 
 
 @dataclass(frozen=True)
 class RandomEffects:
-    """A term adds ``offsets + slopes * m``. The other two have a line for each covariate: offsets, slopes."""
+    """A term adds ``offsets + slopes * m``. The rest have a line for each covariate: offsets, slopes.
+
+    In each, the common term comes last.
+    """
 
     offsets: FloatArray
     slopes: FloatArray
@@ -50,6 +56,8 @@ def shrink_effects(
     tick: Callable[[], object],
 ) -> RandomEffects:
     """``mapped`` has a line for each class but the reference, and ``covariate`` says whose each term is."""
+    terms = hstack([terms, csr_array(np.ones((len(labels), 1)))], format="csr")
+    covariate = np.append(covariate, covariate.max() + 1)
     likelihood = _Likelihood(mapped, labels, weights, terms, tick)
     # Parameters are a line of offsets for each contrast of the classes, and then the line of slopes.
     part = np.concatenate([np.tile(2 * covariate, len(mapped)), 2 * covariate + 1])
@@ -78,35 +86,41 @@ def shrink_effects(
     )
 
 
-def _best_deviations(theta: FloatArray, sums: Sums, part: IntArray, start: FloatArray) -> FloatArray:
-    """Those that maximise the evidence, with the loss taken as quadratic about ``theta``."""
-    # Imported here because other fits should not wait for scipy.optimize.
-    from scipy import optimize
+def _best_deviations(theta: FloatArray, sums: Sums, part: IntArray, deviations: FloatArray) -> FloatArray:
+    """Those that maximise the evidence, with the loss taken as quadratic about ``theta``.
 
+    MacKay's update moves each towards its nearest peak. A gradient method's first step can leap over that
+    peak onto the plateau at 0, and stay there.
+    """
     hessian = np.asarray(sums.hessian)
     pull = hessian @ theta - sums.gradient
 
-    def loss(levels: FloatArray) -> tuple[float, FloatArray]:
-        """Less the log of the evidence times the prior, and its slope in the log of each deviation."""
-        deviations = np.exp(levels)
+    def posterior(deviations: FloatArray) -> tuple[FloatArray, Factor]:
+        """The mode and the precision, in units of the prior's deviations."""
         scale = deviations[part]
-        precision = np.eye(len(part)) + hessian * scale * scale[:, None]
-        covariance = np.linalg.inv(precision)
-        mode = covariance @ (scale * pull)
-        value = (mode @ (scale * pull) - np.linalg.slogdet(precision)[1]) / 2 - _PRIOR_RATE * deviations.sum()
-        slope = np.bincount(part, mode**2 + covariance.diagonal() - 1) - _PRIOR_RATE * deviations
-        return -float(value), -slope
+        precision = Factor(np.eye(len(part)) + hessian * scale * scale[:, None])
+        return precision.solve(scale * pull), precision
 
-    bounds = [(np.log(_LEAST), np.log(_MOST))] * len(start)
-    found = optimize.minimize(loss, np.log(start), jac=True, bounds=bounds, options={"gtol": 1e-3})
-    levels, least = found.x, found.fun
+    def log_evidence(deviations: FloatArray) -> float:
+        mode, precision = posterior(deviations)
+        gain = mode @ (deviations[part] * pull)
+        return float((gain - precision.log_determinant) / 2 - _PRIOR_RATE * deviations.sum())
+
+    for _ in range(_MOST_UPDATES):
+        mode, precision = posterior(deviations)
+        effective = np.bincount(part, 1 - precision.inverse().diagonal())
+        ratio = np.bincount(part, mode**2) / np.maximum(effective + _PRIOR_RATE * deviations, 1e-300)
+        previous, deviations = deviations, np.clip(deviations * np.sqrt(ratio), _LEAST, _MOST)
+        if np.allclose(deviations, previous, rtol=3e-3, atol=0):
+            break
     # A peak that is lower than the one at 0 is given up, for the narrowest prior first.
-    for place in np.argsort(levels):
-        without = np.where(np.arange(len(levels)) == place, np.log(_LEAST), levels)
-        value = loss(without)[0]
-        if value <= least:
-            levels, least = without, value
-    return np.asarray(np.exp(levels))
+    best = log_evidence(deviations)
+    for place in sorted(np.flatnonzero(deviations > _LEAST), key=deviations.__getitem__):
+        without = np.where(np.arange(len(deviations)) == place, _LEAST, deviations)
+        value = log_evidence(without)
+        if value >= best:
+            deviations, best = without, value
+    return deviations
 
 
 @dataclass(frozen=True)

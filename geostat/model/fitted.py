@@ -329,6 +329,10 @@ class FittedMap(ABC):
             "The shift is the change in the class's log-odds for a case with the mean scores, from the "
             "average over the covariate's levels."
         )
+        is_moved = shifts[["shift", "slope"]].ne(0).any(axis=1)
+        if not is_moved.all():
+            unmoved = shifts.index[~is_moved].unique("covariate")
+            shifts, note = shifts[is_moved], f"{note} Nothing is shifted for {list_names(list(unmoved))}."
         if len(shifts) > _MOST_ROWS:
             note += f" These are the {_MOST_ROWS} largest of {len(shifts):,}; covariate_shifts() has all."
             shifts = shifts.iloc[np.sort(np.argsort(-shifts["shift"].abs().to_numpy())[:_MOST_ROWS])]
@@ -342,7 +346,7 @@ class FittedMap(ABC):
             for key, line in shifts.iterrows()
         ]
         header = ["", "level", "class", "cases", *headings.values()]
-        return Table("Shifts by covariate", header, rows, note, text_columns=3)
+        return Table("Shifts by covariate", header if rows else (), rows, note, text_columns=3)
 
     def _estimates_table(self, shown: BoolArray) -> Table:
         shown, note = self._condensed(shown)

@@ -12,6 +12,7 @@ from geostat._types import FloatArray
 from geostat.estimation.estimator import Estimate
 from geostat.estimation.uncertainty import SMALL_SAMPLE, Uncertainty
 from geostat.exceptions import CalibrationWarning, InferenceError, InputError, OverfitWarning, warn
+from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.transform import true_zeros_caution
 from geostat.model.fitted import NO_COVARIATES, REVERSAL, FittedMap
@@ -312,6 +313,11 @@ class PenalizedFit(FittedMap):
             notes.append(
                 f"One level has only {self._errors.level_information:.1f} informative rows (the sum of "
                 "q(1 - q)) for each parameter. Its intervals can cover less often than stated."
+            )
+        if self._terms is not None and (remote := self._terms.remote_levels(self._fit.profile)):
+            notes.append(
+                f"The scores of {list_names(remote)} are far from the mean, so the offsets and shifts of "
+                "those levels are extrapolations, and do not say how far their own cases move."
             )
         if self._source.size.n_censored:
             notes.append(

@@ -77,8 +77,9 @@ class RegularizedFit(FittedMap):
         table = pd.DataFrame(columns, index=list(_PARTS), copy=True)
         if self._terms is None or self._effects is None:
             return table
-        names = [f"{each.name}: {part}" for each in self._terms.covariates for part in ("offsets", "slopes")]
-        entries = np.outer(np.bincount(self._terms.owners), [self._layout.n_ratios, 1])
+        owners = [*(each.name for each in self._terms.covariates), "all rows"]
+        names = [f"{name}: {part}" for name in owners for part in ("offsets", "slopes")]
+        entries = np.outer([*np.bincount(self._terms.owners), 1], [self._layout.n_ratios, 1])
         values = entries.ravel(), self._effects.deviations.ravel(), self._effects.effective.ravel()
         return pd.concat([table, pd.DataFrame(dict(zip(columns, values, strict=True)), index=names)])
 
@@ -192,12 +193,14 @@ def fit_regularized(source: Source, *, progress: bool) -> RegularizedFit:
 def _with_effects(overall: GeometricCalibrator, terms: Terms, effects: RandomEffects) -> FloatArray:
     """The parameters of the whole map: on z in place of ``A z + b``, and with numbers in their own units."""
     owners = [terms.covariates[place] for place in terms.owners]
-    means, deviations = np.array([(each.mean, each.deviation or np.inf) for each in owners]).T
+    means, deviations = np.array([*((each.mean, each.deviation or np.inf) for each in owners), (0, 1)]).T
     factors = effects.slopes / deviations
     offsets = effects.offsets / deviations[:, None] + np.outer(factors, overall.b)
-    matrix, shift = overall.A * (1 - means @ factors), overall.b - means @ offsets
+    # The common term, and what centring took from the numbers, belong to A and b.
+    constants = np.append(-means[:-1], 1.0)
+    matrix, shift = overall.A * (1 + constants @ factors), overall.b + constants @ offsets
     layout = layout_of(len(overall.classes), terms, has_slopes=True)
-    return layout.join(matrix, shift, offsets, factors[:, None, None] * overall.A)
+    return layout.join(matrix, shift, offsets[:-1], factors[:-1, None, None] * overall.A)
 
 
 def _findings(source: Source, fit: ShrunkFit) -> list[CalibrationWarning]:

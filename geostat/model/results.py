@@ -289,7 +289,8 @@ class RegularizedResults(GeometricCalibrationResults, RegularizedFit):
     ----------
     shrinkage
         For each of the parts a, v, M and b: its number of entries, the prior standard deviation that was
-        chosen, and its effective number of parameters. Each covariate's offsets and slopes follow.
+        chosen, and its effective number of parameters. Each covariate's offsets and slopes follow,
+        and then those that all rows share.
     design_effect
         How many rows counted as one independent row. It is 1 without groups or sampling weights.
 

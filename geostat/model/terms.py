@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -219,6 +220,20 @@ class Terms:
                 own[0] = whole - own.sum(axis=0)
                 least = min(least, own.diagonal(axis1=1, axis2=2).min(), own.sum(axis=(1, 2)).min())
         return float(least / layout.n_classes if layout.has_slopes else least)
+
+    def remote_levels(self, profile: Profile) -> list[str]:
+        """Those whose mean of some log-ratio is over two standard deviations from that of all rows."""
+        d, remote = profile.layout.n_ratios, list[str]()
+        moments = profile.gram[:d] / profile.nobs
+        mean = moments[:, d]
+        deviation = np.sqrt(np.maximum(moments.diagonal() - mean**2, 0.0))
+        parts = self.by_level(moments[:, d + 1 : d + 1 + len(self.owners)].T)
+        for each, own in zip(self.covariates, parts, strict=True):
+            if each.levels is not None:
+                own[0] = mean - own.sum(axis=0)
+                is_remote = (np.abs(own / each.shares[:, None] - mean) > 2 * deviation + 1e-9).any(axis=1)
+                remote += compress(term_names(each.name, each.levels), is_remote)
+        return remote
 
     def contrasts(self) -> tuple[list[tuple[str, str, float]], FloatArray]:
         """Each level against the mean of its factor, and one standard deviation more of each number.

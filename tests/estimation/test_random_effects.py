@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 
 import geostat as gs
 from geostat.estimation import random_effects
@@ -45,7 +45,9 @@ def test_the_deviation_maximises_the_integrated_likelihood():
     # With every score alike there is no slope, and each site's integral is over one offset.
     rng = np.random.default_rng(0)
     site = np.arange(3000) % 30
-    labels = (rng.random(3000) > expit(0.5 * rng.standard_normal(30))[site]).astype(int)
+    # The second half mirrors the first, so that the sites share no offset.
+    half = rng.random((100, 15)) > expit(0.5 * rng.standard_normal(15))
+    labels = np.hstack([half, ~half]).ravel().astype(int)
     events, (nodes, masses) = np.bincount(site, labels == 0), np.polynomial.hermite_e.hermegauss(80)
 
     def loss(sd):
@@ -56,7 +58,7 @@ def test_the_deviation_maximises_the_integrated_likelihood():
     found = random_effects.shrink_effects(
         np.zeros((1, 3000)), labels, np.ones(3000), terms, owners, lambda: None
     )
-    assert found.deviations[0] == pytest.approx([minimize(loss, [0.4]).x[0], 0], abs=0.01)
+    assert found.deviations[0] == pytest.approx([minimize(loss, [0.2], bounds=[(0.1, 1)]).x[0], 0], abs=0.01)
 
 
 @pytest.mark.parametrize("c", [2, 4])
@@ -104,3 +106,18 @@ def test_what_the_plain_fit_refuses_is_shrunk():
     shifts = Model(labels, probs, covariates=frame).fit_regularized().covariate_shifts()["shift"]
     assert np.abs(shifts).max() < 2
     assert shifts["constant"].item() == shifts["one"].item() == 0
+
+
+def test_the_common_slope_is_refitted_where_a_covariate_follows_the_scores():
+    # Within a site the true slope is 0.4. The sites' means make it about 0.8 over all rows.
+    rng = np.random.default_rng(0)
+    site, own = rng.integers(6, size=10_000), rng.standard_normal(10_000)
+    mean = np.linspace(-1.5, 1.5, 6)[site]
+    labels, frame = (
+        rng.random(10_000) < expit(0.4 * own + 1.2 * mean),
+        pd.DataFrame({"site": site.astype(str)}),
+    )
+    results = Model(labels, mean + own, scale="logit", covariates=frame).fit_regularized()
+    within = logit(results.predict()) - pd.Series(logit(results.predict())).groupby(site).transform("mean")
+    assert np.polyfit(own, within, 1)[0] == pytest.approx(0.4, abs=0.06)
+    assert results.shrinkage.loc["site: slopes", "prior_sd"] < 0.1

@@ -1,7 +1,10 @@
 """Covariates in the model: against statsmodels, and the laws that a map with them must obey."""
 
 import pickle
+import sqlite3
 import warnings
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -330,3 +333,34 @@ def test_the_plot_of_the_other_class_is_the_mirror_image():
     first, second = (gs.plots.covariate_shifts(results, event=k).lines[-1].get_xdata() for k in (0, 1))
     assert_allclose(first, -second)
     assert first[2] > 0
+
+
+def test_the_summary_says_where_a_shift_is_an_extrapolation():
+    labels, probs, frame = cohort()
+    assert "extrapolation" not in Model(labels, probs, covariates=frame).fit().summary().as_text()
+    frame.loc[probs[:, 0] > 0.93, "site"] = "a high one"
+    notes = Model(labels, probs, covariates=frame).fit().summary().notes
+    assert any("'site[a high one]' are far from the mean" in note for note in notes)
+
+
+def test_a_frozen_map_with_covariates_opens_whole():
+    frozen = gs.load(Path(__file__).parents[1] / "fixtures/version-3/covariates.json")
+    cases = pd.DataFrame({"site": ["north", None, "south", "west"], "age": [0, 0, 10, 10]})
+    with pytest.warns(CalibrationWarning, match="'west'"):
+        risks = frozen.predict([expit(2.0)] * 4, covariates=cases)
+    # The log-ratio is that of "well", -2. The overall map halves it; the common terms add 0.25 z + 0.1.
+    common = 0.75 * -2 + 0.1
+    assert_allclose(-logit(risks), [common, common + 1, common + 0.25 * -2 - 0.5 + 10 * 0.01, -1])
+
+
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+def test_its_sql_gives_what_predict_gives(fit):
+    labels, probs, frame = cohort(3, 1500)
+    results = fit(Model(labels, probs, covariates=frame.replace({"site": {"b": "it's", "a": None}})))
+    cases = pd.DataFrame({"site": ["it's", None, "c", "new", "c"], "age": [30, 40, 50, 60, None]})
+    with pytest.warns(CalibrationWarning):
+        expected = results.predict(probs[:5], covariates=cases)
+    with closing(sqlite3.connect(":memory:")) as database:
+        cases.join(pd.DataFrame(probs[:5], columns=list("pqr"))).to_sql("predictions", database)
+        found = pd.read_sql(gs.to_sql(results, columns=list("pqr")), database)
+    assert_allclose(found.filter(like="calibrated"), expected, atol=1e-12)
