@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from docx.text.paragraph import Paragraph
 
 _TABLE_POINTS, _NOTE_POINTS = 9, 8
-_SHADES = {"pass": "DCEEFA", "fail": "FBDFD0", "inconclusive": "FCF0D0"}
+SHADES = {"pass": "DCEEFA", "fail": "FBDFD0", "inconclusive": "FCF0D0"}
 # A column's width follows its longest cell, between these numbers of characters.
 _NARROWEST, _WIDEST = 6, 45
 
@@ -73,9 +73,9 @@ def add_table(document: "Document", table: Table) -> None:
     tones = dict(enumerate(table.tones, 1 if table.header else 0))
     for place, (row, line) in enumerate(zip(grid.rows, lines, strict=True)):
         is_header, is_last = place == 0 and bool(table.header), place == len(lines) - 1
-        _append(row._tr.get_or_add_trPr(), "cantSplit")
+        append_element(row._tr.get_or_add_trPr(), "cantSplit")
         if is_header:
-            _append(row._tr.get_or_add_trPr(), "tblHeader")
+            append_element(row._tr.get_or_add_trPr(), "tblHeader")
         cells = row.cells
         for cell, text, side, width in zip(cells, line, alignments(table), widths, strict=True):
             cell.width, paragraph = width, cell.paragraphs[0]
@@ -85,13 +85,13 @@ def add_table(document: "Document", table: Table) -> None:
             spacing = paragraph.paragraph_format
             spacing.space_before = spacing.space_after = Pt(1.5)
             spacing.keep_with_next = is_header
-            borders = _append(cell._tc.get_or_add_tcPr(), "tcBorders")
+            borders = append_element(cell._tc.get_or_add_tcPr(), "tcBorders")
             if place == 0:
-                _append(borders, "top", val="single", sz="8")
+                append_element(borders, "top", val="single", sz="8")
             if is_header or is_last:
-                _append(borders, "bottom", val="single", sz="8" if is_last else "4")
-        if shade := _SHADES.get(tones.get(place, "")):
-            _append(cells[-1]._tc.get_or_add_tcPr(), "shd", val="clear", fill=shade)
+                append_element(borders, "bottom", val="single", sz="8" if is_last else "4")
+        if shade := SHADES.get(tones.get(place, "")):
+            append_element(cells[-1]._tc.get_or_add_tcPr(), "shd", val="clear", fill=shade)
     # Word joins two tables that have no paragraph between them, so there is one even with no note.
     add_paragraph(document, table.note, "Table Note", _NOTE_POINTS).paragraph_format.space_before = Pt(3)
 
@@ -114,7 +114,7 @@ def write_summary(
         document.save(str(scratch))
 
 
-def _append(parent: Any, tag: str, **attributes: str) -> Any:
+def append_element(parent: Any, tag: str, **attributes: str) -> Any:
     """For what python-docx has no method: repeated headers, borders and shading."""
     from docx.oxml import OxmlElement
     from docx.oxml.ns import qn

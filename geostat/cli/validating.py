@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -18,7 +18,10 @@ from geostat.exceptions import InputError, MissingExtraError
 _REPORT_NEEDS = ("report", "matplotlib", "jinja2", "typst")
 # How the text of a flag becomes the argument of the same name. Other flags are passed on as they are.
 _PARSERS: dict[str, Callable[[str], Any]] = {
+    "automate": o.names,
     "classes": o.names,
+    "covariates": o.names,
+    "factors": o.names,
     "prevalence": o.shares,
     "shares": partial(o.numbers, flag="--shares"),
     "subgroups": o.names,
@@ -77,10 +80,23 @@ def validate(
         str | None,
         Option(help="row, or group: count each group once in the error. [default: the plan's, or row]"),
     ] = None,
+    automate: o.Automate = None,
+    by: Annotated[
+        str | None, Option(help="Certify the rule in each level of this column.", metavar="COLUMN")
+    ] = None,
+    shared_threshold: Annotated[
+        bool, Option("--shared-threshold", help="With --by, use one threshold that holds in every level.")
+    ] = False,
+    covariates: o.Covariates = None,
+    factors: o.Factors = None,
     fit: Annotated[
         str | None,
         Option(help="As for geostat fit. [default: full if the rows support it, else regularized]"),
     ] = None,
+    follow_up: o.FollowUp = None,
+    horizon: o.Horizon = None,
+    censored_as: o.CensoredAs = None,
+    censoring_by: o.CensoringBy = None,
     event: o.Event = None,
     threshold: Annotated[float | None, Option(help="A risk of the event to act from, such as 0.1.")] = None,
     second_model: Annotated[
@@ -90,6 +106,13 @@ def validate(
     ledger: Annotated[
         bool, Option("--ledger", help="Prove the ledger afresh, and add it as an appendix.")
     ] = False,
+    docx: Annotated[bool, Option("--docx", help="Also write report.docx, for Word.")] = False,
+    template: Annotated[
+        Path | None, Option(help="A Word document whose styles report.docx takes.", metavar="FILE")
+    ] = None,
+    figures: Annotated[
+        str | None, Option(help="Also save each picture: png, svg or pdf.", metavar="FORMAT")
+    ] = None,
     classes: o.Classes = None,
     freq_weights: Annotated[
         str | None,
@@ -110,24 +133,25 @@ def validate(
     """Fit, certify and test on separate cases, and write the report."""
     arguments = _arguments(locals())
     from geostat.report.settings import PARTS
-    from geostat.report.validation import check_folder
+    from geostat.report.validation import check_outputs
 
     require(*_REPORT_NEEDS)
     if len(files) not in (1, len(PARTS)):
         raise InputError(f"Give one file, or three: to fit, to certify and to test. There are {len(files)}.")
-    check_folder(output, [*files, labels, plan, calibrator], has_calibrator=not raw)
+    check_outputs(output, [*files, labels, plan, calibrator], not raw, docx, template, figures)
     tables = [saved_as.open(file) for file in files]
     data = tables[0] if len(tables) == 1 else dict(zip(PARTS, tables, strict=True))
     arguments["labels"] = saved_as.open_labels(labels)
     report = gs.validate(data, **arguments)
     for table in report._study.division.tables.values():
         console.say_columns(table)
-    written = report.save(output)
+    written = report.save(output, docx=docx, template=template, figures=cast(Any, figures))
     if as_json:
         console.show_json(report.figures)
     else:
         console.show(report.summary())
-    console.remark(f"Wrote {', '.join(path.name for path in written)} in {output}")
+    names = dict.fromkeys(path.relative_to(output).parts[0] for path in written)
+    console.remark(f"Wrote {', '.join(names)} in {output}")
     if report.verdict == "fail" or any(line["passed"] is False for line in report.figures["ledger"].values()):
         raise typer.Exit(console.Status.FAILED)
     raise typer.Exit(console.Status.INCONCLUSIVE if report.verdict == "inconclusive" else console.Status.DONE)

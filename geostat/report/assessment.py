@@ -40,6 +40,7 @@ from geostat.metrics.sites import within_site
 from geostat.report.settings import Settings
 from geostat.rules.base import DecisionRule
 from geostat.rules.evaluation import Decided
+from geostat.rules.guarantee import Guarantee
 
 Intervals = Mapping[str, Interval]
 BY_CLASS = DISCRIMINATION | CALIBRATION | ERRORS
@@ -103,11 +104,13 @@ class Stage:
 
     @cached_property
     def tests(self) -> Mapping[str, Any]:
-        return {
-            "top": run_cumulative_test(self.sample, "top"),
-            "classwise": run_cumulative_test(self.sample, "classwise"),
-            "kernel": run_kernel_test(self.sample, np.random.default_rng(self.settings.seed)),
+        found: dict[str, Any] = {
+            kind: run_cumulative_test(self.sample, kind) for kind in ("top", "classwise")
         }
+        # The kernel test pairs the cases' own labels, which a censored case lacks.
+        if self.sample.design.censoring is None:
+            found["kernel"] = run_kernel_test(self.sample, np.random.default_rng(self.settings.seed))
+        return found
 
     def corrected(self, key: object, interval: Interval) -> Interval:
         if key not in self.optimism:
@@ -140,8 +143,8 @@ class Assessment:
 
     @property
     def is_measurable(self) -> bool:
-        """Whether there are the two independent units that any interval needs."""
-        return self.given.design.n_units > 1
+        """Whether there are the two independent units that any interval needs, and enough follow-up."""
+        return self.given.design.n_units > 1 and self.given.reaches_horizon
 
     @property
     def is_thin(self) -> bool:
@@ -250,6 +253,14 @@ class Assessment:
     def of_rule(self) -> Intervals:
         """The figures that any rule has; with an event, also those of ruling it out and in."""
         return {} if self.decided is None else self.decided.main_measures(self.settings.tail)
+
+    @cached_property
+    def of_parts(self) -> list[tuple[Guarantee, Interval]]:
+        """Each target that is about one class or one level, with its figure."""
+        if self.decided is None:
+            return []
+        targets = [target for target in self.decided.rule._targets if target.part]
+        return [(target, target.interval(self.decided, self.settings.tail)) for target in targets]
 
     @cached_property
     def among_decided(self) -> Intervals:

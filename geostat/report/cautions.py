@@ -42,19 +42,20 @@ def _of_errors(study: Study) -> list[str]:
     for target in targets:
         own = study.test.of_rule[target.key]
         is_broken = own.low > target.bound if target.rate.is_error else own.high < target.bound
-        if is_broken and target.decided_as is None:
+        if is_broken and not target.part:
             side = "above" if target.rate.is_error else "below"
             name = target.rate.title.lower()
             found.append(f"On the test {cases}, the {name} is clearly {side} {rate(target.bound)}.")
-    errors = [target for target in targets if target.rate.is_error]
+    errors = [target for target in targets if target.key == "automated_error"]
     if not errors:
         return found
     found += _of_decisions(decided, errors, study.settings.tail)
     most = max(target.bound for target in errors)
-    if levels := [each.name for each in study.subgroups if each.metrics["automated_error"].low > most]:
+    uncovered = [each for each in study.subgroups if each.column != decided.rule._by]
+    if levels := [each.name for each in uncovered if each.metrics["automated_error"].low > most]:
         found.append(
             f"The error among automated {cases} is clearly above {rate(most)} for "
-            f"{list_names(levels, _MOST_NAMED)}. The guarantee does not cover subgroups."
+            f"{list_names(levels, _MOST_NAMED)}. The guarantee does not cover them; by= gives one that does."
         )
     return found
 
@@ -119,6 +120,13 @@ def _of_the_plan(study: Study) -> list[str]:
         found.append(
             f"The intervals have only {rate(study.settings.confidence)} confidence, so limits pass easily."
         )
+    for_fitting = [
+        name for name in ("covariates", "automate", "by", "triage") if study.plan.entries.get(name)
+    ]
+    if study.settings.raw and for_fitting:
+        found.append(
+            f"Nothing was fitted, so these entries of the plan had no use: {', '.join(for_fitting)}."
+        )
     if test.event is not None:
         share = test.given.mean(test.given.labels == test.event)
         for name in ("max_calibration_error", "max_ece"):
@@ -139,6 +147,8 @@ def _of_the_data(study: Study) -> list[str]:
         )
     if absent := [name for name, n in zip(test.classes, test.class_counts, strict=True) if not n]:
         found.append(f"The test part has no case of {list_names(absent)}.")
+    if unseen := [each.name for each in study.subgroups if not each.assessment.given.reaches_horizon]:
+        found.append(f"No case was followed to the horizon where {list_names(unseen, _MOST_NAMED)}.")
     found += interval_cautions(test.design, test.probs)
     if thin := [each.name for each in study.subgroups if each.assessment.is_thin]:
         found.append(

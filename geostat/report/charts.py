@@ -48,7 +48,7 @@ def chart(caption: str, *panels: Draw, across: int = 2, height: float = 2.9) -> 
 
 def on_sample(plot: Draw, sample: Sample, **options: object) -> Draw:
     """A public plot, given the sample's rows and weights."""
-    design, labels = sample.design, np.array(sample.classes, dtype=object)[sample.labels]
+    design, labels = sample.design, sample.outcome or np.array(sample.classes, dtype=object)[sample.labels]
     shares = None if design.prevalence is None else dict(zip(sample.classes, design.prevalence, strict=True))
     weights = {
         "freq_weights": design.counts,

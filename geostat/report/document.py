@@ -5,6 +5,7 @@ Every string is plain text. The templates receive it as data, never as markup.
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.resources import files
@@ -63,6 +64,16 @@ class Document:
     overview: Sequence[Block]
     sections: Sequence[Section]
     header: str
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        """By names for files, such as "subgroups-2"."""
+        found = {}
+        for section in (Section("first page", self.overview), *self.sections):
+            stem = re.sub(r"[^a-z]+", "-", section.title.lower())
+            charts = [block for block in section.blocks if isinstance(block, Chart)]
+            found |= {f"{stem}-{place}": chart for place, chart in enumerate(charts, 1)}
+        return found
 
 
 def render_html(document: Document) -> str:

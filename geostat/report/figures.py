@@ -59,6 +59,7 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "baselines": study.baselines,
         "deferral": _deferral(study),
         "event": None if test.event is None else test.given.classes[test.event],
+        "follow_up": _follow_up(test.given),
         "at_threshold": test.at_threshold,
         "acting_on_all": test.beside_acting_on_all,
         "decisions": _decisions(study),
@@ -141,6 +142,20 @@ def _calibrator(study: Study) -> dict[str, Any] | None:
     return found | fit_figures(study.results, study.settings.tail)
 
 
+def _follow_up(sample: Sample) -> dict[str, Any] | None:
+    outcome, design = sample.outcome, sample.design
+    if outcome is None:
+        return None
+    counts = design.row_counts
+    return {
+        "horizon": outcome.horizon,
+        "events": {cause: counts @ (outcome._states == k) for k, cause in enumerate(outcome.causes, 1)},
+        "censored": counts @ outcome._is_lost,
+        "still_followed": counts @ outcome._is_followed,
+        "largest_weight": 1.0 if design.follow_up is None else design.follow_up.factors.max(),
+    }
+
+
 def _stage(stage: Stage) -> dict[str, Any]:
     classes = dict(zip(stage.sample.classes, stage.by_class, strict=True))
     return {"metrics": stage.metrics, "tests": stage.tests, "classes": classes, "risk": stage.risk}
@@ -173,6 +188,10 @@ def _decisions(study: Study) -> dict[str, Any] | None:
     return {
         "rule": {"kind": type(study.rule).__name__, **own, "evaluation": study.test.evaluation.to_frame()},
         "measures": study.test.of_rule,
+        "parts": [
+            {"part": target.part, "measure": target.key, **vars(found)}
+            for target, found in study.test.of_parts
+        ],
         "among_decided": study.test.among_decided,
         "cases": study.test.cases_decided,
     }
@@ -231,14 +250,17 @@ def sample_sizes(study: Study) -> dict[str, Any]:
         "ece_if_calibrated": test.final.overall("ece_if_calibrated").estimate,
         "reliability_sample_size": planning.reliability_sample_size(0.1, 0.01, len(test.given.classes)),
     }
-    if test.rule is None or "certify" not in division.parts:
+    # A rule with a guarantee for each level says itself what each one needs.
+    if test.rule is None or test.rule._by is not None or "certify" not in division.parts:
         return found
     sample = as_forecast(division.parts["certify"].sample, test.settings.scale, test.calibrator)
     targets, lines = [target for target in test.rule._targets if target.rate.is_error], []
     for target in targets:
         own, name = sample, target.decided_as
-        if name is not None:
-            own = sample.subpopulation(sample.predicted == sample.classes.index(name))
+        if chosen := ([name] if name is not None else study.zone and study.zone.automate):
+            own = sample.subpopulation(
+                np.isin(sample.predicted, [sample.classes.index(each) for each in chosen])
+            )
         needs = _needs(target.bound, target.delta / len(targets), _independent_units(own), expected)
         lines.append({"predicted_class": name, **needs})
     return found | min(lines, key=_strength, default={})

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from geostat._types import Data, FloatArray, IntArray
+from geostat.deployable import Deployable
 from geostat.exceptions import InputError
 from geostat.files.columns import Names, Roles
 from geostat.files.limits import STUDYING
@@ -147,14 +148,26 @@ def _roles(settings: Settings) -> Roles:
     return Roles(**{name: getattr(settings, name) for name in names})
 
 
-def divide(
-    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None, wanted: Sequence[str]
-) -> Division:
-    """Read the cases and deal them into parts. A group or an id that is in two parts is refused."""
+def divide(tables: Mapping[str, CaseTable], settings: Settings, saved: Deployable | None) -> Division:
+    """Read the cases and deal them into parts. A group or an id that is in two parts is refused.
+
+    With a ``saved`` map or rule, or with raw probabilities, there is only a test part.
+    """
+    roles, wanted = _roles(settings), settings.parts
+    if saved is not None or settings.raw:
+        roles, wanted = replace(roles, covariates=None, factors=None), ["test"]
+    elif settings.by is not None:
+        roles = replace(roles, factors=[*settings.factors, settings.by])
+    if saved is not None:
+        roles = roles.for_saved(saved)
+        # A rule with one threshold for all levels can do without their column.
+        by = getattr(saved, "_by", None)
+        if by is not None and loose(by) in map(loose, tables["data"].columns):
+            roles = replace(roles, factors=[*(roles.factors or ()), by])
     if len(tables) > 1:
-        division = _from_separate_tables(tables, settings, known)
+        division = _from_separate_tables(tables, roles)
     else:
-        division = _from_one_table(tables, settings, known, wanted)
+        division = _from_one_table(tables, roles, settings, None if saved is None else saved._schema, wanted)
     if settings.groups is not None:
         _check_no_leak(division.all_parts, settings.groups, "group", "Keep each in one part.")
     if settings.ids is not None:
@@ -165,12 +178,10 @@ def divide(
     return division
 
 
-def _from_separate_tables(
-    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None
-) -> Division:
-    parts = {}
+def _from_separate_tables(tables: Mapping[str, CaseTable], roles: Roles) -> Division:
+    parts, known = {}, None
     for name, table in tables.items():
-        parts[name] = Part(table, read_predictions(table, _roles(settings), known))
+        parts[name] = Part(table, read_predictions(table, roles, known))
         known = parts[name].sample.scores.schema
     if len({table.sha256 for table in tables.values()}) < len(tables):
         raise InputError("Two parts are the same table. Each part needs its own cases.")
@@ -180,10 +191,14 @@ def _from_separate_tables(
 
 
 def _from_one_table(
-    tables: Mapping[str, CaseTable], settings: Settings, known: Schema | None, wanted: Sequence[str]
+    tables: Mapping[str, CaseTable],
+    roles: Roles,
+    settings: Settings,
+    known: Schema | None,
+    wanted: Sequence[str],
 ) -> Division:
     (table,) = tables.values()
-    sample = read_predictions(table, _roles(settings), known)
+    sample = read_predictions(table, roles, known)
     dropped, cautions = sample.n_dropped, [sample.caution] if sample.caution else []
     method = f"Every usable row is in the {wanted[0]} part."
     if settings.split is not None:

@@ -18,6 +18,7 @@ from geostat._types import Data, IntArray
 from geostat.calibrators import TemperatureCalibrator
 from geostat.calibrators.base import Calibrator, as_forecast, input_fields, rows_fitted_on
 from geostat.exceptions import CalibrationWarning, EstimationError, InputError
+from geostat.inputs.covariates import subgroup_factors
 from geostat.inputs.event import event_column
 from geostat.inputs.order import canonical_order
 from geostat.inputs.sample import Sample, for_inference
@@ -29,14 +30,14 @@ from geostat.model import GeometricCalibrationResults
 from geostat.model.penalized import PenalizedResults
 from geostat.report.assessment import Assessment
 from geostat.report.checks import CHECKS
-from geostat.report.parts import ONE_OR_THREE, Division, check_copies, divide, open_tables
+from geostat.report.parts import BANDS, ONE_OR_THREE, Division, check_copies, divide, open_tables
 from geostat.report.plan import Plan, read_plan
 from geostat.report.settings import Settings, settle
 from geostat.report.study import SavedFile, Study
 from geostat.rules.base import DecisionRule, parts_of
 from geostat.rules.costs import cost_rule
 from geostat.rules.triage_fitting import check_targets, triage_for
-from geostat.rules.zone_fitting import check_estimand, read_alphas, zone_for
+from geostat.rules.zone_fitting import check_estimand, read_alphas, read_automate, zone_for
 from geostat.workflow import fit_sample
 
 MAX_CLASSES = 200
@@ -77,8 +78,7 @@ def run_study(
     _check_plan(agreed, settings)
 
     tables = open_tables(data, labels, settings, progress)
-    known = None if given is None else given._schema
-    division = divide(tables, settings, known, ["test"] if is_review else settings.parts)
+    division = divide(tables, settings, given)
     copies = check_copies(division, rows_fitted_on(calibrator))
     parts, tested = division.parts, division.parts[division.tested_on]
     # The report's first page carries the warnings.
@@ -87,7 +87,9 @@ def run_study(
     event = _event(sample, settings, agreed, rule)
     levels = {column: tested.levels(column) for column in settings.subgroups}
     factors = dict(levels)
-    if settings.sites is not None and settings.sites not in factors:
+    if others := {name: own for name, own in sample.covariates.items() if name not in levels}:
+        factors |= subgroup_factors(others, sample.design.row_counts, BANDS)
+    if settings.sites is not None and settings.sites not in levels:
         factors[settings.sites] = tested.levels(settings.sites, are_sites=True)
     second = None
     if settings.second_model is not None:
@@ -96,7 +98,7 @@ def run_study(
     results, corrections = None, {}
     with ignoring(CalibrationWarning):
         if "certify" in parts and not settings.is_rule_planned:
-            read_alphas(settings.alpha, sample)
+            read_alphas(settings.alpha, sample, read_automate(settings.automate, sample))
             check_estimand(settings.estimand, sample)
         if "fit" in parts:
             results = _fit(parts["fit"].sample, settings, event)
@@ -107,8 +109,9 @@ def run_study(
                 )
         rule = rule or _rule(division, fitted, event, settings)
     test = Assessment(sample, settings, event, fitted, rule, second, corrections)
+    is_stated = settings.event is not None or sample.outcome is not None
     is_guessed = (
-        event is not None and settings.event is None and not (is_review and rule and rule._event is not None)
+        event is not None and not is_stated and (given is None or getattr(given, "_event", None) is None)
     )
     return Study(
         agreed, settings, division, is_review, saved, copies, results, test, levels, factors, is_guessed
@@ -143,6 +146,9 @@ def _event(sample: Sample, settings: Settings, plan: Plan, rule: DecisionRule[An
     if columns:
         return columns.pop()
     if len(sample.classes) == 2:
+        causes = () if sample.outcome is None else sample.outcome.causes
+        if len(named := [j for j, name in enumerate(sample.classes) if name in causes]) == 1:
+            return named[0]
         return event_column(sample.scores)
     options = {"threshold": settings.threshold, "[triage]": settings.triage}
     needs = [name for name, value in options.items() if value]
@@ -168,14 +174,18 @@ def _rule(
         return cost_rule(settings.costs, settings.deferral_cost, calibrator, classes=classes)
     if "certify" not in division.parts:
         return None
+    levels: dict[str, Any] = {"by": settings.by, "shared_threshold": settings.shared_threshold}
     if not settings.triage or event is None:
-        return zone_for(sample, calibrator, settings.alpha, settings.delta, settings.estimand)
+        alpha, automate = settings.alpha, settings.automate
+        return zone_for(
+            sample, calibrator, alpha, settings.delta, settings.estimand, automate=automate, **levels
+        )
     targets = {
         key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
     }
     fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
     check_targets(targets, *fixed)
-    return triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed)
+    return triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed, **levels)
 
 
 def _checked(test: Sample) -> Sample:
@@ -191,7 +201,12 @@ def _checked(test: Sample) -> Sample:
 
 
 def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCalibrationResults:
-    """With ``"auto"``, the full map if the rows support its intervals, and else the regularized one."""
+    """With ``"auto"``, the full map if the rows support its intervals, and else the regularized one.
+
+    Covariates also get that one, which shrinks away those that do not help.
+    """
+    covariates = {name: sample.covariates[name] for name in (*settings.covariates, *settings.factors)}
+    sample = replace(sample, scores=replace(sample.scores, covariates=covariates))
     # Against another class, the coefficients are the event's own.
     reference = sample.classes[-1]
     if event == len(sample.classes) - 1:
@@ -199,7 +214,7 @@ def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCali
     fit = partial(fit_sample, sample, scale=settings.scale, floor=settings.floor, reference=reference)
     if settings.fit != "auto":
         return fit(settings.fit)
-    if len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
+    if not covariates and len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
         with suppress(EstimationError):
             full = fit("full")
             if isinstance(full, PenalizedResults) and full.supports_intervals:

@@ -23,6 +23,11 @@ PARTS = ("fit", "certify", "test")
 DEFAULT_SHARES = (0.35, 0.35, 0.3)
 TRIAGE_ENTRIES = ("min_sensitivity", "min_npv", "min_specificity", "min_ppv", "rule_out", "rule_in")
 
+# An argument for one of these may be one value, or any sequence.
+_LISTS = ("subgroups", "shares", "classes", "void", "covariates", "factors", "automate")
+# A plan may hold these whatever the design, as its template does.
+_HARMLESS_IN_A_PLAN = ("alpha", "delta", "estimand", "shares")
+
 Check = Callable[[str, Any], None]
 Step = Literal["classes", "split", "fit", "certify", "zone"]
 
@@ -35,6 +40,11 @@ def check_text(name: str, value: object) -> None:
 def _check_names(name: str, value: object) -> None:
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
         raise InputError(f"{name} must be a list of names, in square brackets and quotation marks.")
+
+
+def _check_classes(name: str, value: object) -> None:
+    if not isinstance(value, list) or not value:
+        raise InputError(f"{name} must be a list of classes in square brackets, such as [1] or [true].")
 
 
 def _check_columns(name: str, value: object) -> None:
@@ -96,6 +106,10 @@ class Settings:
     freq_weights: str | None = option(in_plan=False)
     sampling_weights: str | None = option(None, check_text)
     prevalence: Prevalence | None = option()
+    follow_up: str | None = option(None, check_text)
+    horizon: float | None = option(None, check_positive)
+    censored_as: Label | None = option()
+    censoring_by: str | None = option(None, check_text)
     # The parts, and the map.
     raw: bool = option(False, in_plan=False, step="classes")
     split: str | None = option(in_plan=False)
@@ -103,10 +117,15 @@ class Settings:
     seed: int = option(0, partial(check_count, least=0))
     fit: str = option("auto", partial(check_choice, choices=("auto", *FITS)), in_plan=False, step="fit")
     floor: float | None = option(in_plan=False, step="fit")
+    covariates: Sequence[str] = option((), _check_names, step="fit")
+    factors: Sequence[str] = option((), _check_names, step="fit")
     # The rule.
     alpha: Alpha = option(0.05, _check_alpha, step="zone")
     delta: float = option(0.05, check_fraction, step="certify")
     estimand: str = option("row", check_text, step="certify")
+    automate: Sequence[Label] | None = option(None, _check_classes, step="zone")
+    by: str | None = option(None, check_text, step="certify")
+    shared_threshold: bool = option(False, _check_flag, step="certify")
     triage: Mapping[str, float] | None = option()
     costs: Sequence[Sequence[float]] | None = option()
     deferral_cost: float | None = option()
@@ -176,7 +195,9 @@ def settle(
     if is_saved or settings.raw or are_apart or settings.split is not None:
         settings = replace(settings, shares=None)
     absent = _absent_steps(settings, is_saved)
-    for name in given:
+    # A review can use the plan that the map and the rule were made under.
+    planned = [] if is_saved or settings.raw else [name for name in values if name not in _HARMLESS_IN_A_PLAN]
+    for name in (*given, *planned):
         if reason := absent.get(OPTIONS[name].metadata["step"]):
             raise _unused(f"{name}=", reason)
     if settings.split is not None and are_apart:
@@ -185,12 +206,16 @@ def settle(
         raise _unused("[triage]", absent["certify"])
     if settings.is_rule_planned and settings.estimand != "row":
         raise _unused("estimand=", "with the plan's own rule")
+    if settings.by is not None and settings.costs is not None:
+        raise _unused("by=", "with costs, since a cost rule has no guarantee")
+    if settings.shared_threshold and settings.by is None:
+        raise _unused("shared_threshold=", "without by=")
     return settings
 
 
 def _as_in_a_plan(name: str, value: Any) -> Any:
     """With lists for sequences and text for keys, so that it can be compared with the plan's entry."""
-    if name in ("subgroups", "shares", "classes", "void"):
+    if name in _LISTS:
         return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
     if name == "prevalence" and hasattr(value, "items"):
         return {str(key): share for key, share in value.items()}

@@ -17,18 +17,21 @@ from geostat._progress import progress_bar
 from geostat._types import Data, Fit, IntervalKind, Label, Missing, Prevalence, Scale
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.files.columns import Names
+from geostat.inputs.options import check_choice
 from geostat.model import GeometricCalibrationResults
-from geostat.report.document import Document, as_data, render_html, render_pdf
+from geostat.report.document import Document, as_data, render_chart, render_html, render_pdf
 from geostat.report.figures import figures_of
 from geostat.report.findings import Finding
 from geostat.report.running import run_study
 from geostat.report.sections import compose, overview
 from geostat.report.study import Study
 from geostat.report.verdicts import Judgement, judge
+from geostat.report.word import render_docx
 from geostat.rules.base import DecisionRule
 from geostat.rules.zone import NeutralZone
 from geostat.rules.zone_fitting import Alpha
 from geostat.tables import Summarised, Summary
+from geostat.word import new_document
 
 OUTPUTS = ("report.html", "report.pdf", "report.json", "calibrator.json")
 
@@ -63,6 +66,8 @@ class Report(Summarised):
     (True, 'geostat-report')
     >>> "</html>" in report.to_html(), report.to_pdf()[:4]
     (True, b'%PDF')
+    >>> report.to_docx()[:2]
+    b'PK'
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     [path.name for path in report.save(folder)]
     ['report.html', 'report.pdf', 'report.json']
@@ -123,7 +128,29 @@ class Report(Summarised):
         content = self.figures | {"document": as_data(self._document, pictures=False)}
         return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+    def to_docx(self, template: str | os.PathLike[str] | None = None) -> bytes:
+        """The same report as a Word document, whose headings, tables and text can be edited.
+
+        Parameters
+        ----------
+        template
+            A .docx file of your own. Its styles, page, headers and footers are used, and its text is not.
+
+        Returns
+        -------
+        bytes
+            The content of the file.
+        """
+        return render_docx(self._document, template)
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        docx: bool = False,
+        template: str | os.PathLike[str] | None = None,
+        figures: Literal["png", "svg", "pdf"] | None = None,
+    ) -> list[Path]:
         """Write report.html, report.pdf, report.json and calibrator.json, and return their paths.
 
         They replace earlier ones as one set: after a failure, the old set is still there.
@@ -132,21 +159,35 @@ class Report(Summarised):
         ----------
         folder
             It is made if it does not exist.
+        docx, template
+            Also write report.docx, with the styles of a Word document of your own if one is given.
+        figures
+            Also write each picture in this format, in the subfolder ``figures``.
 
         Returns
         -------
         list of Path
             Without calibrator.json, if there is no map or rule.
         """
-        deployable = self._study.deployable
-        check_folder(Path(folder), self._study.paths, has_calibrator=deployable is not None)
-        contents = [self.to_html().encode(), self.to_pdf(), self.to_json().encode()]
+        folder, deployable = Path(folder), self._study.deployable
+        check_outputs(folder, self._study.paths, deployable is not None, docx, template, figures)
+        contents = {
+            "report.html": self.to_html().encode(),
+            "report.pdf": self.to_pdf(),
+            "report.json": self.to_json().encode(),
+        }
         if deployable is not None:
-            contents.append(storage.dumps(deployable).encode())
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        paths = [Path(folder) / name for name in OUTPUTS[: len(contents)]]
-        replace_together(dict(zip(paths, contents, strict=True)))
-        return paths
+            contents["calibrator.json"] = storage.dumps(deployable).encode()
+        if docx or template is not None:
+            contents["report.docx"] = self.to_docx(template)
+        if figures is not None:
+            for name, chart in self._document.charts.items():
+                contents[f"figures/{name}.{figures}"] = render_chart(chart, figures)
+        files = {folder / name: content for name, content in contents.items()}
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        replace_together(files)
+        return list(files)
 
     @cached_property
     def _document(self) -> Document:
@@ -154,20 +195,41 @@ class Report(Summarised):
             return compose(self._study, self._judgement)
 
 
-def check_folder(folder: Path, inputs: Sequence[Path | None], *, has_calibrator: bool) -> None:
+def check_outputs(
+    folder: Path,
+    inputs: Sequence[Path | None],
+    has_calibrator: bool,
+    docx: bool,
+    template: str | os.PathLike[str] | None,
+    figures: str | None,
+) -> None:
+    """Refuse, before the work is done, what would fail or would leave files that do not belong together."""
+    if figures is not None:
+        check_choice("figures", figures, ("png", "svg", "pdf"))
+        if (folder / "figures").is_file():
+            raise InputError(f"{folder / 'figures'} is a file, but the pictures need a folder. Move it.")
+    if docx or template is not None:
+        new_document(template)
+    elif (folder / "report.docx").exists():
+        raise InputError(
+            f"{folder} holds a report.docx, which would then be out of date. Replace it too with docx=True, "
+            "or use another folder."
+        )
+    if template is not None:
+        inputs = [*inputs, Path(template)]
     nearest = next(place for place in (folder, *folder.resolve().parents) if place.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, but the report needs a folder. Give another name.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"The folder {nearest} cannot be written to. Give another.")
-    for name in OUTPUTS:
+    for name in (*OUTPUTS, "report.docx"):
         check_not_an_input(folder / name, inputs)
         if (folder / name).exists() and not (folder / name).is_file():
             raise InputError(
                 f"{folder / name} is not a regular file, so it cannot be replaced. Move it, or use another "
                 "folder."
             )
-    if not has_calibrator and (folder / OUTPUTS[-1]).exists():
+    if not has_calibrator and (folder / "calibrator.json").exists():
         raise InputError(
             f"{folder} holds a calibrator.json that this report does not describe. Use another folder."
         )
@@ -190,6 +252,11 @@ def validate(
     sites: str | None = None,
     alpha: Alpha | None = None,
     delta: float | None = None,
+    automate: Label | Sequence[Label] | None = None,
+    by: str | None = None,
+    shared_threshold: bool = False,
+    covariates: Names = (),
+    factors: Names = (),
     fit: Literal["auto", Fit] | None = None,
     scale: Scale | None = None,
     floor: float | None = None,
@@ -201,6 +268,10 @@ def validate(
     missing: Missing = "raise",
     void: Label | Sequence[Label] | None = None,
     absent: Label | None = None,
+    follow_up: str | None = None,
+    horizon: float | None = None,
+    censored_as: Label | None = None,
+    censoring_by: str | None = None,
     event: Label | None = None,
     threshold: float | None = None,
     second_model: Names | None = None,
@@ -237,9 +308,16 @@ def validate(
         The column of hospitals, shops or other sites, over which the event's measures are pooled.
     alpha, delta
         The promise of the threshold; by default the plan's, or 0.05 and 0.05.
+    automate
+        Decide only these classes, and defer the rest. ``[True]`` keeps the answers that are surely right.
+    by, shared_threshold
+        A column in each of whose levels the guarantee must hold; and whether all levels share one threshold.
+    covariates, factors
+        Columns that the map may depend on; and more such columns, whose numbers are only names.
     fit
         ``"regularized"``, ``"update"``, or a ``structure`` of the model's ``fit``. The default, ``"auto"``,
-        takes the full map if the fit part supports its intervals, and otherwise the regularized one.
+        takes the full map if the fit part supports its intervals, and otherwise, or with covariates, the
+        regularized one.
     scale, floor, classes
         As for ``GeometricCalibrationModel``. The default scale is the calibrator's, or ``"probability"``.
     freq_weights, sampling_weights
@@ -253,6 +331,11 @@ def validate(
     void, absent
         Labels that mark a case with no outcome, which is left out; and the label of a case that the second
         table does not list, if that table holds only the events.
+    follow_up, horizon
+        The column of the time that each case was followed, and the time that the risks are for. ``label`` is
+        then the status that ended each follow-up, as in ``gs.censored``.
+    censored_as, censoring_by
+        The status of a censored case, by default 0; and a column within whose levels censoring is estimated.
     event, threshold, second_model
         The class whose risk is judged; a risk to act from; and the columns of a model to compare with. By
         default the plan's. Of two classes, the event is otherwise the 1, true, yes or positive, or the

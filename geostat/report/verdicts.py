@@ -88,7 +88,7 @@ def _judged(
                 column = assessment.final.worst_error(limit.measure.key)[0]
             verdict, basis = judge_interval(found, bound, limit.side == "max"), "interval"
             if _is_in_sample(study, limit, column):
-                if subgroup is None and verdict != "fail" and _is_certified(study, limit, bound):
+                if verdict != "fail" and _is_certified(study, limit, bound, subgroup):
                     verdict, basis = "pass", "certificate"
                 else:
                     verdict, basis = verdict.replace("pass", "inconclusive"), "in-sample"
@@ -111,11 +111,12 @@ def _is_in_sample(study: Study, limit: Limit, column: int | None) -> bool:
     return bool(test.optimism) and (key if column is None else (column, key)) not in test.optimism
 
 
-def _is_certified(study: Study, limit: Limit, bound: float) -> bool:
+def _is_certified(study: Study, limit: Limit, bound: float, subgroup: str | None) -> bool:
     """Whether the rule's guarantees imply the limit, with at least the confidence of the intervals."""
-    if study.rule is None:
+    if study.rule is None or study.test.is_at_threshold(limit):
         return False
     own = [each for each in study.rule._guarantees if each.key == limit.measure.key]
+    own = [each for each in own if (each.level and " = ".join(each.level)) == subgroup]
     for guarantee in own:
         is_enough = guarantee.bound <= bound if limit.side == "max" else guarantee.bound >= bound
         is_sure = guarantee.delta <= study.settings.tail + 1e-12

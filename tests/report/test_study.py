@@ -192,7 +192,11 @@ def test_verdicts_use_the_plans_confidence_and_what_was_not_measured_never_passe
 
 def test_the_template_with_every_line_uncommented_is_a_plan_that_judges_every_limit(tmp_path):
     text = re.sub(r"^# (\w+ = )", r"\1", gs.report.plan_template(), flags=re.MULTILINE)
-    text = re.sub(r"^(sampling_weights|prevalence|costs|deferral_cost).*", "", text, flags=re.MULTILINE)
+    others = (
+        "sampling_weights prevalence costs deferral_cost covariates factors follow_up horizon automate by"
+    )
+    for name in [*others.split(), "censored_as", "censoring_by", "shared_threshold"]:
+        text = re.sub(rf"^{name} = .*", "", text, flags=re.MULTILINE)
     text = text.split("[triage]")[0].replace('"ill"', '"a"').replace('"sex", "age"', '"site"')
     text = text.replace('"old_risk"', '["old_a", "old_b", "old_c"]')
     frame = FRAME.assign(**{f"old_{name}": FRAME[name] for name in CLASSES})

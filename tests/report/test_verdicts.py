@@ -53,7 +53,7 @@ def test_a_rule_that_misses_every_event_does_not_pass(study):
     events = int(report.figures["cases"]["parts"]["test"]["class_counts"][1])
     assert (report.verdicts.verdict[0], report.verdict) == ("pass", "inconclusive")
     assert "ignores the classifier" in words(report)
-    assert int(re.search(rf"missed (\d+) of the {events} events", words(report))[1]) >= events - 2
+    assert int(re.search(rf"missed (\d+) of {events} events", words(report))[1]) >= events - 2
 
 
 @pytest.mark.parametrize(

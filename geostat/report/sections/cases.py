@@ -1,6 +1,7 @@
 """What the study is for, where each case went, and whether there were enough."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from geostat.metrics.measures import describe_rows
@@ -36,8 +37,17 @@ def accounting(study: Study) -> list[Block]:
         Text(" ".join(sentences)),
         _counts(study),
         Text(f"{division.method} {_separation(study)}"),
+        *_follow_up(study),
         Table("Columns read", ["column", "read as"], _columns(study), text_columns=2),
     ]
+
+
+def _follow_up(study: Study) -> list[Block]:
+    test = study.test.given
+    if test.outcome is None:
+        return []
+    title = f"Follow-up of the test part, to the horizon of {test.outcome.horizon:g}"
+    return [replace(test.outcome._table(test.design), title=title)]
 
 
 def _counts(study: Study) -> Table:

@@ -8,7 +8,7 @@ from geostat.metrics.measures import OF_RULE, interval_in, show
 from geostat.model import GeometricCalibrationResults
 from geostat.report.charts import Draw, chart, on_sample
 from geostat.report.document import Block, Bullets, Heading, Text
-from geostat.report.sections.wording import MOST_CLASSES_SHOWN, level, share, shown_classes
+from geostat.report.sections.wording import MOST_CLASSES_SHOWN, censoring_note, level, share, shown_classes
 from geostat.report.study import Study
 from geostat.rules.evaluation import Decided, confusion_summary
 from geostat.rules.zone import NeutralZone
@@ -27,7 +27,13 @@ def the_map(study: Study) -> list[Block]:
         blocks.insert(0, Text(formula, "formula"))
     if results is not None:
         blocks += _fitted(results, study)
-    if len(calibrator.classes) == 2:
+    if results is not None and calibrator._needs:
+        name = None if event is None else calibrator.classes[event]
+        shifts = partial(plots.covariate_shifts, results, event=name, alpha=study.settings.tail)
+        if name is not None:
+            blocks.append(chart("How far each covariate moves the log-odds of the event.", shifts, across=1))
+        return blocks
+    if len(calibrator.classes) == 2 and not calibrator._needs:
         return blocks
     panels: list[Draw] = []
     if results is not None and results.df_model:
@@ -38,7 +44,7 @@ def the_map(study: Study) -> list[Block]:
             blocks.append(replace(table, note=note))
         else:
             blocks.append(Text(f"calibrator.json holds the map's coefficients. {note}"))
-    if len(calibrator.classes) == 3 and formula:
+    if len(calibrator.classes) == 3 and formula and not calibrator._needs:
         panels.append(partial(plots.simplex_map, calibrator))
     if panels:
         blocks.append(chart("How far the map is from the identity.", *panels, across=len(panels)))
@@ -55,16 +61,16 @@ def _fitted(results: GeometricCalibrationResults, study: Study) -> list[Block]:
             "and tests would not hold their level, and none are given. 'Calibration and discrimination' has "
             "intervals for what the map achieves."
         ]
-        if study.settings.fit == "auto":
+        if results.calibrator._needs:
+            notes.append("A covariate that does not help is shrunk away.")
+        elif study.settings.fit == "auto":
             notes.append(
                 "It was used because the fit part cannot give sound intervals on a full map: it has too few "
                 "informative cases for the classes, or collinear scores, or there are over 20 classes."
             )
     if len(results.params) > _MOST_COEFFICIENTS and study.settings.fit not in ("scalar", "temperature"):
         tables = [table for table in tables if not table.title.startswith("Coefficients")]
-        notes.append(
-            f"The {len(results.params):,} coefficients are plotted below, and listed in report.json."
-        )
+        notes.append(f"calibrator.json holds the {len(results.params):,} coefficients.")
     return [*tables, Text(" ".join(notes), "note")]
 
 
@@ -93,7 +99,7 @@ def _guarantee(decided: Decided) -> list[Block]:
 
 def _measures(study: Study, decided: Decided) -> list[Block]:
     test = study.test
-    certified = {each.key: each.target for each in decided.rule._guarantees if each.decided_as is None}
+    certified = {each.key: each.target for each in decided.rule._guarantees if not each.part}
     rows = [
         [test.rule_titles[key], certified.get(key, ""), share(found)]
         for key, found in test.of_rule.items()
@@ -113,8 +119,17 @@ def _measures(study: Study, decided: Decided) -> list[Block]:
     if not decided.rule._targets:
         # With no target to show, the rule is judged by its own measures, such as its cost.
         tables += test.evaluation.summary().tables[:1]
+    if test.of_parts:
+        rows = [
+            [each.part, test.rule_titles[each.key], each.target if each.is_certified else "no", share(found)]
+            for each, found in test.of_parts
+        ]
+        tables.append(
+            Table("", ["cases", "", "certified", f"estimate [{level(study)} interval]"], rows, "", 2)
+        )
     assert test.cases_decided is not None
-    return [_where(study), *tables, *confusion_summary(test.cases_decided)]
+    counts = [replace(table, note=censoring_note(study)) for table in confusion_summary(test.cases_decided)]
+    return [_where(study), *tables, *counts]
 
 
 def _zone_among_classes(study: Study, zone: NeutralZone) -> list[Block]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from geostat import comparison, plots
 from geostat.metrics.decisions import Cut
@@ -11,7 +12,7 @@ from geostat.plots.risk import draw_decision, draw_roc
 from geostat.report.assessment import Stage
 from geostat.report.charts import Draw, chart, interval_panel, on_sample
 from geostat.report.document import Block, Heading, Text
-from geostat.report.sections.wording import acting_from, how_many, level, shown_classes
+from geostat.report.sections.wording import acting_from, censoring_note, how_many_known, level, shown_classes
 from geostat.report.study import Study
 from geostat.tables import Table, count, number, p_value
 
@@ -42,6 +43,8 @@ def on_test(study: Study, plot: Draw, **options: object) -> Draw:
         test = study.test.before.sample
         return on_sample(plot, test, groups=test.groups, classes=test.classes, **options)
     test = study.test.given
+    if study.calibrator._needs:
+        options["covariates"] = pd.DataFrame(dict(test.covariates))
     return on_sample(plot, test, groups=test.groups, calibrator=study.calibrator, **options)
 
 
@@ -98,14 +101,14 @@ def _at_threshold(study: Study, cut: Cut, threshold: float) -> list[Block]:
     counts = [
         [
             name,
-            *(how_many(study, outcome & own) for own in (cut.positive, ~cut.positive)),
-            how_many(study, outcome),
+            *(how_many_known(study, outcome & own) for own in (cut.positive, ~cut.positive)),
+            how_many_known(study, outcome),
         ]
         for name, outcome in [("events", cut.one.event), ("non-events", ~cut.one.event)]
     ]
     return [
         Heading(acting_from(study, threshold)),
-        Table("", ["", "acted on", "not acted on", "all"], counts),
+        Table("", ["", "acted on", "not acted on", "all"], counts, censoring_note(study)),
         Table("", ["", f"estimate [{level(study)} interval]"], lines, note),
     ]
 
@@ -146,7 +149,8 @@ def _of_all_classes(study: Study) -> list[Block]:
 def _tests(study: Study) -> Table:
     stages = study.test.stages
     rows = [
-        [title, *(p_value(s.tests[key].pvalue) for s in stages.values())] for key, title in _TESTS.items()
+        [_TESTS[key], *(p_value(stage.tests[key].pvalue) for stage in stages.values())]
+        for key in study.test.final.tests
     ]
     note = (
         "A small p-value shows miscalibration, though not that it matters. A large one does not show "
@@ -208,7 +212,7 @@ def _diagrams(study: Study) -> Block:
 
 def _confusions(study: Study) -> list[Block]:
     sample, c = study.test.final.sample, len(study.test.given.classes)
-    wrong = ~sample.correct
+    wrong = ~sample.correct & (sample.weights > 0)
     cells = np.bincount((sample.labels * c + sample.predicted)[wrong], sample.design.row_counts[wrong])
     rows = []
     for cell in np.argsort(-cells, kind="stable")[: min(10, np.count_nonzero(cells))]:

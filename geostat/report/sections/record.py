@@ -24,6 +24,10 @@ _REFERENCES = {
         "Angelopoulos, Bates, Candès, Jordan and Lei (2021). Learn then Test. arXiv:2110.01052."
     ),
     "loess": "Austin and Steyerberg (2019). The Integrated Calibration Index (ICI) and related metrics.",
+    "censoring": (
+        "Blanche, Dartigues and Jacqmin-Gadda (2013). Estimating and comparing time-dependent areas under "
+        "receiver operating characteristic curves for censored event times with competing risks."
+    ),
     "Chow": "Chow (1970). On optimum recognition error and reject tradeoff.",
     "Clopper": (
         "Clopper and Pearson (1934). The use of confidence or fiducial limits illustrated in the case of the "
@@ -156,6 +160,8 @@ def _uses(study: Study) -> Iterator[tuple[str, str]]:
         yield "The map", study.calibrator._method
     if study.results is not None and study.settings.fit == "update":
         yield "The choice of map", "closed test"
+    if test.given.design.censoring is not None:
+        yield "Every figure that needs the outcome", "inverse probability of censoring weights"
     for stage in test.stages.values():
         if test.event is None:
             yield from ((OVERALL[key].title, each.method) for key, each in stage.metrics.items())
@@ -223,6 +229,11 @@ def limits(study: Study, judgement: Judgement) -> list[Block]:
         "Running the study again with other seeds or settings until the result is good voids its guarantee "
         "and its verdicts.",
     ]
+    if study.test.given.design.censoring is not None:
+        items.append(
+            "A censored case is taken to be like those that were still followed at that time. If cases leave "
+            "because they are getting worse, or better, every figure is biased. The data cannot show this."
+        )
     if study.plan.name is not None:
         items.append(
             "The plan's checksum identifies it, but does not prove that it was fixed before the results "

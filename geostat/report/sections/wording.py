@@ -6,6 +6,7 @@ import numpy as np
 
 from geostat._types import BoolArray
 from geostat.inference.interval import Interval
+from geostat.inputs.columns import list_names
 from geostat.metrics.measures import LIMITS, describe_rows, show
 from geostat.report.assessment import Stage
 from geostat.report.checks import LEAST_RATIO, MOST_RATIO
@@ -16,6 +17,7 @@ from geostat.tables import count, number, percent
 
 MOST_CLASSES_SHOWN = 8
 _RARE = 0.05
+_MOST_PARTS = 6
 _BASES = {"interval": "", "certificate": " (certified)", "in-sample": " (in-sample)"}
 
 
@@ -70,6 +72,22 @@ def how_many(study: Study, rows: BoolArray) -> str:
     return count(float(study.test.given.design.row_counts @ rows))
 
 
+def how_many_known(study: Study, rows: BoolArray) -> str:
+    """The same for rows that are picked by their outcome, which for censored cases must be estimated."""
+    design = study.test.given.design
+    if design.follow_up is None:
+        return how_many(study, rows)
+    return f"about {float(design.row_counts * design.follow_up.factors @ rows):,.0f}"
+
+
+def censoring_note(study: Study) -> str:
+    if study.test.given.design.follow_up is None:
+        return ""
+    return (
+        "The outcomes of censored cases are estimated from those of the cases that were followed for longer."
+    )
+
+
 def in_prose(value: object) -> str:
     """An option's value, without Python's brackets and quotation marks."""
     if hasattr(value, "items"):
@@ -107,22 +125,39 @@ def shown_classes(study: Study) -> tuple[list[int], str]:
 
 def assessed(study: Study) -> str:
     test, plan, event = study.test.given, study.plan, study.test.event
-    rows = describe_rows(test.design, plan.cases, plan.groups)
+    rows = describe_rows(test.design.at_entry, plan.cases, plan.groups)
     if event is None:
         sentences = [f"Judged on {rows}, of {len(test.classes)} classes."]
     else:
+        share = _share_of_cases(study, test.mean(test.labels == event))
+        if test.design.censoring is not None:
+            share = f"an estimated {share}"
         sentences = [
             f"Judged on {rows}, of which {count(test.class_counts[event])} had the event, "
-            f"{test.classes[event]} ({_share_of_cases(study, test.mean(test.labels == event))})."
+            f"{test.classes[event]} ({share})."
         ]
-    sentences.append(_what_was_fitted(study))
+    sentences += [*_follow_up(study), _what_was_fitted(study)]
     if test.design.is_standard:
         sentences.append('The intervals are the standard ones of other software, which "Methods" names.')
     return " ".join(filter(None, sentences))
 
 
+def _follow_up(study: Study) -> list[str]:
+    outcome = study.test.given.outcome
+    if outcome is None:
+        return []
+    text = f"The outcome is the state at time {outcome.horizon:g}"
+    if not outcome._is_lost.any():
+        return [f"{text}, before which none was censored."]
+    return [
+        f"{text}. The figures allow for the {how_many(study, outcome._is_lost)} who were censored before it, "
+        "assuming that censoring tells nothing about the outcome."
+    ]
+
+
 def _share_of_cases(study: Study, share: float) -> str:
-    return f"{percent(share)} of the population" if study.test.given.design.is_weighted else percent(share)
+    design = study.test.given.design
+    return f"{percent(share)} of the population" if design.at_entry.is_weighted else percent(share)
 
 
 def _what_was_fitted(study: Study) -> str:
@@ -139,7 +174,9 @@ def _what_was_fitted(study: Study) -> str:
         )
     steps = []
     if "fit" in sizes:
-        steps.append(f"The map was fitted on {sizes['fit']} others.")
+        needs = study.calibrator._needs if study.calibrator else ()
+        name = f"The map, which also reads {', '.join(needs)}," if needs else "The map"
+        steps.append(f"{name} was fitted on {sizes['fit']} others.")
     if study.rule is not None and study.rule._is_fitted:
         if tested_on == "certify":
             steps.append(f"The rule was chosen on these same {cases}, so its figures are in-sample.")
@@ -232,9 +269,9 @@ def _at_threshold(study: Study) -> list[str]:
         return []
     event = cut.one.event
     return [
-        f"{acting_from(study, threshold)} would miss {how_many(study, event & ~cut.positive)} of the "
-        f"{how_many(study, event)} events, and flag {how_many(study, ~event & cut.positive)} of the "
-        f"{how_many(study, ~event)} others."
+        f"{acting_from(study, threshold)} would miss {how_many_known(study, event & ~cut.positive)} of "
+        f"{how_many_known(study, event)} events, and flag {how_many_known(study, ~event & cut.positive)} of "
+        f"{how_many_known(study, ~event)} others."
     ]
 
 
@@ -251,8 +288,8 @@ def _of_the_rule(study: Study) -> list[str]:
         f"{how_many(study, decided.deferred)} to a person.",
     ]
     if decided.event is not None:
-        missed = how_many(study, decided.is_event & decided.ruled_out)
-        sentences.append(f"It missed {missed} of the {how_many(study, decided.is_event)} events.")
+        missed = how_many_known(study, decided.is_event & decided.ruled_out)
+        sentences.append(f"It missed {missed} of {how_many_known(study, decided.is_event)} events.")
     if decided.rule._event is None:
         sentences.append(f"Of those it decided, {in_words(rates['automated_error'], study)} were wrong.")
     elif among := study.test.among_decided:
@@ -270,10 +307,12 @@ def _guarantee(study: Study, guarantees: list[Guarantee]) -> str:
     confidence = f"{rate(1 - first.delta)} confidence"
     if first.basis.qualifier:
         confidence += f" ({first.basis.qualifier})"
-    if first.decided_as is None:
-        held = " and ".join(f"{_statement(study, each)} (here {_today(study, each)})" for each in guarantees)
-    else:
-        held = "the error among the cases decided as each class is at most its alpha"
+    clauses = [
+        f"{_statement(study, each)} (here {_today(study, each)})" for each in guarantees if not each.part
+    ]
+    if parts := list(dict.fromkeys(each.part for each in guarantees if each.part)):
+        clauses.append(f"its targets hold for each of {list_names(parts, _MOST_PARTS)}")
+    held = " and ".join(clauses)
     when = "was certified earlier" if study.is_review else "is certified"
     return f"It {when}: with {confidence}, if the labels are true, {held}."
 
