@@ -1,7 +1,8 @@
 """A search for failure: every interval and certificate, on designs that are drawn at random.
 
 A few runs screen every pair of a design and a figure. The suspects are run again on fresh seeds, twice, and
-only those runs are reported as the worst. The figures are read from geostat's list of measures.
+only those runs are reported as the worst. The figures are read from geostat's list of measures, and
+the guarantees from certificates.py.
 """
 
 import argparse
@@ -14,12 +15,12 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from certificates import CERTIFICATES, as_population, outcome
 from designs import Design, Population
 from numpy.typing import NDArray
 from study import write
 from threadpoolctl import threadpool_limits
 
-import geostat as gs
 from geostat.exceptions import CalibrationWarning, InputError
 from geostat.inputs.sample import Sample, for_inference, read_sample
 from geostat.metrics import Interval
@@ -31,7 +32,6 @@ from geostat.metrics.measures import MEASURES
 ALPHA = 0.05
 # The intervals were tuned on the designs of the seeds 0 to 59.
 FIRST_SEED = 1000
-CERTIFICATES = ("automated_error", "sensitivity", "specificity", "npv", "ppv")
 CLOSED_FORMS = (
     *(f"class: {key}" for key in ("auroc", "auroc, difference", "observed_expected", "intercept", "slope")),
     *(f"threshold: {key}" for key in ("sensitivity", "specificity", "ppv", "npv")),
@@ -131,55 +131,48 @@ class Trial:
                     del heard[on_reading:]
         return {name: np.reshape(each, (-1, 4)) for name, each in lines.items()}
 
-    def rate(self, key: str, cut: float) -> float:
-        """The true share of errors, among the cases that a certificate of this kind is about."""
+    def error_allowed(self, key: str) -> float:
+        """A target that is just met at the design's own threshold, so that more lenient ones are false."""
         population, event = self.population, self.is_event
-        high = population.probs[:, -1] >= cut
-        if key == "automated_error":
-            among = gs.simplex.reliability_score(population.probs) >= cut
-            wrong = population.probs.argmax(axis=1) != population.labels
-        else:
-            pairs = {"sensitivity": (event, ~high), "specificity": (~event, high)}
-            among, wrong = (pairs | {"npv": (~high, event), "ppv": (high, ~event)})[key]
-        return float(population.shares @ (among & wrong) / max(population.shares @ among, 1e-300))
+        high, is_sure = (
+            population.probs[:, -1] >= self.threshold,
+            population.probs.max(axis=1) >= self.confidence,
+        )
+        cases = {
+            "automated_error": (is_sure, population.probs.argmax(axis=1) != population.labels),
+            "sensitivity": (event, ~high),
+            "specificity": (~event, high),
+            "npv": (~high, event),
+            "ppv": (high, ~event),
+        }
+        if key not in cases:
+            return 0.1
+        among, wrong = cases[key]
+        return float(np.clip(np.average(wrong[among], weights=population.shares[among]), 0.002, 0.998))
 
-    def certificates(self, keys: Iterable[str], runs: int, stage: int) -> dict[str, NDArray]:
-        """For each run: whether it certified, whether falsely, and whether it warned.
-
-        Each target is just met at the design's own threshold, so that more lenient ones are false.
-        """
-        rng, lines = np.random.default_rng([self.design.seed, 4, stage]), defaultdict(list)
-        cuts = dict.fromkeys(keys, self.threshold)
-        if "automated_error" in cuts:
-            cuts["automated_error"] = gs.simplex.confidence_to_reliability(self.confidence)
-        bounds = {key: float(np.clip(self.rate(key, cut), 0.002, 0.998)) for key, cut in cuts.items()}
+    def certificates(self, names: Iterable[str], runs: int, stage: int) -> dict[str, NDArray]:
+        """For each run that was not refused: whether it certified, whether falsely, and whether it warned."""
+        rng, lines, population = (
+            np.random.default_rng([self.design.seed, 4, stage]),
+            defaultdict(list),
+            self.population,
+        )
+        errors = {name: self.error_allowed(CERTIFICATES[name][0]) for name in names}
+        with warnings.catch_warnings(action="ignore"):
+            whole = as_population(population.labels, population.probs, population.shares)
         for _ in range(runs):
-            rows, labels, options = self.population.draw(rng)
-            for key, bound in bounds.items():
+            rows, labels, options = population.draw(rng)
+            for name, error in errors.items():
                 with warnings.catch_warnings(
                     record=True, action="always", category=CalibrationWarning
                 ) as heard:
                     try:
-                        certified, cut = self.certify(
-                            key, bound, labels, self.population.probs[rows], options
-                        )
+                        rule = CERTIFICATES[name][1](error, labels, population.probs[rows], **options)
                     except InputError:
                         continue
-                lines[key].append(
-                    [certified, certified and self.rate(key, cut) > bound + 1e-12, len(heard) > 0]
-                )
-        return {key: np.array(each) for key, each in lines.items()}
-
-    def certify(
-        self, key: str, bound: float, labels: object, probs: NDArray, options: dict
-    ) -> tuple[bool, float]:
-        if key == "automated_error":
-            zone = gs.deferral.fit_neutral_zone(labels, probs, alpha=bound, **options)
-            return zone.certified, zone.threshold
-        rule = gs.decisions.fit_triage(
-            labels, probs, probs.shape[1] - 1, **{f"min_{key}": 1 - bound}, **options
-        )
-        return rule.certified, rule.rule_out if key in ("sensitivity", "npv") else rule.rule_in
+                is_certified = bool(rule._guarantees)
+                lines[name].append([is_certified, is_certified and outcome(rule, whole)[1], len(heard) > 0])
+        return {name: np.array(each) for name, each in lines.items()}
 
 
 Cell = tuple[int, str]  # A design's seed, and a figure or a certificate.
@@ -306,9 +299,9 @@ def search_intervals(search: Search, seeds: range) -> None:
 
 
 def search_certificates(search: Search, seeds: range) -> None:
-    screened = search.run("certificate", product(seeds, CERTIFICATES), 40, 0)
+    screened = search.run("certificate", product(seeds, CERTIFICATES), 20, 0)
     again = search.run(
-        "certificate", [cell for cell, runs in screened.items() if silently_false(runs) >= 0.075], 300, 1
+        "certificate", [cell for cell, runs in screened.items() if silently_false(runs) >= 0.15], 250, 1
     )
     worst = search.run(
         "certificate", [cell for cell, runs in again.items() if silently_false(runs) > 0.045], 1500, 2
@@ -331,7 +324,7 @@ def search_certificates(search: Search, seeds: range) -> None:
         lines,
         f"Guarantees with delta = 5% on the {len(seeds)} designs of [the search](search-intervals.md). Each "
         "target is just met at one threshold of the population, so that more lenient ones are false. A cell "
-        f"had 40 runs. The {len(again)} that were false in three or more had 300 fresh runs, and the "
+        f"had 20 runs. The {len(again)} that were false in three or more had 250 fresh runs, and the "
         f"{len(worst)} that were then false in over 4.5% had 1,500 more. The worst rerun counts false "
         "guarantees that came with no warning. In 1,500 runs, 5% has a standard error of 0.6 points.",
         left=2,

@@ -21,6 +21,8 @@ PseudoObservation = tuple[float, float]
 MOST_SKEWNESS = 0.15
 # Two models "differ in few cases" below this share, and this many such cases show what those weigh.
 _FEW_DIFFER, _ENOUGH_DIFFERENCES = 0.2, 10
+# What one such case is taken to change its loss by, at least.
+UNSEEN_LOG_LOSS, UNSEEN_BRIER = 2.0, 1.0
 
 
 def pseudo_observation(

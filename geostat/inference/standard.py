@@ -14,7 +14,7 @@ from geostat.inference.interval import Interval, transformed, without_limits
 RESAMPLES = 1000
 # Beyond this the resamples take long, and large-sample formulas give the same answer.
 MOST_ROWS_TO_RESAMPLE = 20_000
-# With fewer than these, standard intervals run short; see validation/coverage.py.
+# With fewer than these, standard intervals run short; see validation/failure_search.py.
 _FEW_EVENTS, _FEW_GROUPS = 100, 50
 # With fewer than this, no interval has much to go on.
 _VERY_FEW_GROUPS = 5
@@ -57,11 +57,18 @@ def interval_cautions(design: SamplingDesign, scores: FloatArray) -> list[str]:
     ]
 
 
-def wilson_limits(rate: Numbers, n: Numbers, alpha: float) -> tuple[FloatArray, FloatArray]:
-    z = ndtri(1 - alpha / 2)
+def wald_interval(
+    estimate: float, variance: float, alpha: float, method: str, df: float = np.inf
+) -> Interval:
+    margin = float(student_quantile(df + 1, alpha)) * variance**0.5
+    return Interval(estimate, estimate - margin, estimate + margin, method)
+
+
+def _wilson(rate: float, n: float, alpha: float, method: str) -> Interval:
+    z = float(ndtri(1 - alpha / 2))
     centre = (rate + z**2 / (2 * n)) / (1 + z**2 / n)
-    margin = z * np.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return np.clip(centre - margin, 0.0, rate), np.clip(centre + margin, rate, 1.0)
+    margin = z * (max(rate * (1 - rate), 0.0) / n + z**2 / (4 * n**2)) ** 0.5 / (1 + z**2 / n)
+    return Interval(rate, min(max(centre - margin, 0.0), rate), max(min(centre + margin, 1.0), rate), method)
 
 
 def standard_proportion(event: BoolArray, among: BoolArray, design: SamplingDesign, alpha: float) -> Interval:
@@ -69,11 +76,11 @@ def standard_proportion(event: BoolArray, among: BoolArray, design: SamplingDesi
     total = float(design.weights @ among)
     rate = float(design.weights @ (event & among)) / total
     if design.is_simple:
-        return Interval(rate, *map(float, wilson_limits(rate, total, alpha)), "Wilson")
+        return _wilson(rate, total, alpha, "Wilson")
     if not 1e-12 < rate < 1 - 1e-12:
         # The log-odds are infinite, and the sample shows no variance.
         size = total**2 / float(design.unit_counts @ design.unit_sums(among) ** 2)
-        return Interval(rate, *map(float, wilson_limits(rate, size, alpha)), "Wilson, at Kish's size")
+        return _wilson(rate, size, alpha, "Wilson, at Kish's size")
     errors = design.case_errors(among * (event - rate) / (total * rate * (1 - rate)))
     found = transformed(survey_interval(logit(rate), errors, design, alpha, survey_df(design, among)), expit)
     return Interval(rate, found.low, found.high, f"{found.method}, logit")
@@ -88,8 +95,8 @@ def survey_interval(
         return without_limits(estimate)
     totals = design.unit_totals(errors)
     correction = design.bessel_correction if design.n_groups is None else 1 / (1 - 1 / design.n_groups)
-    margin = float(student_quantile(df + 1, alpha) * np.sqrt(design.unit_counts @ (correction * totals**2)))
-    return Interval(estimate, estimate - margin, estimate + margin, "survey linearisation")
+    variance = float(design.unit_counts @ (correction * totals**2))
+    return wald_interval(estimate, variance, alpha, "survey linearisation", df)
 
 
 def survey_df(design: SamplingDesign, among: BoolArray | None = None) -> float:

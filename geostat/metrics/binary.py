@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit
 
 from geostat._process_state import blas_threads
 from geostat._types import BoolArray, FloatArray, Label
@@ -12,7 +12,7 @@ from geostat.estimation.estimator import Estimate, Specification, estimate
 from geostat.estimation.rows import binary_rows
 from geostat.estimation.uncertainty import Uncertainty
 from geostat.exceptions import EstimationError, InputError
-from geostat.inference.design import SamplingDesign
+from geostat.inference.design import Numbers, SamplingDesign
 from geostat.inference.interval import (
     UNDEFINED,
     Interval,
@@ -21,7 +21,15 @@ from geostat.inference.interval import (
     transformed,
     without_limits,
 )
-from geostat.inference.means import Spread, difference_interval, mean_interval, pseudo_observation
+from geostat.inference.means import (
+    UNSEEN_BRIER,
+    UNSEEN_LOG_LOSS,
+    PseudoObservation,
+    Spread,
+    difference_interval,
+    mean_interval,
+    pseudo_observation,
+)
 from geostat.inference.proportions import proportion_interval
 from geostat.inference.standard import (
     can_resample,
@@ -29,6 +37,7 @@ from geostat.inference.standard import (
     standard_interval,
     survey_df,
     survey_interval,
+    wald_interval,
 )
 from geostat.inputs.sample import Sample, choose_event, for_inference
 from geostat.inputs.transform import LogTransform, floor_of_true_zeros, lower_limits, one_against_rest
@@ -92,10 +101,12 @@ class OneClass:
     def gaps(self) -> Gaps:
         return measure_gaps(self.sample, [interval_cells(self.sample, self.column, BINS, "width")])
 
-    @property
-    def unlikely_outcome(self) -> tuple[FloatArray, FloatArray]:
-        """Its chance in each row, and the weight that the case would then have."""
-        return np.minimum(self.risk, 1 - self.risk), np.where(self.risk < 0.5, *self.outcome_weights)
+    def pseudo_observation(self, if_event: Numbers, if_not: Numbers) -> PseudoObservation:
+        """For the sum of a value that depends on the outcome: one more row has its less likely one."""
+        is_low = self.risk < 0.5
+        change = np.where(is_low, if_event - if_not, if_not - if_event)
+        chance, weights = np.minimum(self.risk, 1 - self.risk), np.where(is_low, *self.outcome_weights)
+        return pseudo_observation(change, chance, weights, self.sample.design)
 
     def event_share(self, rows: BoolArray, alpha: float, *, is_certified: bool = False) -> Interval:
         """The share of events among the ``rows``, which the scores chose."""
@@ -123,8 +134,7 @@ class OneClass:
         If it is a change from another model, ``steps`` are those of ``unseen_difference``.
         """
         design, values = self.sample.design, np.where(self.event, if_event, if_not)
-        change = np.where(self.risk < 0.5, if_event - if_not, if_not - if_event)
-        pseudo = pseudo_observation(change, *self.unlikely_outcome, design)
+        pseudo = self.pseudo_observation(if_event, if_not)
         if steps is None:
             return mean_interval(values, design, alpha, pseudo)
         return difference_interval(values, design, alpha, pseudo, steps)
@@ -154,7 +164,9 @@ def split_classes(sample: Sample, floor: float | None = None) -> list[OneClass]:
 
 def _transform(sample: Sample, floor: float | None) -> LogTransform:
     transform = LogTransform.for_data("probability", floor, len(sample.classes), lower_limits(sample.probs))
-    return (floor_of_true_zeros(sample, transform) if floor is None else None) or transform
+    if floor is not None:
+        return transform
+    return floor_of_true_zeros(sample, transform) or transform
 
 
 def precision(one: OneClass, alpha: float) -> Interval:
@@ -188,13 +200,14 @@ def average_precision(one: OneClass, alpha: float) -> Interval:
 def fit_coefficient(one: OneClass, key: str) -> tuple[Uncertainty, int]:
     """The regression behind the ``"slope"`` or the ``"intercept"``, and that one's place in it."""
     design, rows = one.sample.design, binary_rows(one.log_odds, one.event, one.sample.design)
+    place = ("slope", "intercept").index(key)
     spec = Specification(0.0, 0.0, structure="full" if key == "slope" else "intercept")
     is_plentiful = one.rarer_cases >= _EVENTS_FOR_CR2
     if key == "slope" and design.has_few_groups and not design.is_weighted and is_plentiful:
         spec = replace(spec, cov_type="CR2")
     with blas_threads(2):
         fit = estimate(rows, rows.profile(), spec, design.n_groups)
-    return Uncertainty(rows, fit, spec, design.n_groups, design.kish_effective_size), int(key != "slope")
+    return Uncertainty(rows, fit, spec, design.n_groups, design.kish_effective_size), place
 
 
 def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
@@ -205,8 +218,7 @@ def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
     design, fit = one.sample.design, uncertainty.fit
     value = float(fit.theta[place])
     if design.is_standard and design.is_simple:
-        margin = float(ndtri(1 - alpha / 2) * np.sqrt(fit.bread[place, place]))
-        return Interval(value, value - margin, value + margin, "Wald, GLM")
+        return wald_interval(value, float(fit.bread[place, place]), alpha, "Wald, GLM")
     if design.is_standard:
         errors = design.case_errors(_coefficient_influence(one, fit, place))
         df = survey_df(design) - 1 if key == "slope" else survey_df(design)
@@ -233,19 +245,19 @@ def observed_expected(one: OneClass, alpha: float) -> Interval:
     errors = design.case_errors(event / events) - design.at_entry.case_errors(share)
     if design.is_standard:
         if design.is_simple:
-            margin = float(ndtri(1 - alpha / 2)) * np.sqrt((1 - observed) / events)
-            found = Interval(0.0, -margin, margin, "Wald")
+            found = wald_interval(0.0, (1 - observed) / events, alpha, "Wald")
         else:
             found = survey_interval(0.0, errors, design, alpha)
-        return Interval(
-            ratio, ratio * float(np.exp(found.low)), ratio * float(np.exp(found.high)), f"{found.method}, log"
-        )
+        low, high = ratio * np.exp([found.low, found.high])
+        return Interval(ratio, float(low), float(high), f"{found.method}, log")
     spread = Spread.of_errors(errors, design, share)
     if spread.units < 1 + 1e-9:
         return without_limits(ratio)
-    # With the observed share fixed by the design, only the expected one can move.
-    change = np.where(risk < 0.5, 1.0, -1.0) / events if design.prevalence is None else -share
-    pseudo = pseudo_observation(change, *one.unlikely_outcome, design)
+    if design.prevalence is None:
+        pseudo = one.pseudo_observation(1 / events, 0.0)
+    else:
+        # The design fixes the observed share, so either outcome only adds to the expected one.
+        pseudo = one.pseudo_observation(np.where(risk < 0.5, -share, share), 0.0)
     below, above, method = spread.margins(alpha, pseudo)
     if spread.is_near_normal(pseudo):
         fall, rise, scale = float(np.exp(-below)), float(np.exp(above)), "log"
@@ -260,7 +272,8 @@ def log_loss(one: OneClass, alpha: float) -> Interval:
 
 
 def log_loss_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
-    return _log_loss_less(_log_losses(first), second, alpha, 2 * second.sample.design.case_weights)
+    steps = UNSEEN_LOG_LOSS * second.sample.design.case_weights
+    return _log_loss_less(_log_losses(first), second, alpha, steps)
 
 
 def _log_losses(one: OneClass) -> FloatArray:
@@ -294,30 +307,32 @@ def brier_score(one: OneClass, alpha: float) -> Interval:
 
 
 def brier_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
-    (a, b), (c, d) = squared_errors(first), squared_errors(second)
-    return second.mean_interval(c - a, d - b, alpha, 0.5 * second.sample.design.case_weights)
+    if_event, if_not = np.subtract(squared_errors(second), squared_errors(first))
+    return second.mean_interval(if_event, if_not, alpha, UNSEEN_BRIER / 2 * second.sample.design.case_weights)
 
 
 def scaled_brier(one: OneClass, alpha: float) -> Interval:
+    """One less the Brier score's ratio to that of the event's rate."""
     design, event = one.sample.design, one.event
-    rate, (if_event, if_not) = design.mean(event), squared_errors(one)
-    null = rate * (1 - rate)
-    ratio = design.mean(np.where(event, if_event, if_not)) / null
-    # The null model's score is that of the event's rate, whose own error has no first-order effect.
-    pair = [(own - ratio * (y - rate) ** 2) / (null * design.nobs) for own, y in [(if_event, 1), (if_not, 0)]]
+    if_event, if_not = squared_errors(one)
+    errors = np.where(event, if_event, if_not)
+
+    def scaled(resample: SamplingDesign) -> float:
+        rate = np.float64(resample.mean(event))
+        return float(1 - resample.mean(errors) / (rate * (1 - rate)))
+
+    estimate, rate = scaled(design), design.mean(event)
+    # The rate's own error has no first-order effect on its score.
+    null_total = rate * (1 - rate) * design.nobs
+    as_event = ((1 - estimate) * (1 - rate) ** 2 - if_event) / null_total
+    as_other = ((1 - estimate) * rate**2 - if_not) / null_total
+    influence = np.where(event, as_event, as_other)
     if design.is_standard:
-        seen = np.where(event, if_event, if_not)
-
-        def scaled(resample: SamplingDesign) -> float:
-            own_rate = np.float64(resample.mean(event))
-            return float(1 - resample.mean(seen) / (own_rate * (1 - own_rate)))
-
-        return standard_interval(scaled, -np.where(event, *pair), design, alpha)
-    spread = Spread.of(np.where(event, *pair), design)
-    sign = np.where(one.risk < 0.5, 1.0, -1.0)
-    pseudo = pseudo_observation(sign * (pair[0] - pair[1]), *one.unlikely_outcome, design)
-    above, below, method = spread.margins(alpha, pseudo)
-    return Interval(1 - ratio, 1 - ratio - below, min(1 - ratio + above, 1.0), method)
+        return standard_interval(scaled, influence, design, alpha)
+    below, above, method = Spread.of(influence, design).margins(
+        alpha, one.pseudo_observation(as_event, as_other)
+    )
+    return Interval(estimate, estimate - below, min(estimate + above, 1.0), method)
 
 
 def curve_distance(quantile: float | None, one: OneClass, alpha: float) -> Interval:
@@ -329,9 +344,8 @@ def ici_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
     before, after = (one.curve.distance(None, alpha) for one in pair)
     if can_resample(design):
         # One design draws the same resamples for both.
-        changes = (
-            second.curve.replicates[None] - replace(first.curve, design=second.sample.design).replicates[None]
-        )
+        paired = replace(first.curve, design=second.sample.design)
+        changes = second.curve.replicates[None] - paired.replicates[None]
         return percentile_interval(after.estimate - before.estimate, changes, alpha)
     influences = [np.sign(one.curve.gap(one.risk)) * (one.event - one.risk) for one in pair]
     correlation = design.correlation(*influences)

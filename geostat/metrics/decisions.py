@@ -88,7 +88,7 @@ class Cut:
         """The sensitivity, less the odds times the false positives for each event."""
         design, event = self.one.sample.design, self.one.event
         if design.is_standard:
-            return standard_ratio(self._benefits, 1.0 * event, design, alpha)
+            return standard_ratio(self._benefits, event.astype(np.float64), design, alpha)
         false, rate = self.positive & ~event, design.mean(event)
         if design.prevalence is not None:
             harm = transformed(

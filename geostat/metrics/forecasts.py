@@ -10,6 +10,8 @@ from geostat._types import FloatArray, IntArray
 from geostat.inference.design import intraclass_correlation
 from geostat.inference.interval import Interval, clipped, distance_difference, without_limits
 from geostat.inference.means import (
+    UNSEEN_BRIER,
+    UNSEEN_LOG_LOSS,
     difference_interval,
     mean_interval,
     paired_proportions_interval,
@@ -108,10 +110,6 @@ class Forecasts:
         return distance_difference(before, after, correlation, has_few_groups=design.has_few_groups)
 
 
-# What a case on which two models differ is taken to change each loss by, where few were seen.
-UNSEEN_CHANGE = {row_log_loss: 2.0, row_brier: 1.0}
-
-
 def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:
     """For the mean loss, less that of ``baseline``. The pseudo-observation is a runner-up that comes true."""
 
@@ -130,7 +128,8 @@ def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | N
     pseudo = pseudo_observation(change, probs[rows, second], design.weights_if(second), design)
     if baseline is None:
         return mean_interval(seen, design, alpha, pseudo)
-    return difference_interval(seen, design, alpha, pseudo, UNSEEN_CHANGE[loss] * design.case_weights)
+    unseen = UNSEEN_BRIER if loss is row_brier else UNSEEN_LOG_LOSS
+    return difference_interval(seen, design, alpha, pseudo, unseen * design.case_weights)
 
 
 def log_loss_interval(sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:

@@ -8,7 +8,7 @@ from geostat.inference.design import SamplingDesign, student_quantile, sum_by
 from geostat.inference.interval import UNDEFINED, Interval, clipped, without_limits
 from geostat.inference.means import Spread, unseen_difference
 from geostat.inference.proportions import binomial_limits
-from geostat.inference.standard import standard_interval, survey_interval
+from geostat.inference.standard import standard_interval, survey_interval, wald_interval
 
 # DeLong's limits need an area up to the first, or else this many misranked cases of the rarer outcome.
 MODERATE_AREA = 0.8
@@ -47,8 +47,7 @@ def _standard_interval(
     spread = delong_spread(influence, event, design)
     if spread.units < 1 + 1e-9:
         return without_limits(estimate)
-    margin = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
-    return Interval(estimate, estimate - margin, estimate + margin, "DeLong")
+    return wald_interval(estimate, spread.variance, alpha, "DeLong")
 
 
 def _variance_name(design: SamplingDesign) -> str:
@@ -66,21 +65,29 @@ def auroc_interval(score: FloatArray, event: BoolArray, design: SamplingDesign, 
     found = _delong_interval(area, influence, event, design, alpha)
     if design.sampling_weights is None or design.class_weights is not None or np.isnan(found.low):
         return found
-    # An audit may see none of the rarer outcome among its heavy rows. So allow for one more, ranked as they
-    # are.
-    weights, heavy = design.weights, design.weights * design.case_weights
-    rare = event if weights @ event <= weights @ ~event else ~event
-    if heavy @ ~rare / (weights @ ~rare) <= 1.5 * (heavy @ rare) / (weights @ rare):
+    return _with_unseen_case(found, score, event, design, alpha)
+
+
+def _with_unseen_case(
+    found: Interval, score: FloatArray, event: BoolArray, design: SamplingDesign, alpha: float
+) -> Interval:
+    """An audit may see none of the rarer outcome among its heavy rows. Allow for one, ranked as they are."""
+    weights, squares = design.weights, design.weights * design.case_weights
+    if weights @ event > weights @ ~event:
+        score, event = -score, ~event
+    typical_event, typical_other = (squares @ side / (weights @ side) for side in (event, ~event))
+    if typical_other <= 1.5 * typical_event:
         return found
-    level = np.unique(score if rare is event else -score, return_inverse=True)[1][~rare]
-    others, extra = sum_by(level, weights[~rare]), float(design.case_weights.max())
-    beats = np.average((np.cumsum(others) - others / 2)[level], weights=heavy[~rare]) / others.sum()
-    area, step = found.estimate, (beats - found.estimate) * extra / (weights @ rare + extra)
-    margin = np.hypot(area - found.low if step < 0 else found.high - area, ndtri(1 - alpha / 2) * step) + abs(
-        step
-    )
-    low, high = (max(area - margin, 0.0), found.high) if step < 0 else (found.low, min(area + margin, 1.0))
-    return Interval(area, float(low), float(high), f"{found.method}, with an unseen case")
+    level = np.unique(score, return_inverse=True)[1][~event]
+    others, heaviest = sum_by(level, weights[~event]), float(design.case_weights.max())
+    beats = np.average((np.cumsum(others) - others / 2)[level], weights=squares[~event]) / others.sum()
+    area, low, high = found.estimate, found.low, found.high
+    step, z = float((beats - area) * heaviest / (weights @ event + heaviest)), ndtri(1 - alpha / 2)
+    if step < 0:
+        low = max(area + step - float(np.hypot(area - low, z * step)), 0.0)
+    else:
+        high = min(area + step + float(np.hypot(high - area, z * step)), 1.0)
+    return Interval(area, low, high, f"{found.method}, with an unseen case")
 
 
 def _delong_interval(
@@ -109,25 +116,24 @@ def auroc_difference(
 ) -> Interval:
     """The second score's area less the first's, by DeLong's paired variance."""
     (before, u), (after, v) = (auroc_influence(score, event, design.weights) for score in (first, second))
+    change = after - before
+    if np.isnan(change):
+        return UNDEFINED
     if design.is_standard:
-        return _standard_interval(after - before, v - u, event, design, alpha)
+        return _standard_interval(change, v - u, event, design, alpha)
     spread, name = delong_spread(v - u, event, design), f"{_variance_name(design)}, paired"
     if spread.units < 1 + 1e-9:
-        return without_limits(after - before)
+        return without_limits(change)
     # Where few cases differ: one more event, or non-event, that moves past a quarter of the others.
     shares = [design.weights_if(design.labels[side][0]) / (design.weights @ side) for side in (event, ~event)]
     unseen = unseen_difference(np.abs(second - first) > 1e-12, np.maximum(*shares) / 4, design)
-    if (
-        not unseen
-        and design.groups is None
-        and spread.units * min(before, after, 1 - before, 1 - after) >= LEAST_MISRANKED
-    ):
-        below = above = float(ndtri(1 - alpha / 2)) * spread.variance**0.5
-    else:
-        # One more rare case, which the two scores rank as differently as they do a typical one.
-        step = max(spread.iid_variance**0.5 / spread.units**0.5, unseen)
-        (below, above, _), name = spread.margins(alpha, (step, step)), f"{name}, small-sample"
-    return Interval(after - before, after - before - below, after - before + above, name)
+    misranked = spread.units * min(before, after, 1 - before, 1 - after)
+    if not unseen and design.groups is None and misranked >= LEAST_MISRANKED:
+        return wald_interval(change, spread.variance, alpha, name)
+    # One more rare case, which the two scores rank as differently as they do a typical one.
+    step = max((spread.iid_variance / spread.units) ** 0.5, unseen)
+    below, above, _ = spread.margins(alpha, (step, step))
+    return clipped(Interval(change, change - below, change + above, f"{name}, small-sample"), -1.0, 1.0)
 
 
 def average_precision_interval(

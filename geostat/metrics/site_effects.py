@@ -94,7 +94,8 @@ def _is_informative(one: OneClass, key: str) -> bool:
         return False
     if key in ("observed_expected", "intercept"):
         return bool(one.risk.any())
-    return one.rarer_cases > 0 and (key == "auroc" or np.ptp(one.log_odds[one.sample.weights > 0]) > 1e-9)
+    has_spread = bool(np.ptp(one.log_odds[one.sample.weights > 0]) > 1e-9)
+    return one.rarer_cases > 0 and (key == "auroc" or has_spread)
 
 
 class _StackedSites:

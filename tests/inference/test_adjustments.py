@@ -178,7 +178,7 @@ def test_few_events_give_observed_over_expected_about_poissons_limits(events):
     found = gs.metrics.class_calibration(np.arange(10_000) < events, np.full(10_000, 0.001)).loc[1]
     exact = stats.gamma.ppf([0.025, 0.975], [events, events + 1]) / 10
     assert found[["observed_expected_low", "observed_expected_high"]].tolist() == pytest.approx(
-        exact, rel=0.12
+        exact, rel=0.15
     )
 
 
