@@ -1,7 +1,7 @@
 """Rows with covariates, whose terms are a sparse matrix: a factor has one entry in a row, of many columns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class CovariateRows(MemoryRows):
 
     def profile(self) -> Profile:
         totals = np.bincount(self.labels, self.weights, minlength=self.layout.n_classes).astype(np.float64)
-        gram = sum(part._gram(part._row_weights) for part in self._parts())
+        gram = sum(part._gram(part._row_weights) for part in self._parts)
         extent = np.concatenate([np.abs(self.x).max(axis=1), largest_entries(self.rest)])
         return Profile(self.layout, totals, np.asarray(gram), extent)
 
@@ -42,7 +42,7 @@ class CovariateRows(MemoryRows):
         pairs, upper = np.triu_indices(self.layout.n_classes, 1), np.triu_indices(self.layout.shape[1])
         loss, gradient = 0.0, np.zeros(self.layout.shape)
         moments = np.zeros((need - 1, len(pairs[0]), len(upper[0])))
-        for part in self._parts():
+        for part in self._parts:
             losses, q, residual = part.fitted(theta, slice(None))
             weights = part._row_weights
             loss += float(losses @ weights)
@@ -69,8 +69,9 @@ class CovariateRows(MemoryRows):
     def _row_weights(self) -> FloatArray:
         return np.ones(len(self.labels)) if self.weights is None else self.weights
 
-    def _parts(self) -> Iterator[Self]:
-        return (self.take(rows) for rows in long_blocks(len(self.labels)))
+    @cached_property
+    def _parts(self) -> list[Self]:
+        return [self.take(rows) for rows in long_blocks(len(self.labels))]
 
     def _gram(self, weights: FloatArray) -> FloatArray:
         weighted = self.x * weights

@@ -154,7 +154,7 @@ class _Likelihood:
         c, n_terms = len(self.mapped) + 1, self.terms.shape[1]
         offsets, slopes = self.effects(theta)
         loss, gradient, hessian = 0.0, np.zeros((c, n_terms)), np.zeros((c, n_terms, c, n_terms))
-        for rows, terms in self._blocks:
+        for rows, terms, own_terms in self._blocks:
             mapped, labels, weights = self.mapped[:, rows], self.labels[rows], self.weights[rows]
             losses, q = _softmax(mapped * (1 + terms @ slopes) + (terms @ offsets.T).T, labels)
             centred, residual = mapped - self._centre[:, None], q - (labels == np.arange(c - 1)[:, None])
@@ -171,7 +171,10 @@ class _Likelihood:
                     information = with_slope[j]
                 else:
                     information = np.vecdot(with_slope, centred, axis=0)
-                hessian[j, :, k] += sparse_gram(terms, information * weights)
+                information = information * weights
+                hessian[j, :-1, k, :-1] += sparse_gram(own_terms, information)
+                hessian[j, -1, k] += information @ terms
+                hessian[j, :, k, -1] = hessian[j, -1, k]
                 hessian[k, :, j] = hessian[j, :, k]
         rotation = block_diag(self._contrasts, 1.0)
         gradient = (rotation.T @ gradient).ravel()
@@ -181,8 +184,9 @@ class _Likelihood:
         return Sums(loss, gradient, rotated.reshape(theta.size, -1))
 
     @cached_property
-    def _blocks(self) -> list[tuple[slice, csr_array]]:
-        return [(rows, self.terms[rows]) for rows in long_blocks(len(self.labels))]
+    def _blocks(self) -> list[tuple[slice, csr_array, csr_array]]:
+        """Rows, their terms, and those less the common one, whose products are quicker to take apart."""
+        return [(rows, self.terms[rows], self.terms[rows, :-1]) for rows in long_blocks(len(self.labels))]
 
     @cached_property
     def _contrasts(self) -> FloatArray:

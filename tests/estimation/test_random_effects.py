@@ -28,9 +28,9 @@ def sites(n, c, n_sites, offsets, slopes=0.0, seed=0):
 def test_the_loss_and_its_derivatives_are_those_of_the_model(c):
     rng = np.random.default_rng(c)
     mapped, labels, weights = rng.standard_normal((c - 1, 90)), rng.integers(c, size=90), rng.random(90)
-    terms = np.column_stack([np.eye(2)[rng.integers(2, size=90)], rng.standard_normal(90)])
+    terms = np.column_stack([np.eye(2)[rng.integers(2, size=90)], rng.standard_normal(90), np.ones(90)])
     likelihood = random_effects._Likelihood(mapped, labels, weights, csr_array(terms), lambda: None)
-    theta = rng.standard_normal(3 * c) / 4
+    theta = rng.standard_normal(4 * c) / 4
     offsets, slopes = likelihood.effects(theta)
     logs = log_softmax(np.vstack([mapped * (1 + terms @ slopes) + offsets @ terms.T, np.zeros(90)]), axis=0)
     sums = likelihood.sums(theta, Need.HESSIAN)
