@@ -1,7 +1,9 @@
 """geostat fit: a map, or a map with a rule that is certified on other rows."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -120,7 +122,6 @@ def fit(
     """Fit the calibration map, and print its summary. Exit status 3 if a rule could not be certified."""
     from geostat.files.limits import STUDYING
     from geostat.files.samples import read_predictions
-    from geostat.model.fitting import fit_map
 
     if output is not None:
         check_json_output(output, [file, cases.labels])
@@ -135,8 +136,13 @@ def fit(
     )
     by = None if rule.by is None else table.find(rule.by)
     read = replace(roles, covariates=covariates, factors=factors if by is None else [*factors, by])
-    sample = read_predictions(table, read)
+    with ThreadPoolExecutor(1) as spare_core:
+        # DuckDB reads on one core, so the rest of the library can load on another.
+        spare_core.submit(lambda: [import_module(f"geostat.{name}") for name in ("model.fitting", "storage")])
+        sample = read_predictions(table, read)
     console.say_columns(table)
+    from geostat.model.fitting import fit_map
+
     to_fit, to_certify = rule.split(sample) if rule.is_wanted else (sample, None)
     structure = fit or ("regularized" if rule.is_wanted else "full")
     with table.located():

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 
 from geostat.exceptions import InputError
 from geostat.files.source import connect
@@ -44,13 +45,18 @@ MONITORING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
 
 def memory_available() -> int:
     """The least of the machine's memory, a container's share of it, and this process's own limits."""
-    with connect() as connection:
-        size, unit = connection.sql("SELECT current_setting('memory_limit')").fetchall()[0][0].split()
-    # DuckDB allows itself 80% of what the machine or the container has.
-    caps = [int(float(size) * _UNITS.get(unit, 1) / 0.8)]
+    caps = [_machine_memory()]
     if sys.platform != "win32":
         import resource
 
         addresses, data = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
         caps += [data, max(addresses - _RESERVED_ADDRESSES, addresses // 4)]
     return min(cap for cap in caps if cap > 0)
+
+
+@cache
+def _machine_memory() -> int:
+    """DuckDB allows itself 80% of what the machine or the container has."""
+    with connect() as connection:
+        size, unit = connection.sql("SELECT current_setting('memory_limit')").fetchall()[0][0].split()
+    return int(float(size) * _UNITS.get(unit, 1) / 0.8)

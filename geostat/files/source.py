@@ -266,7 +266,7 @@ def _as_block(frame: pd.DataFrame, request: Request) -> Block:
     for place in request.numbers:
         values = frame[f"number{place}"].to_numpy(dtype=np.float64, na_value=np.nan)
         unread = pd.Series(next(rare_cells), lists.index, object)[np.isnan(values[rare_rows])]
-        numbers[place] = Numbers(pd.Series(values, frame.index, copy=True), unread)
+        numbers[place] = Numbers(pd.Series(values, frame.index, copy=False), unread)
     expressions = [frame[f"expression{place}"] for place in range(len(request.expressions))]
     return Block(frame.index, texts, numbers, expressions)
 

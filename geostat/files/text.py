@@ -233,14 +233,16 @@ class DelimitedSource(TextSource):
 
     def _sniffed(self) -> str:
         """From the header alone, which has no decimal commas, free text or malformed rows to mislead."""
-        sample, header = Scratch("header.csv"), ""
+        header = ""
         with self._open("utf-8-sig") as stream:
             for line in islice(filter(str.strip, stream), 20):
                 header += line.rstrip("\r\n")
                 if header.count('"') % 2 == 0:
                     break
-        if DELIMITERS[self.ending] == "\t" and "\t" in header:
-            return "\t"
+        usual = DELIMITERS[self.ending]
+        if usual in header and (usual == "\t" or not set(header) & set(";|\t")):
+            return usual
+        sample = Scratch("header.csv")
         sample.path.write_text(header + "\n", encoding="utf-8")
         options = f"{_DIALECT}, header = true, all_varchar = true"
         with connect() as connection, suppress(duckdb.Error):
@@ -248,7 +250,7 @@ class DelimitedSource(TextSource):
             delimiter, width = connection.sql(sql).fetchall()[0]
             if width > 1:
                 return str(delimiter)
-        return DELIMITERS[self.ending]
+        return usual
 
     @contextmanager
     def _records(self) -> Iterator[Iterator[Record]]:

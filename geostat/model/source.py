@@ -1,6 +1,7 @@
 """What a model needs to know of its rows, whether they are in memory or not."""
 
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from geostat._moved import moved_from
+from geostat._process_state import blas_threads
 from geostat._types import Data, FloatArray, Label
 from geostat.calibrators.base import Calibrator, as_forecast, class_mix, input_fields
 from geostat.calibrators.geometric import GeometricCalibrator
@@ -158,13 +160,19 @@ class MemorySource(Source):
 
     def totals(self, calibrator: Calibrator | None) -> ScoreTotals:
         sample, scale = self.sample, self.transform.scale
-        if not sample.design.is_simple:
-            return score_totals(as_forecast(sample, scale, calibrator))
         # With no design effect the totals add up, and blocks spare several copies of the whole.
         step = max(_BLOCK_CELLS // len(self.schema.classes), 1000)
-        blocks = (slice(start, start + step) for start in range(0, len(sample.labels), step))
-        parts = (Sample(sample.scores.take(rows), sample.design.take(rows)) for rows in blocks)
-        return reduce(add, (score_totals(as_forecast(part, scale, calibrator)) for part in parts))
+        if not sample.design.is_simple or len(sample.labels) <= step:
+            return score_totals(as_forecast(sample, scale, calibrator))
+
+        def totals_of(start: int) -> ScoreTotals:
+            rows = slice(start, start + step)
+            part = Sample(sample.scores.take(rows), sample.design.take(rows))
+            return score_totals(as_forecast(part, scale, calibrator))
+
+        # NumPy lets go of the interpreter, so a second thread nearly halves the time.
+        with blas_threads(len(self.schema.classes)), ThreadPoolExecutor(2) as pool:
+            return reduce(add, pool.map(totals_of, range(0, len(sample.labels), step)))
 
     def rows_for(self, layout: Layout, terms: Terms | None) -> Rows:
         rows = self.rows
