@@ -40,7 +40,10 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Getting started: index.md
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - glossary.md
   - Calibrate:
       - input.md
       - sampling.md
