@@ -65,7 +65,7 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
 
     by: str
     levels: Sequence[str]
-    rules: Sequence[FittedRule[Any]]
+    rules: Sequence[Any]
     shared_threshold: bool = False
     delta: float
 
@@ -139,7 +139,8 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
     @property
     def _first(self) -> FittedRule[Any]:
         """The levels' rules differ only in their thresholds and their evidence."""
-        return self.rules[0]
+        first: FittedRule[Any] = self.rules[0]
+        return first
 
     @property
     def _by(self) -> str:
