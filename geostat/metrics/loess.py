@@ -19,6 +19,7 @@ from geostat.inference.standard import bootstrap, can_resample, percentile_dista
 from geostat.metrics.binned import occupied_cells
 
 SPAN = 0.75
+_BLOCK = 4096
 # With fewer distinct risks than this, each is its own point of the curve.
 _FEWEST_LEVELS = 10
 # Limits come from this many fixed draws of the curve's error, each seen at this many quantiles of the risk.
@@ -54,7 +55,7 @@ class CalibrationCurve:
         errors = residual - _spline(knots, coefficients, levels)[level]
         covariance = _design_covariance(smoother, level, errors, design)
         # A stretch with no events shows no variance, though its risks say that it has some.
-        least = (smoother * sum_by(level, null_variance)) @ smoother.T
+        least = _sandwich(smoother, sum_by(level, null_variance))
         covariance = at_least(least, covariance) if least.any() else covariance
         return cls(levels, sizes, knots, coefficients, covariance, level, residual, design)
 
@@ -225,18 +226,25 @@ def _radii(levels: FloatArray, sizes: FloatArray, knots: FloatArray) -> FloatArr
     # The shortest run of levels, from each first one, that holds those cases.
     last = np.searchsorted(ends, ends - sizes + needed)
     last = last[last < len(levels)]
-    reach = np.maximum(knots[:, None] - levels[: len(last)], levels[last] - knots[:, None])
-    return np.asarray(reach.min(axis=1) + 1e-13 * (levels[-1] - levels[0]))
+    # The nearest is one of the two whose middles lie on either side of the knot.
+    beyond = np.searchsorted(levels[: len(last)] + levels[last], 2 * knots)
+    first = np.clip([beyond - 1, beyond], 0, len(last) - 1)
+    reach = np.maximum(knots - levels[first], levels[last[first]] - knots)
+    return np.asarray(reach.min(axis=0) + 1e-13 * (levels[-1] - levels[0]))
+
+
+def _sandwich(matrix: FloatArray, variances: FloatArray) -> FloatArray:
+    """``matrix diag(variances) matrix'``, by blocks that fit the cache."""
+    blocks = (slice(start, start + _BLOCK) for start in range(0, len(variances), _BLOCK))
+    return np.asarray(sum((matrix[:, block] * variances[block]) @ matrix[:, block].T for block in blocks))
 
 
 def _design_covariance(
     smoother: FloatArray, level: IntArray, errors: FloatArray, design: SamplingDesign
 ) -> FloatArray:
-    if design.groups is None and design.prevalence is None and design.censoring is None:
-        return np.asarray(
-            (smoother * sum_by(level, design.weights * design.case_weights * errors**2)) @ smoother.T
-        )
+    if design.groups is None and not design.has_fitted_weights:
+        return _sandwich(smoother, sum_by(level, design.weights * design.case_weights * errors**2))
     deviations = np.array([design.unit_totals(design.case_errors(line[level] * errors)) for line in smoother])
     # As the jackknife would, for units of a typical size.
     inflation = 1 / max(1 - 1 / design.kish_effective_size, 1e-12) ** 2
-    return np.asarray(inflation * (deviations * design.unit_counts) @ deviations.T)
+    return inflation * _sandwich(deviations, design.unit_counts)

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntArray, IntervalKind, Label, Prevalence
-from geostat.exceptions import InputError
+from geostat.exceptions import InputError, warn
 from geostat.inference.design import crossed
 from geostat.inference.interval import UNDEFINED, Interval, without_limits
 from geostat.inference.pooling import pool, prediction_limits
@@ -211,6 +211,11 @@ def pool_sites(sites: list[OneClass], alpha: float) -> tuple[pd.DataFrame, dict[
     """The pooled table; and for each measure, each site's pooled value and its variance."""
     is_standard = sites[0].sample.design.is_standard
     are_small = bool(np.median([one.rarer_cases for one in sites]) < _SMALL_SITE)
+    if is_standard and are_small:
+        warn(
+            f"A typical site has fewer than {_SMALL_SITE} events, so standard pooling is biased, and its "
+            'intervals run short. The default, intervals="adjusted", allows for that.'
+        )
     lines, effects = {}, {}
     for key, back in POOLED.items():
         working = None if is_standard else working_effects(sites, key)

@@ -180,6 +180,9 @@ def test_many_small_sites_that_are_alike_pool_to_the_figures_of_all_their_cases(
     pooled = pool_sites(split_sites(whole, sites), 0.05)[0].estimate
     expected = risk_measures(event, risk).estimate[pooled.index]
     assert_allclose(pooled, expected, atol=0.02)
+    standard = read_event(whole.sample.with_intervals("standard"), None)
+    with pytest.warns(gs.exceptions.CalibrationWarning, match="standard pooling is biased"):
+        pool_sites(split_sites(standard, sites)[:5], 0.05)
 
 
 def test_large_sites_that_differ_are_pooled_by_their_own_estimates():
