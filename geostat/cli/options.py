@@ -113,26 +113,21 @@ Intervals = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 
-Delimiter = Annotated[
-    str | None, Option(help="Between fields, such as ';' or tab. By default it is found from the file.")
-]
-Decimal = Annotated[str | None, Option(help="The decimal mark: '.' or ','. By default, as the numbers show.")]
-Encoding = Annotated[str | None, Option(help="Of a text file, if it is not UTF-8.")]
-SheetName = Annotated[str | None, Option("--sheet", help="The sheet of a workbook that has several.")]
-SkipRows = Annotated[int, Option(help="Lines above the header.")]
-SkipFooter = Annotated[int, Option(help="Rows below the cases, such as totals.")]
-
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     """How the files were saved."""
 
-    delimiter: Delimiter = None
-    decimal: Decimal = None
-    encoding: Encoding = None
-    sheet: SheetName = None
-    skip_rows: SkipRows = 0
-    skip_footer: SkipFooter = 0
+    delimiter: Annotated[
+        str | None, Option(help="Between fields, such as ';' or tab. By default it is found from the file.")
+    ] = None
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark: '.' or ','. By default, as the numbers show.")
+    ] = None
+    encoding: Annotated[str | None, Option(help="Of a text file, if it is not UTF-8.")] = None
+    sheet: Annotated[str | None, Option("--sheet", help="The sheet of a workbook that has several.")] = None
+    skip_rows: Annotated[int, Option(help="Lines above the header.")] = 0
+    skip_footer: Annotated[int, Option(help="Rows below the cases, such as totals.")] = 0
 
     def open(self, file: Path) -> "CaseTable":
         from geostat.files.opening import open_table

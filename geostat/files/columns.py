@@ -12,7 +12,7 @@ import pandas as pd
 from geostat._types import Label, Prevalence
 from geostat.deployable import Deployable
 from geostat.exceptions import InputError
-from geostat.files.cells import Notation, decimal_mark, is_missing
+from geostat.files.cells import Notation, is_missing
 from geostat.files.discovery import ASK, discover_columns, winners_score_hint
 from geostat.files.table import CaseTable
 from geostat.inputs.columns import (
@@ -80,6 +80,7 @@ class Roles:
     audited: str | None = None
     covariates: Names | None = None
     factors: Names | None = None
+    fitted_numbers: Sequence[str] = ()
     follow_up: str | None = None
     horizon: float | None = None
     censored_as: Label | None = None
@@ -108,6 +109,7 @@ class Roles:
             scale=saved.scale,
             covariates=[*saved._needs, *_listed(self.covariates)],
             factors=[*saved._factors, *_listed(self.factors)],
+            fitted_numbers=[name for name in saved._needs if name not in saved._factors],
         )
 
     @property
@@ -216,7 +218,8 @@ def _covariates(table: CaseTable, roles: Roles, outcome: Sequence[str]) -> dict[
         column = table.find(name)
         if column in outcome or (roles.follow_up is not None and column == table.find(roles.follow_up)):
             raise InputError(f"The column {column!r} is part of the outcome, so it cannot be a covariate.")
-        found[name] = Covariate(column, column in factors or not _holds_numbers(table, column))
+        is_number = column not in factors and (name in roles.fitted_numbers or _holds_numbers(table, column))
+        found[name] = Covariate(column, not is_number)
     return found
 
 
@@ -230,8 +233,8 @@ def _holds_numbers(table: CaseTable, column: str) -> bool:
         re.fullmatch(r"0\d+|(?i:true|false)", text) for text in texts
     ):
         return False
-    notation = Notation(table.source.decimal or decimal_mark(texts) or ".")
-    numbers = sum(notation.parse(text) is not None for text in texts)
+    # Digits count as a number whatever their marks, so that 12,500 gets a message and is no level.
+    numbers = sum(Notation().parse(re.sub(r"[.,' ]", "", text)) is not None for text in texts)
     return numbers == len(texts) or numbers > max(_MOST_NUMBERED_LEVELS, len(texts) / 2)
 
 

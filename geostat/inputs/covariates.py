@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,11 @@ def as_factor(values: Data) -> pd.Categorical:
 def level_codes(covariate: Covariate, levels: Sequence[str]) -> IntArray:
     """Each row's place among the ``levels`` that were fitted, or -1 for a level that was not."""
     factor = covariate if isinstance(covariate, pd.Categorical) else as_factor(covariate)
-    return np.asarray(pd.Index(levels, dtype=object).get_indexer(factor.categories)[factor.codes])
+    # Unicode can write an accented letter in two ways that look the same.
+    places = {normalize("NFC", level): place for place, level in enumerate(levels)}
+    places |= {level: place for place, level in enumerate(levels)}
+    found = [places.get(name, places.get(normalize("NFC", name), -1)) for name in factor.categories]
+    return np.array(found, dtype=np.intp)[factor.codes]
 
 
 def as_numbers(covariate: Covariate, name: str) -> FloatArray:

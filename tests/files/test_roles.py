@@ -9,6 +9,7 @@ from geostat.exceptions import InputError
 from geostat.files.columns import Roles
 from geostat.files.opening import open_table, table_of_frame
 from geostat.files.samples import read_predictions
+from geostat.inputs.covariates import level_codes
 from geostat.inputs.sample import read_sample
 
 RNG = np.random.default_rng(0)
@@ -123,3 +124,24 @@ def test_a_mistake_in_the_follow_up_names_its_place_and_cause(saved, change, rol
         frame.loc[5, column] = value
     with pytest.raises(InputError, match=message):
         read_predictions(saved(frame), Roles("status", **{"follow_up": "years", "horizon": 5} | roles))
+
+
+@pytest.mark.filterwarnings("ignore:The map reverses")
+def test_numbers_that_cannot_be_read_are_never_taken_for_levels(saved):
+    frame = CASES.assign(income=[f"{1000 * (k % 5 + 1):,}" for k in range(N)])
+    with pytest.raises(InputError, match=r"line 2, column 'income' holds '1,000'.*thousands"):
+        read_predictions(saved(frame), Roles("y", covariates="income"))
+    frame = CASES.assign(visits=RNG.integers(0, 3, N))
+    fitted = (
+        gs.GeometricCalibrationModel(frame["y"], frame[["p_1"]], covariates=frame[["visits"]])
+        .fit()
+        .calibrator
+    )
+    frame = frame.assign(visits=frame["visits"].astype(object).where(frame.index != 5, "many"))
+    with pytest.raises(InputError, match="line 7, column 'visits' holds 'many'"):
+        read_predictions(saved(frame), Roles("y").for_saved(fitted), fitted._schema)
+
+
+def test_a_level_is_the_same_however_its_accents_are_encoded(saved):
+    sample = read_predictions(saved(CASES.assign(city="Zu\u0308rich")), Roles("y", covariates="city"))
+    assert set(level_codes(sample.covariates["city"], ["Bern", "Z\u00fcrich"])) == {1}
