@@ -15,7 +15,7 @@ from scipy.special import softmax
 from study import arguments, machine, write
 
 import geostat as gs
-from geostat.exceptions import EstimationError
+from geostat.exceptions import EstimationError, InputError
 
 Model = gs.GeometricCalibrationModel
 Rows = tuple[NDArray, NDArray, pd.DataFrame]
@@ -31,6 +31,7 @@ DESIGNS = [
     (2000, 3, 3, "slopes"),
     (2000, 2, 4, "400 groups"),
     (1500, 2, 4, "30 groups"),
+    (1500, 2, 6, "150 groups, uneven levels"),
     (3000, 2, 4, "sampling weights"),
 ]
 
@@ -39,7 +40,7 @@ def simulate(n: int, c: int, n_levels: int, special: str, rng: np.random.Generat
     """Calibration depends on age, and not on site. A group shares its site and age."""
     n_groups = int(special.split()[0]) if "groups" in special else n
     groups, shares = np.arange(n) % n_groups, np.ones(n_levels)
-    if special == "uneven levels":
+    if "uneven levels" in special:
         shares = 1 / np.arange(1, n_levels + 1)
     site = rng.choice(n_levels, n_groups, p=shares / shares.sum())[groups]
     age, z = rng.standard_normal(n_groups)[groups], 1.2 * rng.standard_normal((n, c - 1))
@@ -63,7 +64,7 @@ def coverage(place: int, runs: int) -> list[str]:
         (labels, probs, frame), design = simulate(n, c, n_levels, special, rng)
         try:
             results = Model(labels, probs, covariates=frame, **design).fit(interactions=special == "slopes")
-        except EstimationError:
+        except (EstimationError, InputError):
             continue
         names = results.params.index
         truth = np.select([names.str.fullmatch(r"A\[(\d),\1\]"), names.str.fullmatch(r"b.*:age")], [0.8, 0.3])
@@ -189,18 +190,23 @@ def log_losses(folder: Path) -> None:
     write("covariates-log-loss", header, rows, note)
 
 
+def coverages(runs: int) -> None:
+    write(
+        "covariates-coverage",
+        ["design", "covariance", "fits", "coverage", "by coefficient", "width", "size of the test"],
+        [coverage(place, runs) for place in range(len(DESIGNS))],
+        f"Simulated data, {runs:,} runs, with a factor that has no effect and a number that has one. "
+        "Coverage is that of `fit()`'s default 95% intervals, over all coefficients. The width is over that "
+        "of the narrowest fixed interval that covers 95%. The size is how often `test_covariates` rejects "
+        "for the factor at 5%. A run in which some level has one class or one group is "
+        "refused, and not counted.",
+        left=2,
+    )
+
+
 if __name__ == "__main__":
     options = arguments(__doc__, runs=1000, data=True)
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     log_losses(options.data)
-    write(
-        "covariates-coverage",
-        ["design", "covariance", "fits", "coverage", "by coefficient", "width", "size of the test"],
-        [coverage(place, options.runs) for place in range(len(DESIGNS))],
-        f"Simulated data, {options.runs:,} runs, with a factor that has no effect and a number that has one. "
-        "Coverage is that of `fit()`'s default 95% intervals, over all coefficients. The width is over that "
-        "of the narrowest fixed interval that covers 95%. The size is how often `test_covariates` rejects "
-        "for the factor at 5%. A run in which some level has one class is refused, and not counted.",
-        left=2,
-    )
+    coverages(options.runs)

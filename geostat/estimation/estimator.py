@@ -229,7 +229,7 @@ def _start(rows: Rows, profile: Profile, free: FreeDirections, penalty: FloatArr
     typical = np.sqrt(profile.gram.diagonal()[: profile.layout.n_ratios].mean() / profile.nobs)
     scale_is_free = free.restrict(start).any()
     if typical > 5 and scale_is_free:
-        return start * 5 / typical
+        return start * 5 / float(typical)
     return start
 
 

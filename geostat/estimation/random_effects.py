@@ -159,18 +159,18 @@ class _Likelihood:
             losses, q = _softmax(mapped * (1 + terms @ slopes) + (terms @ offsets.T).T, labels)
             centred, residual = mapped - self._centre[:, None], q - (labels == np.arange(c - 1)[:, None])
             loss += float(losses @ weights)
-            gradient += (np.vstack([residual, np.vecdot(residual, centred, axis=0)]) * weights) @ terms
+            gradient += (np.vstack([residual, (residual * centred).sum(axis=0)]) * weights) @ terms
             if need == Need.GRADIENT:
                 continue
             # The covariance under q of each class's indicator, and of the centred log-ratio.
-            with_slope = q * (centred - np.vecdot(q, centred, axis=0))
+            with_slope = q * (centred - (q * centred).sum(axis=0))
             for j, k in combinations_with_replacement(range(c), 2):
                 if k < c - 1:
                     information = q[j] * (float(j == k) - q[k])
                 elif j < c - 1:
                     information = with_slope[j]
                 else:
-                    information = np.vecdot(with_slope, centred, axis=0)
+                    information = (with_slope * centred).sum(axis=0)
                 information = information * weights
                 hessian[j, :-1, k, :-1] += sparse_gram(own_terms, information)
                 hessian[j, -1, k] += information @ terms
@@ -191,7 +191,7 @@ class _Likelihood:
     @cached_property
     def _contrasts(self) -> FloatArray:
         """Turns independent parameters into offsets whose law does not depend on the reference class."""
-        return np.linalg.cholesky((np.eye(len(self.mapped)) + 1) / 2)
+        return np.asarray(np.linalg.cholesky((np.eye(len(self.mapped)) + 1) / 2), dtype=np.float64)
 
     @cached_property
     def _centre(self) -> FloatArray:

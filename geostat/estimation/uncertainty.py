@@ -27,6 +27,7 @@ from geostat.inference.design import (
 # Groups times rows times squared parameters. At the first, the refits take some seconds.
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
 _MOST_GROUPS_BY_DEFAULT = 1000
+_FEW_GROUPS_IN_A_LEVEL = 30
 # Rows times squared parameters, which take about a second.
 _HC3_WORK = 3e8
 # Satterthwaite's degrees of freedom take memory in the cube of the number of parameters.
@@ -47,6 +48,7 @@ class Uncertainty:
     n_groups: int | None
     kish_effective_size: float
     level_information: float = np.inf  # ``events_per_parameter``, in the worst-informed level of a factor.
+    level_groups: float = np.inf  # The effective number of groups, in the level that has fewest.
 
     def __post_init__(self) -> None:
         if self.spec.cov_type in SMALL_SAMPLE and self._design is None:
@@ -77,6 +79,11 @@ class Uncertainty:
     def has_few_groups(self) -> bool:
         return self.n_groups is not None and self.kish_effective_size < FEW_UNITS
 
+    @property
+    def has_small_level(self) -> bool:
+        """Whether some level's offset rests on few groups, however many there are in all."""
+        return self.level_groups < _FEW_GROUPS_IN_A_LEVEL
+
     @cached_property
     def cov_type(self) -> str:
         if self.spec.cov_type is not None:
@@ -84,7 +91,8 @@ class Uncertainty:
         has_few_rows = self._design is not None and self.informative_rows < FEW_UNITS
         if self.n_groups is None:
             return "HC3" if has_few_rows and self._is_hc3_quick else "HC0"
-        is_needed = self.has_few_groups or (has_few_rows and self.n_groups <= _MOST_GROUPS_BY_DEFAULT)
+        is_thin = has_few_rows or self.has_small_level
+        is_needed = self.has_few_groups or (is_thin and self.n_groups <= _MOST_GROUPS_BY_DEFAULT)
         return "jackknife" if self._design and is_needed and self._work <= _DEFAULT_WORK else "cluster"
 
     @property

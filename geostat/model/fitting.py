@@ -78,6 +78,8 @@ def fit_penalized(source: Source, spec: Specification) -> PenalizedFit:
             "those levels with others, or use fit_regularized()."
         )
     overall, rows = _estimate(source, spec), source.rows_for(layout, terms)
+    if overall.n_groups is not None and isinstance(source, MemorySource):
+        overall = replace(overall, level_groups=terms.least_groups(source.sample))
     with blas_threads(layout.n_classes):
         profile = rows.profile()
         terms.check_not_collinear(profile)

@@ -121,7 +121,7 @@ def joint_test(errors: Uncertainty, size: SampleSize, contrasts: FloatArray) -> 
         covariance = errors.covariance
     robust, working = (of_contrasts(fit, contrasts, v) for v in (covariance, fit.model_covariance))
     is_noisy = size.kish_effective_size < _GROUPS_PER_RESTRICTION * len(contrasts) and errors.n_groups
-    if len(contrasts) > 1 and (is_noisy or size.is_weighted):
+    if len(contrasts) > 1 and (is_noisy or errors.has_small_level or size.is_weighted):
         tests = [rao_scott_test(effect, working, robust, errors.n_groups or round(fit.profile.nobs))]
     else:
         tests = [test(name, robust, errors.n_groups)]

@@ -31,6 +31,7 @@ _STRUCTURES = {
     "identity": "no update: A = I, b = 0",
 }
 _LEAST_EVENTS = 5
+_LEAST_LEVEL_GROUPS = 5
 _COVARIANCES = {
     "HC0": "sandwich (HC0)",
     "HC3": "sandwich with leverages (HC3)",
@@ -123,7 +124,7 @@ class PenalizedFit(FittedMap):
         return test
 
     def test_covariates(self) -> pd.DataFrame:
-        lines = {}
+        lines: dict[str, tuple[float, float, float]] = {}
         for name, contrasts in self._covariate_contrasts().items():
             try:
                 test = self._test(contrasts)
@@ -197,7 +198,8 @@ class PenalizedFit(FittedMap):
         if self._source.size.is_weighted:
             covariance = f"design-based {covariance}"
         if spec.cov_type is None and errors.cov_type in ("HC3", "jackknife"):
-            covariance += f"; chosen as {'groups' if errors.has_few_groups else 'informative rows'} are few"
+            scarce = "groups" if errors.has_few_groups or errors.has_small_level else "informative rows"
+            covariance += f"; chosen as {scarce} are few"
         return [
             ("Estimator", estimator if spec.lambda1 or spec.lambda2 else "maximum likelihood"),
             ("Structure", f"{'; '.join(structure)}; free parameters: {self.df_model}"),
@@ -386,6 +388,13 @@ def _about_groups(size: SampleSize, uncertainty: Uncertainty) -> list[str]:
             'be too narrow. Leave it out, or use cov_type="cluster".'
         ]
     if not uncertainty.has_few_groups:
+        if uncertainty.level_groups < _LEAST_LEVEL_GROUPS or (
+            uncertainty.has_small_level and uncertainty.cov_type == "cluster"
+        ):
+            return [
+                f"The rows of one level come from groups that count as only {uncertainty.level_groups:.0f}, "
+                "so its intervals may be too narrow. Merge it with another level."
+            ]
         return []
     message = f"There are only {size.n_groups} groups"
     if size.kish_effective_size < 0.9 * (size.n_groups or 0):

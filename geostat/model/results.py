@@ -86,7 +86,7 @@ class GeometricCalibrationResults(FittedMap, LikelihoodModelResults):
             model._attach(fitted._source, model.data.ynames)
             model.exog_names = list(fitted.params.index)
         LikelihoodModelResults.__init__(self, model, fitted.params)
-        vars(self).update(vars(fitted), _use_t=fitted._use_t)
+        self.__dict__ |= vars(fitted) | {"_use_t": fitted._use_t}
         # statsmodels reads hypotheses such as "b[cat] = 0" with these names.
         model.data.xnames = list(self.params.index)
 

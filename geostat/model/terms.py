@@ -173,7 +173,7 @@ class Terms:
             f"{name} has no {classes[k]!r}"
             for each in self.covariates
             for name, totals in zip(term_names(each.name, each.levels), each.totals, strict=True)
-            for k in np.flatnonzero((totals == 0) & each.totals.any(axis=0))
+            for k in np.flatnonzero((totals == 0) & each.totals.any(axis=0)).tolist()
         ]
 
     def check_not_collinear(self, profile: Profile) -> None:
@@ -221,6 +221,27 @@ class Terms:
                 least = min(least, own.diagonal(axis1=1, axis2=2).min(), own.sum(axis=(1, 2)).min())
         return float(least / layout.n_classes if layout.has_slopes else least)
 
+    def least_groups(self, sample: Sample) -> float:
+        """Kish's effective number of groups, in the level that has fewest. One group is refused."""
+        assert sample.groups is not None
+        least = np.inf
+        for each in self.covariates:
+            if each.levels is None:
+                continue
+            codes, n_levels = level_codes(sample.covariates[each.name], each.levels), len(each.levels)
+            is_seen = codes >= 0
+            cell, keys = pd.factorize(sample.groups[is_seen] * n_levels + codes[is_seen])
+            sizes, level = sum_by(cell, sample.weights[is_seen]), keys % n_levels
+            groups = sum_by(level, sizes) ** 2 / sum_by(level, sizes**2)
+            if groups.min() < 1 + 1e-9:
+                raise InputError(
+                    f"The rows whose {each.name!r} is {each.levels[groups.argmin()]!r} are all in one group, "
+                    "so the error of that level's offset cannot be estimated. Merge it with another level. "
+                    "If the levels are the groups, pass them as a covariate or as groups=, but not as both."
+                )
+            least = min(least, float(groups.min()))
+        return least
+
     def remote_levels(self, profile: Profile) -> list[str]:
         """Those whose mean of some log-ratio is over two standard deviations from that of all rows."""
         d, remote = profile.layout.n_ratios, list[str]()
@@ -240,7 +261,8 @@ class Terms:
 
         They are given as the covariate, the level and its weight, and as a line over the terms.
         """
-        keys, lines = [], []
+        keys: list[tuple[str, str, float]] = []
+        lines = []
         for each, unit in zip(self.covariates, self.by_level(np.eye(len(self.owners))), strict=True):
             levels = each.levels or (f"+{each.deviation:.3g} (1 sd)",)
             keys += zip([each.name] * len(levels), levels, each.totals.sum(axis=1), strict=True)

@@ -364,3 +364,29 @@ def test_its_sql_gives_what_predict_gives(fit):
         cases.join(pd.DataFrame(probs[:5], columns=list("pqr"))).to_sql("predictions", database)
         found = pd.read_sql(gs.to_sql(results, columns=list("pqr")), database)
     assert_allclose(found.filter(like="calibrated"), expected, atol=1e-12)
+
+
+def test_a_level_with_one_group_is_refused_and_one_with_few_calls_for_the_jackknife():
+    labels, probs, frame = cohort(n=1500)
+    with pytest.raises(InputError, match=r"'site' is 'a' are all in one group.*not as both"):
+        Model(labels, probs, covariates=frame, groups=frame["site"]).fit()
+    groups = np.arange(1500) % 150
+    # The rare level has many rows, so it is only its groups that are few.
+    model = Model(
+        labels,
+        probs,
+        covariates=pd.DataFrame({"is_rare": groups < 20}),
+        groups=groups,
+        freq_weights=np.full(1500, 10),
+    )
+    assert model.fit().cov_type == "jackknife"
+    with pytest.warns(CalibrationWarning, match="count as only 20"):
+        model.fit(cov_type="cluster")
+
+
+def test_a_new_class_mix_moves_every_cases_odds_alike():
+    results = Model(LABELS, PROBS, covariates=FRAME).fit(interactions=True)
+    shifted = gs.calibrators.shift_prevalence(results, {1: 0.5}, {1: 0.2})
+    assert_allclose(
+        logit(shifted.predict(PROBS, covariates=FRAME)[:, 1]), logit(results.predict()[:, 1]) - np.log(4)
+    )
