@@ -218,6 +218,31 @@ def uneven_weights(runs: int) -> None:
     )
 
 
+def sampled_by_risk(runs: int) -> None:
+    """Risks are uniform and true, and the chance of being labelled is the risk, but at least 2%."""
+    risks = (np.arange(5000) + 0.5) / 5000
+    probs = np.tile(np.column_stack([1 - risks, risks]), (2, 1))
+    population = as_population(np.repeat([0, 1], 5000), probs, np.append(1 - risks, risks))
+    targets, rows = {"min_ppv": 0.8, "min_specificity": 0.9, "min_npv": 0.8, "min_sensitivity": 0.9}, []
+    for n in (1000, 4000):
+        rng, found = np.random.default_rng([n, 2]), []
+        for _ in range(runs):
+            risk = rng.random(n)
+            risk = risk[rng.random(n) < np.maximum(risk, 0.02)]
+            cases, weights = (rng.random(len(risk)) < risk, risk), 1 / np.maximum(risk, 0.02)
+            rules = [fit_triage(*cases, sampling_weights=weights, **{key: targets[key]}) for key in targets]
+            found.append([outcome(rule, population) for rule in rules])
+        rows.append([f"{n // 2:,}", *map(cell, zip(*found, strict=True))])
+    write(
+        "triage-by-risk",
+        ["cases labelled", "80% PPV", "90% specificity", "80% NPV", "90% sensitivity"],
+        [*rows, ["the whole population", "0.400", "0.316", "0.400", "0.316"]],
+        f"The mean share decided, and in brackets how often the guarantee was false, in {runs} simulated "
+        "samples with delta = 5%. Risks are uniform and true, and each case is labelled with a chance equal "
+        "to its risk.",
+    )
+
+
 def censoring(folder: Path, runs: int) -> None:
     frame = pd.read_csv(folder / "support2.csv").dropna(subset="model_risk_180")
     days, died = frame.days.to_numpy(), frame.died.to_numpy() == 1
@@ -257,6 +282,7 @@ def main() -> None:
     options = arguments(__doc__, runs=300, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     uneven_weights(3 * options.runs)
+    sampled_by_risk(options.runs)
     for study in (age_bands, sets, censoring, language_model):
         study(options.data, options.runs)
 

@@ -74,7 +74,9 @@ class Decided(Decisions):
         return one_class(self.sample, self.event)
 
     def share(self, rows: BoolArray, alpha: float) -> Interval:
-        return proportion_interval(rows, None, self.sample.design.at_entry, alpha)
+        design = self.sample.design.at_entry
+        weights = design.case_weights[rows], design.case_weights[~rows]
+        return proportion_interval(rows, None, design, alpha, weights)
 
     def event_measures(self, alpha: float) -> dict[str, Interval]:
         """Those of ruling out and of ruling in. A deferred case is neither."""
@@ -159,15 +161,19 @@ class Decided(Decisions):
         sample, deferred, rows = self.sample, self.deferred, {}
         for j, name in enumerate(sample.classes):
             true, right, weights = sample.labels == j, self.choices == j, sample.design.weights_if(j)
+            everyone = np.full(len(true), True)
+            # For each rate: the decisions that count, and those that it is among.
             rates = {
-                "deferral_rate": (deferred, true),
-                "recall_automated": (right, true & ~deferred),
-                "recall_deferred_wrong": (right, true),
-                "recall_deferred_right": (right | deferred, true),
+                "deferral_rate": (deferred, everyone),
+                "recall_automated": (right, ~deferred),
+                "recall_deferred_wrong": (right, everyone),
+                "recall_deferred_right": (right | deferred, everyone),
             }
             rows[name] = {
-                key: proportion_interval(*pair, sample.design, alpha, (weights, weights))
-                for key, pair in rates.items()
+                key: proportion_interval(
+                    hit, true & among, sample.design, alpha, (weights[hit], weights[among & ~hit])
+                )
+                for key, (hit, among) in rates.items()
             }
             rows[name]["automated_error"] = self.automated_error(alpha, j)
         table = interval_frame(rows).rename_axis("class")

@@ -136,7 +136,9 @@ def _are_few_and_heavy(design: SamplingDesign, scores: FloatArray, rows: BoolArr
     """The tests allow for one more error of the largest weight seen. This asks if that weight is in doubt."""
     weights, counts = design.case_weights, design.row_counts
     heaviest = int(weights.argmax())
-    if not rows[heaviest] or counts @ (weights > 0.8 * weights[heaviest]) >= _ENOUGH_HEAVY_CASES:
+    is_heavy = weights > 0.8 * weights[heaviest]
+    # A heavy case that cannot be an error shows that the weight does not come from being one.
+    if (is_heavy & ~rows).any() or counts @ is_heavy >= _ENOUGH_HEAVY_CASES:
         return False
     own = counts * rows
     is_among_first = own @ (scores > scores[heaviest]) < _FIRST_SHARE * own.sum()

@@ -110,7 +110,8 @@ class PredictionSets(FittedRule["RuleEvaluation"]):
         whose = "cases" if len(self.thresholds) == 1 else "the cases of each class"
         claim = f"the set holds the true class in at least {rate(self.coverage)} of {whose}"
         if self.delta is None:
-            notes.append(f"On average over the draw of these rows, {claim} (split conformal prediction).")
+            how = ", ".join(filter(None, ["split conformal prediction", self._basis.qualifier]))
+            notes.append(f"On average over the draw of these rows, {claim} ({how}).")
         elif self.certified:
             notes.append(
                 f"With probability at least {rate(1 - self.delta)} over the draw of these rows, {claim}. "
@@ -346,15 +347,19 @@ class SetSearch(Search):
             return None, 0.0, 0.0, None
         true = sample.probability_of(sample.labels)
         candidates = np.unique(true[rows])
-        heaviest = max(
-            float(design.weights_if(j).max())
-            for j in ([column] if column is not None else range(len(sample.classes)))
-        )
+        # With no column, a missed case may be of its own class or of the heaviest other.
+        if column is None:
+            weights = np.maximum(
+                design.weights_if(sample.labels), design.weights_if(sample.labels, other=True)
+            )
+        else:
+            weights = design.weights_if(column)
         tally = Tally(-true, rows, np.nextafter(-least_reaching(candidates), np.inf), design)
-        trial, levels = tally.share_trial(alpha, delta, heaviest), first_only(delta, len(candidates))
+        trial, levels = tally.share_trial(alpha, delta, weights), first_only(delta, len(candidates))
         counts = trial.counts
         if self.is_conformal:
             # The new case, or its whole group, is counted as missed, and as heavy as any.
+            heaviest = float(weights.max())
             if design.groups is not None:
                 heaviest = max(heaviest, float(sum_by(design.groups, design.weights * rows).max()))
             place = last_of(counts.events + heaviest <= alpha * (counts.total + heaviest) * (1 + 1e-12))

@@ -13,6 +13,8 @@ from geostat.inference.design import SamplingDesign, sum_by
 from geostat.inference.proportions import Counts, betting_pvalues
 from geostat.rules.certify import POWER, cases_for_power
 
+_NEXT_ERRORS = 10
+
 
 class Need(NamedTuple):
     """The most promising threshold, and the cases and groups that would certify it at its rates."""
@@ -32,7 +34,7 @@ class Trial:
     counts: Counts
     pvalues: FloatArray
     alpha: float
-    error_weight: float
+    error_weight: FloatArray | float
     cases: float
     n_groups: int | None
     is_binomial: bool = True
@@ -69,17 +71,17 @@ class Tally:
     thresholds: FloatArray
     design: SamplingDesign
 
-    def error_trial(self, alpha: float, delta: float, error_weight: float, cases: float) -> Trial:
-        """Of the share of automated rows that are wrong."""
-        return self._trial(self.counts(delta), alpha, error_weight, cases)
+    def error_trial(self, alpha: float, delta: float, error_weights: FloatArray, cases: float) -> Trial:
+        """Of the share of automated rows that are wrong. ``error_weights`` are the rows' as errors."""
+        return self._trial(self.counts(delta), alpha, error_weights, cases)
 
-    def share_trial(self, alpha: float, delta: float, error_weight: float) -> Trial:
+    def share_trial(self, alpha: float, delta: float, error_weights: FloatArray) -> Trial:
         """Of the share of wrong rows that are automated."""
         cases = float(self.design.row_counts @ (self.wrong & (self.design.weights > 0)))
-        return self._trial(self.share_of_wrong(delta), alpha, error_weight, cases)
+        return self._trial(self.share_of_wrong(delta), alpha, error_weights, cases)
 
-    def _trial(self, counts: Counts, alpha: float, error_weight: float, cases: float) -> Trial:
-        follow_up = self.design.follow_up
+    def _trial(self, counts: Counts, alpha: float, error_weights: FloatArray, cases: float) -> Trial:
+        follow_up, error_weight = self.design.follow_up, self._heaviest_error(error_weights)
         trial = Trial(
             counts, counts.pvalues(alpha, error_weight), alpha, error_weight, cases, self.design.n_groups
         )
@@ -87,6 +89,24 @@ class Tally:
             return trial
         # The weights then stand for too few cases without the event, so nothing can be shown.
         return replace(trial, pvalues=np.ones(len(self.thresholds)), is_binomial=False)
+
+    def _heaviest_error(self, weights: FloatArray) -> FloatArray | float:
+        """The most that one more error could weigh at each threshold.
+
+        Where sampling weights vary with the score, that is the largest among the rows that it automates. The
+        rows as far as the next few errors count too, in case it is the errors that were sampled less.
+        """
+        if self.design.sampling_weights is None:
+            return float(weights.max())
+        order = np.argsort(-self.scores)
+        rising = -self.scores[order]
+        errors = np.append(
+            0.0, np.cumsum((self.design.row_counts * self.wrong * (self.design.weights > 0))[order])
+        )
+        automated = np.searchsorted(rising, -self.thresholds, side="right")
+        reach = np.minimum(np.searchsorted(errors, errors[automated] + _NEXT_ERRORS), len(order))
+        with_ties = np.searchsorted(rising, rising[reach - 1], side="right")
+        return np.asarray(np.maximum.accumulate(weights[order])[with_ties - 1])
 
     def counts(self, delta: float) -> Counts:
         """The automated errors as events, with each threshold's design effect."""

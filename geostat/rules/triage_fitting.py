@@ -300,10 +300,10 @@ class _Side:
         if self.is_out:
             risk, cuts = -risk, np.nextafter(-cuts, np.inf)
         tally, alpha = Tally(risk, self._wrong(part), cuts, part.design), 1 - self.targets[key]
-        error_weight = float(part.design.weights_if(self.column, other=not self.is_out).max())
+        error_weights = part.design.weights_if(self.column, other=not self.is_out)
         if key in PREDICTIVE_VALUES:
-            return tally.error_trial(alpha, self.delta, error_weight, part.nobs)
-        return tally.share_trial(alpha, self.delta, error_weight)
+            return tally.error_trial(alpha, self.delta, error_weights, part.nobs)
+        return tally.share_trial(alpha, self.delta, error_weights)
 
     def _promise(self, key: str, trial: Trial, levels: FloatArray, place: int | None) -> Promise:
         alone = last_of(passed_in_all([trial], levels))

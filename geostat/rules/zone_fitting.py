@@ -315,7 +315,7 @@ class ZoneSearch(Search):
 
     def _trial(self, part: "_Predictions", cuts: FloatArray, alpha: float) -> Trial:
         tally = Tally(part.scores, part.wrong, cuts, part.sample.design)
-        trial = tally.error_trial(alpha, self._each_delta, part.error_weight, part.cases)
+        trial = tally.error_trial(alpha, self._each_delta, part.error_weights, part.cases)
         if self.estimand == "group":
             return replace(trial, pvalues=tally.group_pvalues(alpha), is_binomial=False)
         if self.estimated is None:
@@ -382,13 +382,11 @@ class _Predictions:
     def cases(self) -> float:
         return float(self.weights @ self.rows)
 
-    @property
-    def error_weight(self) -> float:
-        """The most that a row would weigh, had it been wrongly predicted as a class that is left in."""
-        if not self.sample.design.is_weighted:
-            return 1.0
+    @cached_property
+    def error_weights(self) -> FloatArray:
+        """What each row would weigh, had it been wrongly predicted as a class that is left in."""
         predicted = np.where(self.rows, self.predicted, self.predicted[self.rows.argmax()])
-        return float(self.sample.design.weights_if(predicted, other=True).max())
+        return self.sample.design.weights_if(predicted, other=True)
 
     @cached_property
     def flawless_units(self) -> float:
@@ -396,7 +394,7 @@ class _Predictions:
         design, weights = self.sample.design, self.weights * self.rows
         if not weights.any():
             return 0.0
-        units = self.cases / self.error_weight
+        units = self.cases / float(self.error_weights.max())
         if design.groups is None:
             return units
         return (

@@ -58,6 +58,23 @@ def test_a_heavy_stratum_that_was_well_sampled_is_no_warning():
     assert fit_triage(**rows, min_sensitivity=0.9).warnings == ()
 
 
+def test_heavy_cases_far_from_a_threshold_cost_it_nothing():
+    """All at 0.9 were sampled, and 5 in 100 are non-events. The 50 of weight 100 cannot be among them."""
+    labels = [1] * 95 + [0] * 5 + [0] * 20 + [0] * 50
+    risks, weights = [0.9] * 100 + [0.3] * 20 + [0.01] * 50, [1] * 120 + [100] * 50
+    assert stats.binom.cdf(5, 100, 0.11) < 0.05 < stats.binom.cdf(5, 100, 0.1)
+    for target, is_certified in [(0.89, True), (0.9, False)]:
+        rule = fit_triage(labels, risks, min_ppv=target, rule_in=0.5, sampling_weights=weights)
+        assert rule.certified == is_certified
+
+
+def test_heavy_errors_just_beyond_a_threshold_are_allowed_for():
+    labels, risks = [1] * 100 + [0] * 20, [0.9] * 100 + [0.45] * 20
+    assert not fit_triage(
+        labels, risks, min_ppv=0.9, rule_in=0.5, sampling_weights=[1] * 100 + [50] * 20
+    ).certified
+
+
 def sites(n_groups, size=200):
     event = np.arange(n_groups * size) % 2 == 1
     return {"labels": event, "probs": np.where(event, 0.99, 0.01), "groups": np.arange(len(event)) // size}
