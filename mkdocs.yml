@@ -47,6 +47,7 @@ nav:
   - Calibrate:
       - input.md
       - sampling.md
+      - follow-up.md
       - choosing-a-fit.md
       - summary.md
       - subgroups.md

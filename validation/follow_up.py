@@ -1,13 +1,12 @@
-"""Censored outcomes: agreement with R, coverage on real labels, the cumulative test's size, and time."""
+"""Censored outcomes: agreement with R, coverage on real labels, and the cumulative test's size."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
-from study import arguments, best_time, machine, write
+from study import arguments, write
 
 import geostat as gs
 
@@ -107,21 +106,9 @@ def test_size(runs):
     write("follow-up-test-size", ["risk", "censored", "rejected"], rows, note)
 
 
-def speed():
-    rng = np.random.default_rng(3)
-    time, status, risk = cohort(rng, 1_000_000, 1.5)
-    weighted = partial(gs.metrics.risk_measures, rng.random(len(risk)) < risk, risk)
-    plain = best_time(partial(weighted, sampling_weights=rng.uniform(1, 2, len(risk))), 2)
-    ours = best_time(lambda: gs.metrics.risk_measures(gs.censored(time, status, 1), risk), 2)
-    note = f"Seconds for `risk_measures` on 1,000,000 simulated rows with distinct times. {machine()}"
-    rows = [[f"{ours:.2f}", f"{plain:.2f}", f"{ours / plain:.1f}"]]
-    write("follow-up-speed", ["40% censored", "sampling weights", "ratio"], rows, note, left=0)
-
-
 def main() -> None:
     options = arguments(__doc__, runs=500, data=True)
     support = pd.read_csv(options.data / "support2.csv").dropna(subset="model_risk_180")
-    speed()
     against_r(support)
     coverage(support, options.runs)
     test_size(4 * options.runs)

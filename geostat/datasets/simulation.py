@@ -62,7 +62,7 @@ def simulate(
     check_fraction("correlation", correlation, allow_zero=True)
     if isinstance(classes, str) or not isinstance(classes, Iterable):
         check_count("classes, unless it is a list of names,", classes, least=2)
-        classes = range(classes)
+        classes = range(int(classes))
     names = tuple(classes)
     d = max(len(names) - 1, 0)
     matrix = np.eye(d) if A is None else np.asarray(A)

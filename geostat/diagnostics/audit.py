@@ -201,7 +201,8 @@ def _redraw_labels(paths: Paths, resamples: int, rng: np.random.Generator) -> tu
         if counts is None:
             events = (rng.random((len(risk), size)) < risk).astype(np.float64)
         else:
-            events = rng.binomial(counts.astype(np.int64)[:, None], np.minimum(risk, 1), (len(risk), size))
+            trials = counts.astype(np.int64)[:, None]
+            events = rng.binomial(trials, np.minimum(risk, 1), (len(risk), size)).astype(np.float64)
         ranges = paths.ranges(to_cells @ events - expected)
         maxima.append(paths.statistics(ranges, paths.variance, paths.jump).max(axis=0))
     return paths.observed(paths.variance, paths.jump), np.concatenate(maxima)

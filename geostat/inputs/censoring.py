@@ -122,10 +122,10 @@ class CensoredOutcome(Summarised):
         kinds["Still followed, with no event"] = self._is_followed
         is_estimable = design.follow_up is None or design.follow_up.reaches_horizon
         rows = [
-            [name, count(design.row_counts @ own), percent(design.mean(own) if is_estimable else np.nan)]
+            [name, count(design.row_counts[own].sum()), percent(design.mean(own) if is_estimable else np.nan)]
             for name, own in kinds.items()
         ]
-        rows.append(["Censored before the horizon", count(design.row_counts @ self._is_lost), ""])
+        rows.append(["Censored before the horizon", count(design.row_counts[self._is_lost].sum()), ""])
         note = "No case was censored before the horizon, so none needs a weight."
         if design.follow_up is not None:
             within = "" if self._strata is None else ", among the cases of a level"

@@ -237,6 +237,9 @@ def describe_rows(design: SamplingDesign, noun: str = "rows", groups: str = "gro
     text = f"{count(design.nobs)} {noun}"
     if design.n_groups is not None:
         text += f" in {design.n_groups:,} {groups}"
+    if design.censoring is not None:
+        lost = design.row_counts[design.censoring.is_lost].sum()
+        text += f", {count(lost)} censored before time {design.censoring.horizon:g}"
     if design.is_weighted:
         text += f", weighted (effective size {design.effective_size:,.0f})"
     return text

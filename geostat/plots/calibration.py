@@ -9,7 +9,7 @@ import pandas as pd
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, Label, Prevalence
-from geostat.calibrators.base import as_calibrator, as_forecast, read_with
+from geostat.calibrators.base import as_calibrator, as_forecast
 from geostat.diagnostics.cumulative import critical_range, cumulative_path, path_test
 from geostat.exceptions import InputError
 from geostat.inputs.event import event_column
@@ -285,7 +285,7 @@ def _read_stages(
         if target is not None:
             raise InputError('kind="top" is about no one class. Leave target= or kind= out.')
     calibrator, column = as_calibrator(fitted), None
-    sample = read_with(calibrator, *rows, covariates=covariates, allow_censored=True)
+    sample = canvas.read_cases(calibrator, covariates, rows)
     if target is not None:
         column = sample.scores.schema.position(target, "target")
     elif kind is None and len(sample.classes) == 2:

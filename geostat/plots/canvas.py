@@ -1,4 +1,4 @@
-"""What the plots share: colours, axes, and text that is never read as markup.
+"""What the plots share: reading the cases, colours, axes, and text that is never read as markup.
 
 Styles are set on each artist, so that the user's rcParams are left as they were.
 """
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from geostat._extras import require
-from geostat._types import IntArray
+from geostat._types import Data, IntArray
+from geostat.calibrators.base import read_with
 from geostat.exceptions import InputError
+from geostat.inputs.sample import Sample
 from geostat.tables import printable
 
 if TYPE_CHECKING:
@@ -29,6 +31,15 @@ LABEL_SIZE, SMALL_SIZE = 8.0, 7.0
 # Keywords for any text that may hold a user's name, in which "$" would start a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL_SIZE - 1}
+
+
+def read_cases(fitted: Any, covariates: Data, rows: tuple[Any, ...]) -> Sample:
+    if fitted is None and covariates is not None:
+        raise InputError("covariates= is for a calibrator or a rule that needs them, and none was given.")
+    labels, probs, classes, counts, weights, prevalence, groups = rows
+    return read_with(
+        fitted, labels, probs, classes, counts, weights, prevalence, groups, covariates, allow_censored=True
+    )
 
 
 def make_axes(ax: "Axes | None", height: float = FIGURE_SIZE[1]) -> "Axes":
@@ -86,8 +97,8 @@ def add_legend(ax: "Axes", entries: Sequence[tuple["Artist", str]], **options: A
 
 def margin_note(ax: "Axes", text: str, y: float, colour: str) -> None:
     """Words to the left of the axes, for a strip below the plot."""
-    place: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-    ax.annotate(text, (0, y), (-3, 0), color=colour, **place, **CENTRED | {"ha": "right"})
+    place = ("axes fraction", "data"), "offset points"
+    ax.annotate(text, (0, y), (-3, 0), *place, color=colour, ha="right", va="center", size=SMALL_SIZE - 1)
 
 
 def thinned(length: int, most: int = 1000) -> IntArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, Prevalence
-from geostat.calibrators.base import as_forecast, read_with
+from geostat.calibrators.base import as_forecast
 from geostat.deferral import NeutralZone
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice
@@ -33,7 +33,7 @@ def _decide(zone: DecisionRule[Any] | None, covariates: Data, *rows: Any) -> Dec
     """With no zone, every case is decided as its most probable class."""
     if not isinstance(zone, DecisionRule | None):
         raise InputError(f"zone must be a neutral zone or another rule, not a {type(zone).__name__}.")
-    sample = read_with(zone, *rows, covariates=covariates, allow_censored=True)
+    sample = canvas.read_cases(zone, covariates, rows)
     if zone is None:
         return Decisions(sample, sample.predicted)
     return zone._decided(as_forecast(sample, zone.scale, zone.calibrator))
@@ -85,7 +85,7 @@ def confusion_matrix(
     """
     rows = labels, probs, classes, freq_weights, sampling_weights, prevalence, None
     decided = _decide(zone, covariates, *rows)
-    table = confusion_table(decided.sample, decided.choices, zone and zone.decisions)
+    table = confusion_table(decided.sample, decided.choices, None if zone is None else zone.decisions)
     if zone is None:
         table = table.iloc[:, :-1]
     counts = table.to_numpy()

@@ -107,3 +107,9 @@ def test_a_plot_does_not_move_with_the_risk_of_a_case_that_was_censored_at_once(
         return np.concatenate([np.asarray(line.get_ydata(), dtype=float) for line in ax.lines])
 
     np.testing.assert_allclose(drawn(MGUS.death[0]), drawn(MGUS.death[1]), atol=2e-3)
+
+
+def test_a_table_says_how_many_were_censored():
+    lost = ((MGUS.status == 0) & (MGUS.time < 120)).sum()
+    found = gs.compare_models(OUTCOME, {"a": STATES, "b": STATES})
+    assert f"{lost} censored before time 120" in found.summary().title

@@ -3,6 +3,7 @@ import io
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
@@ -204,3 +205,13 @@ def test_two_classes_are_drawn_as_the_events_risk_unless_the_top_label_is_asked_
 def test_a_plot_of_one_class_names_it(plot, ax):
     plot(DATA.labels, DATA.probs, "_b", ax=ax)
     assert "isk of _b" in ax.get_title() + ax.get_xlabel()
+
+
+def test_covariates_go_to_the_map_that_needs_them_and_are_otherwise_refused(ax):
+    frame = pd.DataFrame({"site": ["a"] * 200 + ["b"] * 200})
+    labels, risks = [0, 0, 0, 1] * 50 + [0, 1, 1, 1] * 50, ([0.49] * 4 + [0.51] * 4) * 50
+    results = gs.GeometricCalibrationModel(labels, risks, covariates=frame).fit(structure="intercept")
+    plots.reliability_diagram(labels, risks, calibrator=results, covariates=frame, ax=ax)
+    np.testing.assert_allclose(part(ax, "after-bins").get_xydata(), [[0.25, 0.25], [0.75, 0.75]], atol=0.01)
+    with pytest.raises(InputError, match="none was given"):
+        plots.reliability_diagram(labels, risks, covariates=frame, ax=ax)
