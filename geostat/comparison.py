@@ -23,6 +23,7 @@ from geostat.inference.proportions import proportion_interval
 from geostat.inputs.covariates import check_levels
 from geostat.inputs.options import check_choice, check_count, check_fraction
 from geostat.inputs.sample import Sample, read_sample
+from geostat.metrics.decisions import doubt
 from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import (
     OVERALL,
@@ -36,7 +37,6 @@ from geostat.metrics.measures import (
 )
 from geostat.metrics.ranking import auroc_influence
 from geostat.model.fitting import fit_map
-from geostat.simplex import reliability_score
 from geostat.splitting import as_cases, split_by_group
 from geostat.tables import Summarised, Summary, Table, count, percent
 
@@ -384,7 +384,7 @@ def _detection(sample: Sample, fold: IntArray, deferral_rate: float) -> dict[str
 
     Cases are ranked within their fold, since the folds' maps differ.
     """
-    scores, wrong, weights = reliability_score(sample.probs), ~sample.correct, sample.weights
+    scores, wrong, weights = -doubt(sample.probs), ~sample.correct, sample.weights
     areas, influence, deferred = np.empty((3, len(scores)))
     for rows in (fold == k for k in range(fold.max() + 1)):
         areas[rows], influence[rows] = auroc_influence(-scores[rows], wrong[rows], weights[rows])

@@ -34,10 +34,10 @@ def group_codes(groups: np.ndarray) -> IntArray:
 
 def canonical_order(sample: "Sample") -> IntArray:
     """The rows by group, and then by a hash of their contents. Rows that tie are interchangeable."""
-    hashes = row_hashes(sample)
+    order = _order_by(_row_hashes(sample), sample)
     if sample.groups is None:
-        return np.argsort(hashes)
-    return np.lexsort((hashes, sample.groups))
+        return order
+    return np.asarray(order[np.argsort(sample.groups[order], kind="stable")])
 
 
 def shuffled_rows(sample: "Sample", rng: Seed) -> IntArray:
@@ -46,28 +46,38 @@ def shuffled_rows(sample: "Sample", rng: Seed) -> IntArray:
     The contents enter the seed. Otherwise a default seed would deal coarse scores and their labels in much
     the same way in every sample, and its luck would not average out as a guarantee needs.
     """
-    hashes = row_hashes(sample)
+    hashes = _row_hashes(sample)
     seed = [int(np.random.default_rng(rng).integers(2**63)), int(hashes.sum())]
-    return np.random.default_rng(seed).permutation(np.argsort(hashes))
+    return np.random.default_rng(seed).permutation(_order_by(hashes, sample))
 
 
-def row_hashes(sample: "Sample") -> Hashes:
-    """Of each row's scores, label, weights and covariates."""
-    hashes = np.zeros(len(sample.labels), dtype=np.uint64)
+def _order_by(hashes: Hashes, sample: "Sample") -> IntArray:
+    """Covariates only settle ties, so adding one leaves the same scores and labels in each part."""
+    keys = []
+    for name in sorted(sample.covariates):
+        column = sample.covariates[name]
+        keys.append(pd.util.hash_array(column) if isinstance(column, pd.Categorical) else column)
+    return np.lexsort([*keys, hashes])
+
+
+def _row_hashes(sample: "Sample") -> Hashes:
+    """Of each row's scores, outcome and weights."""
+    design, labels = sample.design, sample.labels
+    numbers = []
+    if design.counts is not None:
+        numbers.append(design.counts)
+    if design.sampling_weights is not None:
+        numbers.append(design.at_entry.case_weights)  # As given, they are known only up to a constant.
+    if design.censoring is not None:
+        numbers.append(design.censoring.time)
+        labels = np.where(design.censoring.is_lost, -1, labels)
+    hashes = np.zeros(len(labels), dtype=np.uint64)
     for place, scores in enumerate(sample.probs.T):
-        cells = _hash_numbers(scores) + (sample.labels == place)
+        cells = _hash_numbers(scores) + (labels == place)
         # A class is known by the sum of its column, and not by its name or place.
         hashes += pd.util.hash_array(cells + pd.util.hash_array(cells).sum())
-    # Sampling weights are known only up to a constant.
-    relative = None if sample.design.sampling_weights is None else sample.design.case_weights
-    weights = [sample.design.counts, relative]
-    if sample.design.censoring is not None:
-        weights += [sample.design.censoring.time, sample.design.censoring.is_lost.astype(np.float64)]
-    for column in [*weights, *(sample.covariates[name] for name in sorted(sample.covariates))]:
-        if isinstance(column, pd.Categorical):
-            hashes = pd.util.hash_array(hashes + pd.util.hash_array(column))
-        elif column is not None:
-            hashes = pd.util.hash_array(hashes + _hash_numbers(column))
+    for column in numbers:
+        hashes = pd.util.hash_array(hashes + _hash_numbers(column))
     return hashes
 
 

@@ -156,4 +156,9 @@ class Decisions:
         return mover_ratio(self.error_capture(alpha), self.deferral_rate(alpha))
 
     def auroc(self, alpha: float) -> Interval:
-        return auroc_interval(-self.scores, ~self.sample.correct, self.sample.design, alpha)
+        return auroc_interval(doubt(self.sample.probs), ~self.sample.correct, self.sample.design, alpha)
+
+
+def doubt(probs: FloatArray) -> FloatArray:
+    """One less the reliability score, to rank cases by. Cases that differ only by rounding error tie."""
+    return (1 - reliability_score(probs)).astype(np.float32).astype(np.float64)

@@ -208,7 +208,8 @@ def _from_one_table(
         place = np.full(len(sample.labels), PARTS.index("test"))
     else:
         sample = as_cases(sample)
-        place = split_by_group(sample, settings.shares or DEFAULT_SHARES, settings.seed)
+        whole = _with_reported_columns(Part(table, sample), settings)
+        place = split_by_group(whole, settings.shares or DEFAULT_SHARES, settings.seed)
         if len(wanted) > 1:
             method = (
                 f"The {'cases' if sample.groups is None else 'groups'} were dealt into the parts at random, "
@@ -220,6 +221,21 @@ def _from_one_table(
             own = sample.take(place == k) if name in wanted else sample.subpopulation(place == k)
             parts[name] = Part(table, own)
     return Division(parts, wanted, tables, method, dropped, cautions)
+
+
+def _with_reported_columns(whole: Part, settings: Settings) -> Sample:
+    """Rows with equal scores and labels are told apart by these, and not by their order in the file."""
+    sample, columns = whole.sample, dict(whole.sample.covariates)
+    if sample.groups is not None:
+        return sample
+    for column in settings.subgroups:
+        columns[column] = whole.levels(column, are_sites=column == settings.sites)
+    if settings.sites is not None:
+        columns[settings.sites] = whole.levels(settings.sites, are_sites=True)
+    if settings.second_model is not None:
+        second = whole.other_probabilities(settings.second_model, settings.scale)
+        columns["second model"] = sample.with_probs(second).probability_of(sample.labels)
+    return replace(sample, scores=replace(sample.scores, covariates=columns))
 
 
 def _check_no_leak(parts: Mapping[str, Part], column: str, kind: str, remedy: str) -> None:
