@@ -18,6 +18,8 @@ _TABLE_POINTS, _NOTE_POINTS = 9, 8
 SHADES = {"pass": "DCEEFA", "fail": "FBDFD0", "inconclusive": "FCF0D0"}
 # A column's width follows its longest cell, between these numbers of characters.
 _NARROWEST, _WIDEST = 6, 45
+_MOST_KEPT_TOGETHER = 13
+_LONGEST_WORD, _PADDING, _EMS_A_CHARACTER = 26, 3, 0.55
 
 
 def new_document(template: str | os.PathLike[str] | None = None) -> "Document":
@@ -66,8 +68,7 @@ def add_table(document: "Document", table: Table) -> None:
         return
     grid = document.add_table(len(lines), len(lines[0]))
     room = sum(column.width or 0 for column in grid.columns)
-    lengths = [min(max(_NARROWEST, *map(len, column)), _WIDEST) + 3 for column in zip(*lines, strict=True)]
-    widths = [Emu(room * length // sum(lengths)) for length in lengths]
+    widths = [Emu(int(room * share)) for share in _column_shares(table, room / Pt(_TABLE_POINTS))]
     for column, width in zip(grid.columns, widths, strict=True):
         column.width = width
     tones = dict(enumerate(table.tones, 1 if table.header else 0))
@@ -84,7 +85,7 @@ def add_table(document: "Document", table: Table) -> None:
             paragraph.alignment = WD_ALIGN_PARAGRAPH[side.upper()]
             spacing = paragraph.paragraph_format
             spacing.space_before = spacing.space_after = Pt(1.5)
-            spacing.keep_with_next = is_header
+            spacing.keep_with_next = is_header or (len(lines) <= _MOST_KEPT_TOGETHER and not is_last)
             borders = append_element(cell._tc.get_or_add_tcPr(), "tcBorders")
             if place == 0:
                 append_element(borders, "top", val="single", sz="8")
@@ -94,6 +95,23 @@ def add_table(document: "Document", table: Table) -> None:
             append_element(cells[-1]._tc.get_or_add_tcPr(), "shd", val="clear", fill=shade)
     # Word joins two tables that have no paragraph between them, so there is one even with no note.
     add_paragraph(document, table.note, "Table Note", _NOTE_POINTS).paragraph_format.space_before = Pt(3)
+
+
+def _column_shares(table: Table, room: float) -> list[float]:
+    """Each column gets its longest word, and a part of the rest by its longest cell. ``room`` is in ems."""
+    columns, words = list(zip(*table.lines, strict=True)), []
+    for place, column in enumerate(columns):
+        pieces = [word for cell in column for word in cell.split(" ")]
+        if place >= table.text_columns:
+            # A figure with its interval is one word.
+            pieces += [row[place] for row in table.rows]
+        words.append(max(map(len, pieces)))
+    least = [min(length, _LONGEST_WORD) + _PADDING for length in words]
+    most = [min(max(_NARROWEST, *map(len, column)), _WIDEST) + _PADDING for column in columns]
+    spare, wanted = max(room / _EMS_A_CHARACTER - sum(least), 0.0), sum(most) - sum(least)
+    if spare < wanted:
+        most = [low + (high - low) * spare / wanted for low, high in zip(least, most, strict=True)]
+    return [length / sum(most) for length in most]
 
 
 def write_summary(

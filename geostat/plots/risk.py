@@ -222,6 +222,10 @@ def _draw_risks(ax: "Axes", one: OneClass, top: float) -> None:
         heights = sign * 0.09 * top * counts / (counts.max() or 1.0)
         ax.stairs(base + heights, edges, baseline=base, fill=True, color=colour, gid=name)
         canvas.margin_note(ax, name, base + sign * 0.05 * top, colour)
+    if one.risk.max() > top:
+        # The last bar also holds the risks beyond the axis.
+        label = f"{100 * edges[-2]:.2g}% or more"
+        ax.text(top, base + 0.1 * top, label, ha="right", fontsize=canvas.SMALL_SIZE - 1, color=canvas.GREY)
 
 
 def draw_roc(risks: Risks, marks: Iterable[float], alpha: float, *, ax: "Axes | None") -> "Axes":

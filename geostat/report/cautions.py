@@ -1,10 +1,15 @@
 """What a reviewer must know before trusting the figures, gravest first."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 
+from geostat.exceptions import InputError
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.standard import interval_cautions
 from geostat.inputs.columns import list_names
+from geostat.report.checks import CHECKS
+from geostat.report.findings import search
 from geostat.report.plan import STATEMENTS
 from geostat.report.study import Study
 from geostat.rules.evaluation import Decided
@@ -14,6 +19,7 @@ from geostat.tables import count, percent
 # With no event named, a class's own figures are rough below this many cases.
 _FEW_OF_A_CLASS = 20
 _MOST_NAMED = 4
+_MOST_OTHER_COLUMNS, _MOST_OTHER_LEVELS = 8, 20
 _LEAST_CONFIDENCE = 0.9
 
 
@@ -21,12 +27,43 @@ def cautions_of(study: Study) -> list[str]:
     found = []
     if broken := list(study.ledger.index[~study.ledger["passed"]]):
         found.append(f"The proof checks of {list_names(broken)} failed: this installation is faulty.")
-    found += [*study.division.cautions, *study.copies, *_of_errors(study), *_of_the_map(study)]
+    found += [
+        *study.division.cautions,
+        *study.copies,
+        *_of_other_columns(study),
+        *_of_errors(study),
+        *_of_the_map(study),
+    ]
     found += [*_of_the_guarantee(study), *_of_the_plan(study), *_of_the_data(study), *_of_the_size(study)]
     absent = [title.lower() for key, title in STATEMENTS.items() if study.plan.text(key) is None]
     if study.plan.name is not None and absent:
         found.append(f"Missing from the plan: {', '.join(absent)}.")
     return list(dict.fromkeys(found))
+
+
+def _of_other_columns(study: Study) -> list[str]:
+    """Harm where the plan does not look. It is no finding, since a column may come with the outcome."""
+    part, factors = study.division.parts[study.division.tested_on], {}
+    if not study.plan.limits:
+        return []
+    for column in study.unused_columns:
+        if (
+            len(factors) < _MOST_OTHER_COLUMNS
+            and len(set(part.table.first_texts[column])) <= _MOST_OTHER_LEVELS
+        ):
+            with suppress(InputError):
+                factors[column] = part.levels(column)
+    if not factors:
+        return []
+    checks = [check for check in CHECKS if check.name in ("class_calibration", "subgroup")]
+    found = search(replace(study, levels={}, factors=factors), checks).findings
+    found = [each for each in found if each.check == "subgroup"]
+    if not found:
+        return []
+    text = f"The plan does not name these subgroups. {found[0].text}"
+    if len(found) > 1:
+        text += f" There is also harm where {list_names([each.subject for each in found[1:]], _MOST_NAMED)}."
+    return [f"{text} If such a column is known before the outcome, add it to subgroups."]
 
 
 def _of_errors(study: Study) -> list[str]:
@@ -144,6 +181,11 @@ def _of_the_data(study: Study) -> list[str]:
         found.append(
             f"{division.dropped:,} rows were dropped for a missing value or a weight of 0, which can bias "
             "every figure."
+        )
+    if division.void:
+        found.append(
+            f"{division.void:,} rows were left out as void, which can bias every figure unless that has "
+            "nothing to do with their outcomes."
         )
     if absent := [name for name, n in zip(test.classes, test.class_counts, strict=True) if not n]:
         found.append(f"The test part has no case of {list_names(absent)}.")

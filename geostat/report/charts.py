@@ -63,6 +63,9 @@ def calibration_panel(one: OneClass, title: str, tail: float, *, ax: Any) -> Non
     draw_calibration({"": one}, 10, tail, ax=ax)
     ax.get_legend().remove()
     ax.set_aspect("equal", anchor="N")
+    ticks = ax.get_xticks()
+    if len(ticks) > 4:
+        ax.set_xticks(ticks[::2], [label.get_text() for label in ax.get_xticklabels()[::2]])
     canvas.label_axes(ax, ax.get_xlabel(), "Observed", title.capitalize())
 
 
@@ -107,11 +110,13 @@ def decisions_panel(table: pd.DataFrame, noun: str, event: int | None, *, ax: An
         entries.append((ax.barh(range(len(shown)), shares, 0.6, left, color=colour)[0], name))
         left += shares
     for place, j in enumerate(shown):
-        ax.text(
-            1.02, place, f"{wrong[j]:,.0f} of {total[j]:,.0f} wrong", va="center", fontsize=canvas.SMALL_SIZE
-        )
+        gap = "\n" if len(shown) <= 4 else " "
+        text = f"{wrong[j]:,.0f} of {total[j]:,.0f}{gap}wrong"
+        ax.text(1.02, place, text, va="center", fontsize=canvas.SMALL_SIZE)
     ax.set_yticks(range(len(shown)), canvas.short_names([names[j] for j in shown], 16), **canvas.PLAIN)
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5 - 0.2 * len(shown)))
-    canvas.as_percent(ax.xaxis, 1.0)
+    ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
     canvas.label_axes(ax, f"Share of the class's {noun}")
-    canvas.add_legend(ax, entries, loc="upper left", ncols=3, handlelength=0.9, columnspacing=0.8)
+    canvas.add_legend(
+        ax, entries, loc="upper left", ncols=3, handlelength=0.8, columnspacing=0.6, handletextpad=0.3
+    )

@@ -1,21 +1,26 @@
 """The harms that every study is searched for, whatever its plan asks. Each is one entry of ``CHECKS``."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from geostat.calibrators.base import as_forecast
-from geostat.inference.interval import Interval
+from geostat.exceptions import EstimationError
+from geostat.inference.design import FEW_UNITS
+from geostat.inference.interval import Interval, without_limits
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.event import guessed_event_caution
 from geostat.inputs.sample import predicted_labels_caution
+from geostat.metrics.binary import fit_coefficient
 from geostat.metrics.measures import LIMITS, Limit, show
 from geostat.metrics.sites import POOLED
 from geostat.report.assessment import Assessment, Stage, Subgroup
 from geostat.report.blind import limits_met_blindly
 from geostat.report.findings import FALSE_ALARM, Check, Comparison, Fact, name_of
+from geostat.report.settings import in_prose
 from geostat.report.study import Study
 from geostat.rules.guarantee import rate
 from geostat.tables import number, percent
@@ -28,6 +33,10 @@ _LITTLE_SKILL = 0.6
 _NEGLIGIBLE = 0.1
 # Nor is its slope fitted, or its AUROC measured, on fewer cases of it than this.
 _FEWEST_EVENTS = 10
+# Two probabilities within this ratio are nearly tied, and the larger is then right about half of the time.
+_NEAR_TIE, _MOST_RIGHT_AT_A_TIE = 1.1, 0.75
+# A subgroup is hardly tested if it has less than this part of its fair share of the judged rows.
+_HARDLY_TESTED = 0.25
 
 
 def _in_sentence(title: str) -> str:
@@ -52,10 +61,40 @@ def _common_event(study: Study) -> Iterator[Fact]:
         yield Fact(guessed_event_caution(study.test.given.scores, study.test.given.design))
 
 
-def _predicted_labels(study: Study) -> Iterator[Fact]:
+def _predicted_labels(study: Study) -> Iterator[Fact | Comparison]:
     samples = (as_forecast(part.sample, study.settings.scale) for part in study.division.parts.values())
     cautions = [predicted_labels_caution(sample) for sample in samples]
     yield Fact(next(filter(None, reversed(cautions)), None))
+    # However good a classifier is, it cannot be right where it cannot choose. This sees a partial copy too.
+    sample = study.test.before.sample
+    runner_up, top = np.partition(sample.probs, -2, axis=1)[:, -2:].T
+    is_tied = (top < _NEAR_TIE * runner_up) & (top > runner_up)
+    if is_tied.any():
+        yield Comparison(
+            "",
+            partial(proportion_interval, sample.correct, is_tied, sample.design),
+            "Where the two most probable classes are nearly tied, the label is the first in a share of",
+            "so many labels may be the model's own predictions",
+            most=_MOST_RIGHT_AT_A_TIE,
+        )
+
+
+def _untested_subgroup(study: Study) -> Iterator[Fact]:
+    """A split, or rows without labels, can keep a subgroup from being judged. Sites may be held out."""
+    tables, judged = study.division.tables.values(), study.division.parts[study.division.tested_on]
+    share = len(np.unique(judged.rows)) / study.division.rows_read
+    for column in study.levels:
+        if column in (study.settings.sites, study.settings.groups):
+            continue
+        sizes = judged.level_sizes(column, tables)
+        yield Fact(None)
+        for level, (rows, tested) in sizes.iterrows():
+            if rows >= FEW_UNITS > tested and tested < _HARDLY_TESTED * share * rows:
+                yield Fact(
+                    f"Where {column} = {level}, only {tested:,} of the data's {rows:,} rows were judged, "
+                    f"against {percent(share)} of all rows, so the figures do not speak for them.",
+                    f"{column} = {level}",
+                )
 
 
 # The probabilities
@@ -114,8 +153,18 @@ def _gross_errors(
     if _has_own_ranking(study, stage, j):
         sentences["slope"] = f"{risks} have a calibration slope of"
     for key, before in sentences.items():
-        measure, after = partial(stage.of_class, j, key), "clearly outside 2/3 to 3/2"
+        measure, after = partial(_ratio, stage, j, key), "clearly outside 2/3 to 3/2"
         yield Comparison(subject, measure, before, after, LEAST_RATIO, MOST_RATIO, within)
+
+
+def _ratio(stage: Stage, j: int, key: str, tail: float) -> Interval:
+    """A slope's interval takes many fits, and one that is in range needs none."""
+    if key == "slope" and not stage.optimism:
+        with suppress(EstimationError):
+            uncertainty, place = fit_coefficient(stage.binary[j], key)
+            if LEAST_RATIO <= (slope := uncertainty.fit.theta[place]) <= MOST_RATIO:
+                return without_limits(slope)
+    return stage.of_class(j, key, tail)
 
 
 def _has_own_ranking(study: Study, stage: Stage, j: int) -> bool:
@@ -131,12 +180,30 @@ def _has_own_ranking(study: Study, stage: Stage, j: int) -> bool:
 
 def _limits_that_hold(study: Study) -> Iterator[tuple[str, Limit, int | None, float, float]]:
     """Those that the overall estimate meets: the name, the limit, its class, its bound and that estimate."""
-    for name, given in study.plan.limits.items():
+    for name, given in (_guarantees_as_limits(study) | dict(study.plan.limits)).items():
         limit = LIMITS[name]
         for column, bound in study.test.bounds(name, given).items():
             overall = study.test.limited(limit, column).estimate
             if overall <= bound if limit.side == "max" else overall >= bound:
                 yield name, limit, column, bound, overall
+
+
+def _guarantees_as_limits(study: Study) -> dict[str, float]:
+    """What the rule guarantees overall, unless it is the default zone of a study that never asks about it."""
+    rule = study.rule
+    if rule is None:
+        return {}
+    is_asked = "alpha" in study.plan.entries or any(
+        LIMITS[name].scope == "rule" for name in study.plan.limits
+    )
+    if not (is_asked or study.is_review or study.settings.is_rule_planned):
+        return {}
+    bounds = {each.key: each.bound for each in rule._guarantees if not each.part}
+    return {
+        name: bounds[limit.measure.key]
+        for name, limit in LIMITS.items()
+        if limit.measure.key in bounds and not study.test.is_at_threshold(limit)
+    }
 
 
 def _against_limit(
@@ -150,8 +217,8 @@ def _against_limit(
     side = "most" if limit.side == "max" else "least"
     after = f"which clearly misses the limit of at {side} {bound:g} that holds overall ({number(overall, 3)})"
     if limit.side == "max":
-        return Comparison(subject, measure, before, after, most=bound)
-    return Comparison(subject, measure, before, after, least=bound)
+        return Comparison(subject, measure, before, after, most=bound, family="limit")
+    return Comparison(subject, measure, before, after, least=bound, family="limit")
 
 
 def _subgroups(study: Study) -> Iterator[Comparison]:
@@ -163,7 +230,13 @@ def _subgroups(study: Study) -> Iterator[Comparison]:
             yield _against_limit(subgroup.name, measure, before, limit, bound, overall)
         yield from _failures_in(study, subgroup)
     for subgroup in study.other_subgroups:
-        yield from _failures_in(study, subgroup)
+        yield from (replace(each, family="unnamed") for each in _failures_in(study, subgroup))
+
+
+def _is_skill_required(study: Study) -> bool:
+    """Whether the plan says what AUROC a subgroup needs. A limit that chance meets says nothing."""
+    bounds = study.test.bounds("min_auroc", study.plan.subgroup_limits.get("min_auroc", 0.0))
+    return min(bounds.values()) >= 0.5
 
 
 def _failures_in(study: Study, subgroup: Subgroup) -> Iterator[Comparison]:
@@ -172,9 +245,8 @@ def _failures_in(study: Study, subgroup: Subgroup) -> Iterator[Comparison]:
         return
     stage, opening = subgroup.assessment.final, f"Where {subgroup.name},"
     within = [name_of("subgroup", name) for name in subgroup.within]
-    required = {LIMITS[name].measure.key for name in study.plan.subgroup_limits}
     for j in _event_first(study):
-        if "auroc" not in required and _has_own_ranking(study, stage, j):
+        if not _is_skill_required(study) and _has_own_ranking(study, stage, j):
             overall = study.test.final.of_class(j, "auroc").estimate
             yield Comparison(
                 subgroup.name,
@@ -203,7 +275,7 @@ def _within_sites(study: Study) -> Iterator[Comparison | Fact]:
         if limit.scope == "class" and own == event and key in keys and name not in study.plan.subgroup_limits:
             before = f"{opening} {_of_class(study, limit.title, own)} is"
             yield _against_limit("", partial(study.within_sites, key), before, limit, bound, overall)
-    if "min_auroc" not in study.plan.subgroup_limits:
+    if not _is_skill_required(study):
         overall = study.test.final.of_class(event, "auroc").estimate
         yield Comparison(
             "",
@@ -219,8 +291,7 @@ def _within_sites(study: Study) -> Iterator[Comparison | Fact]:
 
 def _blind_rule(study: Study) -> Iterator[Fact]:
     for subject, (names, are_met) in limits_met_blindly(study.plan.limits, study.test).items():
-        limits = " and ".join(f"{name} = {study.plan.limits[name]}" for name in names)
-        limits = limits.replace("'", "").replace(":", " =")
+        limits = ", ".join(f"{name} = {in_prose(study.plan.limits[name])}" for name in names)
         text = (
             f"A rule that ignores the classifier would meet the plan's limits on the {subject} ({limits}), "
             "so they show nothing until the plan also limits what such a rule does badly."
@@ -335,6 +406,7 @@ def _against_second(
         "and the plan allows no margin",
         most=0.0,
         within=["second_model"],
+        family="subgroup" if subject else "",
     )
 
 
@@ -342,10 +414,16 @@ CHECKS = (
     Check(
         "common_event",
         "The event was guessed, and is the common class",
-        "an event that was not named",
+        "a guessed event",
         _common_event,
     ),
     Check("predicted_labels", "The labels look like the model's own predictions", "", _predicted_labels),
+    Check(
+        "untested_subgroup",
+        "A subgroup is in the data, but was hardly judged",
+        "subgroups",
+        _untested_subgroup,
+    ),
     Check("no_skill", "The classifier is not shown to beat chance", "", _no_skill),
     Check("class_calibration", "A class's O:E or slope is outside 2/3 to 3/2", "", _class_calibration),
     Check(

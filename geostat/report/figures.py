@@ -45,6 +45,7 @@ def figures_of(study: Study, judgement: Judgement) -> dict[str, Any]:
         "cases": {
             "read": division.rows_read,
             "dropped": division.dropped,
+            "void": division.void,
             "unused": division.unused,
             "parts": study.account,
             "tested_on": division.tested_on,

@@ -6,6 +6,7 @@ part, so that no plan can make the search less keen.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,9 @@ class Comparison:
 
     ``measure`` takes the chance that its interval may miss. The sentence is ``before``, the figure, and
     ``after``. It is left unsaid if a finding that is named in ``within`` has already said as much.
+
+    Each ``family`` gets an equal part of its check's share, so that many comparisons of one kind do not blunt
+    the few of another.
     """
 
     subject: str
@@ -51,6 +55,7 @@ class Comparison:
     least: float = -math.inf
     most: float = math.inf
     within: Sequence[str] = ()
+    family: str = ""
 
     @property
     def sides(self) -> int:
@@ -103,10 +108,7 @@ def search(study: Study, checks: Sequence[Check]) -> Search:
     findings: list[Finding] = []
     for name, own in questions.items():
         findings += [Finding(name, q.subject, q.text) for q in own if isinstance(q, Fact) and q.text]
-        if comparisons[name]:
-            # Each end of an interval has half of its tail.
-            tail = 2 * share / sum(each.sides for each in comparisons[name])
-            findings += _clear_misses(name, comparisons[name], tail, {each.name for each in findings})
+        findings += _clear_misses(name, comparisons[name], share, {each.name for each in findings})
     accept = {_loosely(name) for name in study.settings.accept}
     findings = [replace(each, accepted=bool(accept & {each.check, _loosely(each.name)})) for each in findings]
     return Search(findings, {name: len(own) for name, own in questions.items()})
@@ -117,15 +119,18 @@ def _loosely(name: str) -> str:
 
 
 def _clear_misses(
-    check: str, comparisons: Sequence[Comparison], tail: float, said: set[str]
+    check: str, comparisons: Sequence[Comparison], share: float, said: set[str]
 ) -> list[Finding]:
     """The first for each subject, with the clearest subject first. ``said`` names the findings so far."""
-    excesses = {}
+    excesses, sides = {}, Counter[str]()
+    for each in comparisons:
+        sides[each.family] += each.sides
     for each in comparisons:
         name = name_of(check, each.subject)
         if name in said or said.intersection(each.within):
             continue
-        interval = each.measure(tail)
+        # Each end of an interval has half of its tail.
+        interval = each.measure(2 * share / (len(sides) * sides[each.family]))
         if (excess := each.excess(interval)) > 1:
             text = f"{each.before} {_figure(interval)}, {each.after}."
             excesses[Finding(check, each.subject, text, interval.method)] = excess

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import combinations
 
@@ -70,6 +70,19 @@ class Part:
         merged = texts.map({text: spelling[loose(text)] for text in commonest_first})
         return pd.Categorical(merged, categories=sorted(spelling.values(), key=_in_natural_order))
 
+    def level_sizes(self, column: str, tables: Iterable[CaseTable]) -> pd.DataFrame:
+        """For each level, its rows in all the ``tables`` that have the column, and its rows in this part."""
+
+        def sizes(texts: pd.Series) -> pd.Series:
+            return (
+                texts.value_counts().groupby(lambda text: loose(text) or MISSING_LEVEL, observed=True).sum()
+            )
+
+        names = {table: name for table in tables for name in table.columns if loose(name) == loose(column)}
+        whole = sizes(pd.concat([table.texts(name).astype(object) for table, name in names.items()]))
+        own = sizes(self.table.texts(self.table.find(column)).iloc[np.unique(self.rows)].astype(object))
+        return pd.DataFrame({"rows": whole, "own": own.reindex(whole.index, fill_value=0)})
+
     def _quantity(self, column: str) -> FloatArray | None:
         """The column as numbers, unless it holds text, or a whole number of its own for each row."""
         rows, places = np.unique(self.rows, return_inverse=True)
@@ -113,6 +126,13 @@ class Division:
     @property
     def rows_read(self) -> int:
         return sum(table.n_rows for table in self.tables.values())
+
+    @property
+    def void(self) -> int:
+        """The rows whose label marks a case with no outcome."""
+        return (
+            self.rows_read - self.dropped - sum(len(np.unique(part.rows)) for part in self.all_parts.values())
+        )
 
     @property
     def unused(self) -> int:

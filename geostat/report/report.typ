@@ -25,7 +25,7 @@
 #let grid-of(item) = layout(page-size => {
   let width = item.rows.first().len()
   let size = if width > 5 { 7.2pt } else { 8pt }
-  let natural(x) = calc.max(..item.rows.map(row => measure(text(size, row.at(x))).width)) + 9pt
+  let natural(x) = calc.max(..item.rows.map(row => measure(text(size, weight: if item.tones.len() > 0 and x == width - 1 { "bold" } else { "regular" }, row.at(x))).width)) + 9pt
   let figures = range(item.text_columns, width).map(x => {
     let words = if item.header.len() > 0 { item.header.at(x) } else { "" }
     calc.max(natural(x), calc.min(measure(text(size, weight: "bold", words)).width, 75pt) + 9pt)
@@ -39,7 +39,7 @@
   } else if item.text_columns == width {
     range(width).map(x => if x == calc.max(1, width - 2) { 1fr } else { auto })
   } else if item.text_columns > 1 {
-    (1fr,) * item.text_columns + figures
+    (1fr,) * item.text_columns + figures.map(own => own + 6pt)
   } else {
     // Figures never wrap. The names get what they need of the rest, and the columns share what is spare.
     let name = calc.max(natural(0), 60pt)

@@ -253,3 +253,13 @@ def _absent_steps(settings: Settings, is_saved: bool) -> dict[Step, str]:
 
 def _unused(name: str, reason: str) -> InputError:
     return InputError(f"{name} has no use {reason}. Leave it out.")
+
+
+def in_prose(value: object) -> str:
+    """An option's value, without Python's brackets and quotation marks."""
+    if hasattr(value, "items"):
+        return ", ".join(f"{key} {in_prose(each)}" for key, each in value.items())
+    if isinstance(value, list | tuple):
+        is_table = any(isinstance(each, list | tuple) for each in value)
+        return (" / " if is_table else ", ").join(map(in_prose, value))
+    return "yes" if value is True else str(value)

@@ -86,7 +86,12 @@ class Study:
     def unused_columns(self) -> list[str]:
         table, settings = self.division.parts[self.division.tested_on].table, self.settings
         second = settings.second_model or []
-        named = [settings.split, settings.ids, *(second.split(",") if isinstance(second, str) else second)]
+        named = [
+            settings.split,
+            settings.ids,
+            *self.factors,
+            *(second.split(",") if isinstance(second, str) else second),
+        ]
         used = {loose(str(name)) for name in (*table.read_as, *named)}
         return [name for name in table.columns if name and loose(name) not in used]
 

@@ -1,6 +1,7 @@
 """A document as a Word file, with real headings, tables and pictures. Its text is never a field."""
 
 import io
+import math
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from docx.document import Document as WordDocument
 
 _BODY_POINTS, _NOTE_POINTS = 10, 8
+_CHART_POINTS = 480
 _SHADES = SHADES | {"finding": SHADES["inconclusive"], "accepted": "F2F2F2"}
-# Word cannot shrink the first page until it fits, so it is set small from the start.
-_FIRST_PAGE_POINTS = 8.5
+_FIRST_PAGE_POINTS = (9, 8.5, 8, 7.5, 7, 6.5, 6)
 
 
 def render_docx(document: Document, template: str | os.PathLike[str] | None) -> bytes:
@@ -26,11 +27,12 @@ def render_docx(document: Document, template: str | os.PathLike[str] | None) -> 
     file.core_properties.title = printable(document.title)[:255]
     add_paragraph(file, document.title, "Title", 16, bold=True)
     add_paragraph(file, document.subtitle, "Table Note", _NOTE_POINTS)
-    _add_blocks(file, document.overview, "First Page")
+    _add_blocks(file, document.overview)
+    _fit_one_page(file)
     for place, section in enumerate(document.sections, 1):
         heading = add_paragraph(file, f"{place}. {section.title}", "Heading 1", 14, bold=True)
         heading.paragraph_format.page_break_before = place == 1
-        _add_blocks(file, section.blocks, "Normal")
+        _add_blocks(file, section.blocks)
     content = io.BytesIO()
     file.save(content)
     return content.getvalue()
@@ -46,7 +48,7 @@ def _set_page(file: "WordDocument", header: str) -> None:
     page.left_margin = page.right_margin = Mm(20)
     page.top_margin = page.bottom_margin = Mm(16)
     page.header_distance = page.footer_distance = Mm(8)
-    sizes = {"Normal": _BODY_POINTS, "Title": 16, "Heading 2": 11, "First Page": _FIRST_PAGE_POINTS}
+    sizes = {"Normal": _BODY_POINTS, "Title": 16, "Heading 2": 11}
     for name, points in (sizes | dict.fromkeys(("Table Note", "Header", "Footer"), _NOTE_POINTS)).items():
         style = (
             file.styles[name] if name in file.styles else file.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
@@ -58,9 +60,7 @@ def _set_page(file: "WordDocument", header: str) -> None:
     append_element(page.footer.paragraphs[0]._p, "fldSimple", instr="PAGE")
 
 
-def _add_blocks(file: "WordDocument", blocks: Sequence[Block], body: str) -> None:
-    from docx.shared import Pt
-
+def _add_blocks(file: "WordDocument", blocks: Sequence[Block]) -> None:
     for block in blocks:
         if isinstance(block, Table):
             add_table(file, block)
@@ -70,18 +70,16 @@ def _add_blocks(file: "WordDocument", blocks: Sequence[Block], body: str) -> Non
             add_paragraph(file, block.text, "Heading 2", 11, bold=True).paragraph_format.keep_with_next = True
         elif isinstance(block, Bullets):
             for item in block.items:
-                (run,) = add_paragraph(file, item, "List Bullet", _BODY_POINTS).runs
-                if body != "Normal":
-                    run.font.size = Pt(_FIRST_PAGE_POINTS)
+                add_paragraph(file, item, "List Bullet", _BODY_POINTS)
         else:
-            _add_text(file, block, body)
+            _add_text(file, block)
 
 
-def _add_text(file: "WordDocument", block: Text, body: str) -> None:
+def _add_text(file: "WordDocument", block: Text) -> None:
     if block.tone == "note":
         add_paragraph(file, block.text, "Table Note", _NOTE_POINTS)
         return
-    paragraph = add_paragraph(file, block.text, body, _FIRST_PAGE_POINTS)
+    paragraph = add_paragraph(file, block.text, "Normal", _BODY_POINTS)
     for run in paragraph.runs:
         run.bold, run.italic = block.tone in SHADES, block.tone == "missing"
         if block.tone == "formula":
@@ -91,12 +89,59 @@ def _add_text(file: "WordDocument", block: Text, body: str) -> None:
 
 
 def _add_chart(file: "WordDocument", chart: Chart) -> None:
-    from docx.shared import Emu
+    from docx.shared import Pt
 
-    page = file.sections[-1]
-    room = (page.page_width or 0) - (page.left_margin or 0) - (page.right_margin or 0)
-    picture = file.add_picture(io.BytesIO(render_chart(chart, "png")), width=Emu(room) if room > 0 else None)
+    width, _ = _room(file)
+    picture = file.add_picture(io.BytesIO(render_chart(chart, "png")), width=Pt(min(width, _CHART_POINTS)))
     # For a screen reader.
     picture._inline.docPr.set("descr", printable(chart.caption))
     file.paragraphs[-1].paragraph_format.keep_with_next = True
     add_paragraph(file, chart.caption, "Table Note", _NOTE_POINTS)
+
+
+def _room(file: "WordDocument") -> tuple[float, float]:
+    """The width and height within the margins, in points. A template may leave them to Word, as Letter."""
+    page = file.sections[-1]
+    across = [page.page_width, page.left_margin, page.right_margin]
+    down = [page.page_height, page.top_margin, page.bottom_margin]
+    known = [length.pt for length in (*across, *down) if length is not None]
+    if len(known) < 6:
+        return 468, 648
+    return known[0] - known[1] - known[2], known[3] - known[4] - known[5]
+
+
+def _fit_one_page(file: "WordDocument") -> None:
+    """Set all that the file holds so far smaller. Only Word lays a page out, so its height is estimated."""
+    from docx.shared import Emu, Pt
+
+    (width, height), (title, *paragraphs) = _room(file), file.paragraphs
+    rows = [row.cells for table in file.tables for row in table.rows]
+
+    def lines(text: str, room: float, points: float) -> int:
+        return max(math.ceil(len(text) * 0.56 * points / room), 1)
+
+    def needed(points: float) -> float:
+        n = sum(lines(paragraph.text, width, points) for paragraph in paragraphs)
+        n += sum(
+            max(lines(cell.text, (cell.width or Pt(width)).pt - 10, points) for cell in row) for row in rows
+        )
+        pictures = sum(shape.height.pt for shape in file.inline_shapes) * points / _FIRST_PAGE_POINTS[0]
+        return (
+            1.2 * points * n
+            + 5 * len(paragraphs)
+            + 4 * len(rows)
+            + pictures
+            + 36 * lines(title.text, width, 20)
+        )
+
+    points = next((each for each in _FIRST_PAGE_POINTS if needed(each) <= height), _FIRST_PAGE_POINTS[-1])
+    for paragraph in paragraphs:
+        paragraph.paragraph_format.space_before, paragraph.paragraph_format.space_after = Pt(2), Pt(3)
+        paragraph.paragraph_format.line_spacing = 1.0
+    for paragraph in (*paragraphs, *(each for row in rows for cell in row for each in cell.paragraphs)):
+        for run in paragraph.runs:
+            run.font.size = Pt(points)
+    for shape in file.inline_shapes:
+        shape.width, shape.height = (
+            Emu(int(side * points / _FIRST_PAGE_POINTS[0])) for side in (shape.width, shape.height)
+        )

@@ -280,3 +280,41 @@ def test_the_checks_and_their_comparisons_share_the_chance_of_a_false_finding():
 def test_a_slip_in_these_entries_is_refused(study, plan, message):
     with pytest.raises(InputError, match=message):
         study(risks(200, centre=0), plan)
+
+
+def test_labels_that_are_mostly_the_predictions_are_found(study):
+    frame = risks(6000, centre=0, sd=1)
+    frame["label"] = frame.label.where(np.arange(6000) % 10 == 0, np.where(frame.ill > 0.5, "ill", "well"))
+    assert stopped_by(study(frame, RANKS_WELL, raw=True))[0] == "predicted_labels"
+
+
+def test_a_subgroup_that_is_kept_from_being_judged_is_found(study):
+    frame = useless_in_women(3000)
+    frame["label"] = frame.label.where(frame.sex == "m", "unknown")
+    report = study(frame, f"subgroups = ['sex']\nvoid = ['unknown']\n{RANKS_WELL}", raw=True)
+    assert stopped_by(report) == ["untested_subgroup: sex = f"]
+    assert (report.figures["cases"]["void"], report.figures["cases"]["parts"]["test"]["rows"]) == (450, 2550)
+    assert any("450 rows were left out as void" in warning for warning in report.warnings)
+
+
+def test_harm_in_a_column_that_the_plan_does_not_name_is_the_first_warning(study):
+    report = study(useless_in_women(), RANKS_WELL, raw=True)
+    assert report.verdict == "pass"
+    assert report.warnings[0].startswith("The plan does not name these subgroups. Where sex = f, the AUROC")
+
+
+def test_a_subgroup_limit_that_chance_meets_does_not_excuse_a_useless_subgroup(study):
+    frame = useless_in_women()
+    frame.loc[frame.sex == "f", ["well", "ill"]] = [0.75, 0.25]
+    report = study(frame, f"subgroups = ['sex']\n{RANKS_WELL}\n[subgroup_limits]\nmin_auroc = 0", raw=True)
+    assert stopped_by(report) == ["subgroup: sex = f"]
+
+
+def test_a_guarantee_that_holds_only_on_average_is_found_and_can_be_asked_of_each_level(study):
+    """The young are easy, and make up for the errors among the old."""
+    frame = pd.concat([risks(6000, 0, 8).assign(age="young"), risks(6000, 0, 2, seed=1).assign(age="old")])
+    plan = "alpha = 0.1\nsubgroups = ['age']\n"
+    assert stopped_by(study(frame, plan + RANKS_WELL)) == ["subgroup: age = old"]
+    report = study(frame, f"{plan}by = 'age'\n{RANKS_WELL}")
+    assert report.verdict == "pass"
+    assert [line["estimate"] < 0.1 for line in report.figures["decisions"]["parts"]] == [True, True]

@@ -8,7 +8,8 @@ from geostat.metrics.measures import describe_rows
 from geostat.report.document import Block, Heading, Text
 from geostat.report.figures import sample_sizes
 from geostat.report.plan import STATEMENTS
-from geostat.report.sections.wording import MOST_CLASSES_SHOWN, in_prose, level
+from geostat.report.sections.wording import MOST_CLASSES_SHOWN, level
+from geostat.report.settings import in_prose
 from geostat.report.study import Study
 from geostat.rules.guarantee import rate
 from geostat.tables import Table, count, number, percent
@@ -26,8 +27,9 @@ def purpose(study: Study) -> list[Block]:
 
 def accounting(study: Study) -> list[Block]:
     division = study.division
+    used = division.rows_read - division.dropped - division.void - division.unused
     sentences = [
-        f"Of {division.rows_read:,} rows read, {division.rows_read - division.dropped - division.unused:,} "
+        f"Of {division.rows_read:,} rows read, {used:,} "
         f"were used, and {division.dropped:,} dropped for a missing value or a weight of 0."
     ]
     if division.unused:

@@ -88,11 +88,12 @@ def the_rule(study: Study) -> list[Block]:
 
 def _guarantee(decided: Decided) -> list[Block]:
     summary, description = decided.rule.summary(), decided.rule._describe(decided.event)
-    tables = [
-        replace(table, note=table.note.replace("; use evaluate() on others", ""))
-        for table in summary.tables
-        if table.header
-    ]
+    tables = []
+    for table in summary.tables:
+        if rows := [row for row in table.rows if description not in row]:
+            tables.append(
+                replace(table, rows=rows, note=table.note.replace("; use evaluate() on others", ""))
+            )
     notes = [note for note in summary.notes if not note.startswith("Warning") and note != description]
     return [Text(description), *tables, Heading("The guarantee and its assumptions"), Bullets(notes)]
 
@@ -128,7 +129,10 @@ def _measures(study: Study, decided: Decided) -> list[Block]:
             Table("", ["cases", "", "certified", f"estimate [{level(study)} interval]"], rows, "", 2)
         )
     assert test.cases_decided is not None
-    counts = [replace(table, note=censoring_note(study)) for table in confusion_summary(test.cases_decided)]
+    counts = [
+        replace(table, title="Cases by true class and decision", note=censoring_note(study))
+        for table in confusion_summary(test.cases_decided)
+    ]
     return [_where(study), *tables, *counts]
 
 

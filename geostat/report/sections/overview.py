@@ -32,7 +32,7 @@ def title(study: Study) -> str:
 def subtitle(study: Study) -> str:
     names = ", ".join(table.name for table in study.division.tables.values())
     model = study.plan.model or "not named in a plan"
-    if study.is_recalibrated:
+    if study.is_recalibrated and study.plan.model:
         model += ", with its recalibration"
     return f"Model: {model}. Data: {names}."
 
@@ -133,7 +133,7 @@ def _verdict_table(study: Study, verdicts: Sequence[Verdict]) -> list[Table]:
     rows, tones = [], []
     for own in by_limit.values():
         worst = min(own, key=_headroom)
-        rows.append([_limit_name(study, worst, own), *wording.verdict_cells(worst)])
+        rows.append([_limit_name(study, worst, len(own)), *wording.verdict_cells(worst)])
         tones.append(worst.verdict)
     note = (
         "Pass: the whole interval meets the limit. Fail: none of it does. Inconclusive: the data cannot tell."
@@ -155,19 +155,14 @@ def _headroom(verdict: Verdict) -> tuple[int, float]:
     return ORDER.index(verdict.verdict), verdict.low - verdict.limit
 
 
-def _limit_name(study: Study, worst: Verdict, verdicts: Sequence[Verdict]) -> str:
-    limit = LIMITS[worst.criterion]
-    name, event, whose = study.test.title_of(limit), study.test.event, []
-    if len(verdicts) > 1:
-        name += f", worst of {len(verdicts)}"
-    is_of_event = event is not None and {v.for_class for v in verdicts} == {study.test.given.classes[event]}
-    if worst.for_class is not None and not is_of_event:
-        whose.append(str(worst.for_class))
-    if worst.subgroup is not None:
-        whose.append(worst.subgroup)
-    elif limit.measure.key in study.test.among_decided and not study.test.is_at_threshold(limit):
-        whose.append(f"{percent(study.test.among_decided[limit.measure.key].estimate)} among those decided")
-    return f"{name} ({'; '.join(whose)})" if whose else name
+def _limit_name(study: Study, worst: Verdict, n_verdicts: int) -> str:
+    test, limit, remarks = study.test, LIMITS[worst.criterion], wording.whose(study, worst)
+    name = test.title_of(limit)
+    if n_verdicts > 1:
+        name += f", worst of {n_verdicts}"
+    if worst.subgroup is None and limit.measure.key in test.among_decided and not test.is_at_threshold(limit):
+        remarks.append(f"{percent(test.among_decided[limit.measure.key].estimate)} among those decided")
+    return f"{name} ({'; '.join(remarks)})" if remarks else name
 
 
 def _picture(study: Study) -> Block:

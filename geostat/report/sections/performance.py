@@ -56,6 +56,8 @@ def _of_event(study: Study, event: int) -> list[Block]:
         rows.append([measure.title, *(show(s.of_class(event, key), digits) for s in test.stages.values())])
     rows.append(_worst_error(study))
     rows.append(["Log loss", *(show(stage.overall("log_loss")) for stage in test.stages.values())])
+    if test.after is not None:
+        rows.append([_change_title(study), "", show(test.log_loss_change())])
     note = (
         f"For {test.given.classes[event]} against the rest, on the test part, with {level(study)} "
         "intervals. The Brier score is that of this one class, from 0 to 1. ICI, E50 and E90 are distances "
@@ -77,6 +79,10 @@ def _of_event(study: Study, event: int) -> list[Block]:
     if test.cut is not None and threshold is not None:
         blocks += _at_threshold(study, test.cut, threshold)
     return blocks
+
+
+def _change_title(study: Study) -> str:
+    return "Change in log loss, with zeros floored" if study.test.has_floored_zeros else "Change in log loss"
 
 
 def _worst_error(study: Study) -> list[str]:
@@ -126,6 +132,8 @@ def _of_all_classes(study: Study) -> list[Block]:
     if study.test.change:
         columns["change"] = study.test.change
     rows = [[each.title, *(show(own[key]) for own in columns.values())] for key, each in OVERALL.items()]
+    if study.test.has_floored_zeros:
+        rows.append([_change_title(study), "", "", show(study.test.log_loss_change())])
     rows.append([*_worst_error(study), ""] if study.test.change else _worst_error(study))
     note = (
         f"All figures are from the test part, with {level(study)} intervals. Calibration errors are over 15 "

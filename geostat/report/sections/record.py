@@ -7,8 +7,8 @@ from geostat.report import figures
 from geostat.report.checks import CHECKS
 from geostat.report.document import Block, Bullets, Heading, Text
 from geostat.report.findings import FALSE_ALARM, Finding
-from geostat.report.sections.wording import in_prose, level, verdict_cells
-from geostat.report.settings import OPTIONS
+from geostat.report.sections.wording import level, verdict_cells, whose
+from geostat.report.settings import OPTIONS, in_prose
 from geostat.report.study import Study
 from geostat.report.verdicts import ORDER, Judgement, Verdict
 from geostat.rules.guarantee import rate
@@ -110,14 +110,8 @@ def _every_verdict(study: Study, verdicts: Sequence[Verdict]) -> list[Block]:
         note = f"These are the {_MOST_VERDICTS} worst; report.json has all {len(verdicts):,}."
     rows = []
     for each in shown:
-        whose = [str(part) for part in (each.for_class, each.subgroup) if part is not None]
-        rows.append(
-            [
-                ", ".join([study.test.title_of(LIMITS[each.criterion]), *whose]),
-                each.method,
-                *verdict_cells(each),
-            ]
-        )
+        name = ", ".join([study.test.title_of(LIMITS[each.criterion]), *whose(study, each)])
+        rows.append([name, each.method, *verdict_cells(each)])
     header = ["", "method", "limit", f"estimate [{level(study)} interval]", "verdict"]
     return [Heading("Every verdict"), Table("", header, rows, note, 2, [each.verdict for each in shown])]
 
@@ -128,7 +122,7 @@ def methods(study: Study) -> list[Block]:
         if method not in ("", "none"):
             uses.setdefault(method, {})[title] = None
     note = (
-        "geostat's manual gives each method's formula and measured coverage. 'Skew-adjusted', "
+        "geostat's manual gives each method's formula and measured coverage. 'With a pseudo-observation', "
         "'small-sample', 'weighted', 'scaled' and 'by test inversion' mark its own adjustments."
     )
     if study.test.given.design.is_standard:

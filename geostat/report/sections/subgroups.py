@@ -27,15 +27,17 @@ def in_brief(study: Study) -> str:
         if unused := study.unused_columns:
             text += f" The data also have {list_names(unused, _MOST_NAMED)}."
         return text
-    segments = audit.to_frame()
+    segments = audit.to_frame().drop("all cases")
+    if segments.empty:
+        return f"No level of {', '.join(study.factors)} has enough {study.plan.cases} to be audited."
     name, worst = segments.index[0], segments.iloc[0]
     kind = "confidences" if audit.event is None else "risks"
-    remark = "beyond chance" if audit.pvalue <= FALSE_ALARM else "which chance can explain"
+    remark = "beyond chance" if worst.pvalue <= FALSE_ALARM else "which chance can explain"
     return (
         f"Of {len(segments):,} segments by {', '.join(study.factors)}, the worst calibrated is {name} "
         f"({count(worst.cases)} {study.plan.cases}). Its {kind} from {percent(worst.risk_from)} to "
         f"{percent(worst.risk_to)} run {abs(100 * worst.gap):.1f} points too "
-        f"{'low' if worst.gap > 0 else 'high'}, {remark} (p {_equals(audit.pvalue)}, allowing for the "
+        f"{'low' if worst.gap > 0 else 'high'}, {remark} (p {_equals(worst.pvalue)}, allowing for the "
         "search)."
     )
 

@@ -50,6 +50,15 @@ def verdict_cells(verdict: Verdict) -> list[str]:
     return [f"at {side} {verdict.limit:g}", found, verdict.verdict + _BASES[verdict.basis]]
 
 
+def whose(study: Study, verdict: Verdict) -> list[str]:
+    """The class that a verdict is about, unless that is the event, and its subgroup."""
+    event, names = study.test.event, []
+    is_of_event = event is not None and verdict.for_class == study.test.given.classes[event]
+    if verdict.for_class is not None and (not is_of_event or verdict.criterion == "min_class_recall"):
+        names.append(str(verdict.for_class))
+    return names if verdict.subgroup is None else [*names, verdict.subgroup]
+
+
 def is_rare(stage: Stage) -> bool:
     return stage.event is not None and stage.sample.mean(stage.binary[stage.event].event) < _RARE
 
@@ -86,16 +95,6 @@ def censoring_note(study: Study) -> str:
     return (
         "The outcomes of censored cases are estimated from those of the cases that were followed for longer."
     )
-
-
-def in_prose(value: object) -> str:
-    """An option's value, without Python's brackets and quotation marks."""
-    if hasattr(value, "items"):
-        return ", ".join(f"{key} {in_prose(each)}" for key, each in value.items())
-    if isinstance(value, list | tuple):
-        is_table = any(isinstance(each, list | tuple) for each in value)
-        return (" / " if is_table else ", ").join(map(in_prose, value))
-    return "yes" if value is True else str(value)
 
 
 def acting_from(study: Study, threshold: float) -> str:
@@ -197,11 +196,11 @@ def _beside_second(study: Study) -> list[str]:
     ranks = [stage.overall("accuracy") for stage in stages]
     if test.event is not None:
         name, ranks = "AUROC", [stage.of_class(test.event, "auroc") for stage in stages]
-    losses = [stage.overall("log_loss") for stage in stages]
+    losses = [number(stage.overall("log_loss").estimate, 3).replace("inf", "infinity") for stage in stages]
     return [
         f"The {name} is {number(ranks[0].estimate, 3)} against the second model's "
-        f"{number(ranks[1].estimate, 3)}, and the log loss {number(losses[0].estimate, 3)} against "
-        f"{number(losses[1].estimate, 3)}."
+        f"{number(ranks[1].estimate, 3)}, with a log loss of {losses[0]} against "
+        f"{losses[1]}."
     ]
 
 
@@ -287,7 +286,7 @@ def _of_the_rule(study: Study) -> list[str]:
         f"({_share_of_cases(study, 1 - rates['deferral_rate'].estimate)}), and sent "
         f"{how_many(study, decided.deferred)} to a person.",
     ]
-    if decided.event is not None:
+    if decided.event is not None and decided.ruled_out.any():
         missed = how_many_known(study, decided.is_event & decided.ruled_out)
         sentences.append(f"It missed {missed} of {how_many_known(study, decided.is_event)} events.")
     if decided.rule._event is None:
@@ -312,7 +311,7 @@ def _guarantee(study: Study, guarantees: list[Guarantee]) -> str:
     ]
     if parts := list(dict.fromkeys(each.part for each in guarantees if each.part)):
         clauses.append(f"its targets hold for each of {list_names(parts, _MOST_PARTS)}")
-    held = " and ".join(clauses)
+    held = "; and ".join(clauses)
     when = "was certified earlier" if study.is_review else "is certified"
     return f"It {when}: with {confidence}, if the labels are true, {held}."
 
