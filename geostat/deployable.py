@@ -116,10 +116,7 @@ class Deployable(ABC):
 
     def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
         """``_calibrate`` as SQL, from the columns ``x`` to the columns ``q``."""
-        raise InputError(
-            f"Only a geometric or temperature map can be written as SQL, not a {type(self).__name__}. "
-            "Use geostat apply."
-        )
+        raise InputError(f"A {type(self).__name__} cannot be written as SQL. Use geostat apply.")
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         """``_choose`` as SQL, from ``q`` to the column ``choice``, which is NULL for a deferred case."""

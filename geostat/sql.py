@@ -1,13 +1,20 @@
-"""Pieces of SQL that SQLite and DuckDB read alike."""
+"""What maps and rules write their SQL with. It is standard SQL, which ``export`` shortens and translates.
+
+Columns have lower-case names, and keywords and functions upper-case ones. A row that cannot be used is NULL
+in every column of scores, and each step must keep it so. PostgreSQL takes a product that underflows to zero
+for an error, which would stop the whole query, so no step may multiply or divide a tiny number unguarded.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from geostat._types import Label
-from geostat.exceptions import InputError
 
-# Each column of one SELECT, as an expression in those of the one before.
+# New columns, as expressions in those of any earlier step. A name that is used again replaces the old column.
 Step: TypeAlias = dict[str, str]
+
+# Smaller numbers count as zero where that cannot show. A product of three larger ones does not underflow.
+NEGLIGIBLE = 1e-100
 
 
 class Covariate(NamedTuple):
@@ -21,16 +28,14 @@ def names(stem: str, n: int) -> list[str]:
     return [f"{stem}{j}" for j in range(n)]
 
 
-def identifier(name: str) -> str:
-    return _quoted(str(name), '"')
-
-
 def literal(value: Label) -> str:
-    return _quoted(value, "'") if isinstance(value, str) else str(value).upper()
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return str(value).upper()
 
 
 def number(value: float) -> str:
-    """With an exponent, or DuckDB would read it as a decimal of fewer digits."""
+    """With an exponent, or some engines would read it as a decimal of fewer digits."""
     text = repr(float(value))
     if "e" not in text:
         text += "e0"
@@ -42,32 +47,29 @@ def add(terms: Iterable[str]) -> str:
 
 
 def linear(weights: Iterable[float], columns: Sequence[str]) -> str:
-    return add(f"{number(weight)} * {column}" for weight, column in zip(weights, columns, strict=True))
+    pairs = zip(weights, columns, strict=True)
+    terms = [f"{number(weight)} * {column}" for weight, column in pairs if abs(weight) >= NEGLIGIBLE]
+    return add(terms) or f"0 * {columns[0]}"
 
 
-def extreme(columns: Sequence[str], comparison: str, answers: Sequence[str] | None = None) -> str:
-    """The greatest or least of the columns, or the answer in its place. A tie goes to the first.
+def greatest(columns: Sequence[str]) -> str:
+    """Of plain names. Engines differ on a NULL among numbers, so all or none must be NULL."""
+    return f"GREATEST({', '.join(columns)})" if len(columns) > 1 else columns[0]
 
-    The two engines have no such function in common.
-    """
-    answers = answers or columns
-    cases = (
-        f"WHEN {' AND '.join(f'{column} {comparison} {later}' for later in columns[j + 1 :])} THEN "
-        f"{answers[j]}"
-        for j, column in enumerate(columns[:-1])
-    )
-    return f"CASE {' '.join(cases)} ELSE {answers[-1]} END"
+
+def least(columns: Sequence[str]) -> str:
+    return f"LEAST({', '.join(columns)})" if len(columns) > 1 else columns[0]
 
 
 def place_of_largest(columns: Sequence[str], order: Sequence[int]) -> str:
     """A tie goes to the first in that order."""
-    return extreme([columns[j] for j in order], ">=", [str(j) for j in order])
+    return f"CASE {greatest(columns)} {' '.join(f'WHEN {columns[j]} THEN {j}' for j in order)} END"
 
 
 def first_place(cases: Sequence[tuple[str, int]]) -> str:
     """The place beside the first condition that holds, or NULL."""
     if not cases:
-        return "CAST(NULL AS INTEGER)"
+        return "NULLIF(0, 0)"  # Engines name the type of integers differently.
     return f"CASE {' '.join(f'WHEN {condition} THEN {place}' for condition, place in cases)} END"
 
 
@@ -78,21 +80,25 @@ def pick(place: str, labels: Sequence[Label]) -> str:
     return f"CASE {place} {' '.join(f'WHEN {j} THEN {literal(name)}' for j, name in enumerate(labels))} END"
 
 
-def carry(columns: Iterable[str]) -> Step:
-    return {name: name for name in columns}
+def exp_below(value: str, top: str) -> str:
+    """``exp(value - top)``, where that is at most 1."""
+    return f"CASE WHEN {value} - {top} < -700 THEN 0 ELSE EXP({value} - {top}) END"
 
 
-def softmax(x: Sequence[str], q: Sequence[str]) -> list[Step]:
+def softmax(scores: Sequence[str], q: Sequence[str]) -> list[Step]:
+    if len(scores) == 2:
+        limits = "CASE WHEN log_odds > 700 THEN {} WHEN log_odds < -700 THEN {} ELSE"
+        return [
+            {"log_odds": f"{scores[1]} - {scores[0]}"},
+            {
+                q[0]: f"{limits.format(0, 1)} 1 / (1 + EXP(log_odds)) END",
+                q[1]: f"{limits.format(1, 0)} 1 / (1 + EXP(-log_odds)) END",
+            },
+        ]
+    powers = names("power", len(scores))
     return [
-        carry(x) | {"top": extreme(x, ">=")},
-        # Some engines take an underflow for an error.
-        {v: f"CASE WHEN {v} - top < -700 THEN 0 ELSE EXP({v} - top) END" for v in x},
-        carry(x) | {"total": add(x)},
-        {new: f"{v} / total" for new, v in zip(q, x, strict=True)},
+        {"top": greatest(scores)},
+        {power: exp_below(score, "top") for power, score in zip(powers, scores, strict=True)},
+        {"power_sum": add(powers)},
+        {new: f"{power} / power_sum" for new, power in zip(q, powers, strict=True)},
     ]
-
-
-def _quoted(text: str, mark: str) -> str:
-    if "\0" in text or (mark == '"' and not text):
-        raise InputError(f"SQL cannot hold the name {text!r}. Rename it.")
-    return mark + text.replace(mark, 2 * mark) + mark

@@ -117,25 +117,29 @@ class Calibrator(Deployable):
     def _map(self, logs: FloatArray, /) -> FloatArray:
         """Calibrate finite log-probabilities or logits; or without ``_takes_logs``, probabilities."""
 
-    def _logs_sql(self, x: list[str]) -> list[sql.Step]:
-        """``finite_logs`` as SQL, in place."""
+    def _logs_sql(self, x: list[str], logs: list[str]) -> list[sql.Step]:
+        """``finite_logs`` as SQL."""
         if self.scale == "logit" and not self.smoothing:
-            return []
+            return [dict(zip(logs, x, strict=True))]
         steps = sql.softmax(x, x) if self.scale == "logit" else []
-        if self.floor is not None and self.floor_zeros_only:
-            floor, tiny = sql.number(self.floor), sql.number(_TINY)
-            positive = {f"{v}_positive": f"CASE WHEN {v} > 0 THEN {v} ELSE 1 END" for v in x}
-            raised = f"CASE WHEN half > {floor} THEN {floor} WHEN half < {tiny} THEN {tiny} ELSE half END"
-            steps += [
-                sql.carry(x) | positive,
-                sql.carry(x) | {"half": f"{sql.extreme(list(positive), '<=')} / 2e0"},
-                {v: f"CASE WHEN {v} = 0 THEN {raised} ELSE {v} END" for v in x},
-            ]
-        elif self.floor is not None:
-            floor = sql.number(self.floor)
-            steps.append({v: f"CASE WHEN {v} < {floor} THEN {floor} ELSE {v} END" for v in x})
+        floor = sql.number(self.floor or 0.0)
+        if self.floor is None:
+            raised = [f"NULLIF({v}, 0)" if not self.smoothing else v for v in x]
+        elif not self.floor_zeros_only:
+            raised = [f"CASE WHEN {v} < {floor} THEN {floor} ELSE {v} END" for v in x]
+        else:
+            for_zero = floor  # Of two classes, the other is then 1.
+            if len(x) > 2:
+                positive, for_zero = {f"{v}_or_1": f"COALESCE(NULLIF({v}, 0), 1)" for v in x}, "for_zero"
+                limits = f"WHEN smallest > 2 * {floor} THEN {floor} WHEN smallest < {2 * _TINY} THEN {_TINY}"
+                steps += [
+                    positive,
+                    {"smallest": sql.least(list(positive))},
+                    {for_zero: f"CASE {limits} ELSE smallest / 2 END"},
+                ]
+            raised = [f"CASE WHEN {v} = 0 THEN {for_zero} ELSE {v} END" for v in x]
         smoothing = f" + {sql.number(self.smoothing)}" if self.smoothing else ""
-        return [*steps, {v: f"LN(NULLIF({v}{smoothing}, 0))" for v in x}]
+        return [*steps, {log: f"LN({v}{smoothing})" for log, v in zip(logs, raised, strict=True)}]
 
     def _describe(self, event: int | None = None) -> str:
         return f"A saved {type(self).__name__} was applied; calibrator.json holds it."

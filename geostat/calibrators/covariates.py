@@ -116,16 +116,14 @@ class CovariateCalibrator(GeometricCalibrator):
     def _covariates_sql(self) -> dict[str, sql.Covariate]:
         return {f"v{k}": sql.Covariate(effect.name, effect.levels) for k, effect in enumerate(self.effects)}
 
-    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
-        base = x[self.classes.index(self.reference)]
-        z = [v for v in x if v != base]
-        mapped = {base: base}
-        for j, v in enumerate(z):
+    def _mapped_sql(self, z: list[str]) -> list[str]:
+        mapped = []
+        for j, overall in enumerate(super()._mapped_sql(z)):
             changes = [_affine_sql(self.common_offset[j], self.common_slope[j], z)]
             changes += [_effect_sql(effect, f"v{k}", j, z) for k, effect in enumerate(self.effects)]
             # A new level or a missing number makes the whole sum NULL.
-            mapped[v] = f"{_affine_sql(self.b[j], self.A[j], z)} + COALESCE({sql.add(changes)}, 0)"
-        return [*self._logs_sql(x), {v: f"{v} - {base}" for v in x}, mapped, *sql.softmax(x, q)]
+            mapped.append(f"{overall} + COALESCE({sql.add(changes)}, 0)")
+        return mapped
 
     @classmethod
     def _from_dict(cls, content: dict[str, Any]) -> Self:

@@ -53,15 +53,20 @@ class GeometricCalibrator(Calibrator):
         return softmax(mapped_logits(self, log_ratios(self, logs)))
 
     def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
-        base = x[self.classes.index(self.reference)]
-        others = [v for v in x if v != base]
-        rows = zip(others, self.A, self.b, strict=True)
+        logs, scores, z = sql.names("log", len(x)), sql.names("score", len(x)), sql.names("z", len(x) - 1)
+        base = self.classes.index(self.reference)
+        ratios = [f"{log} - {logs[base]}" for log in logs if log != logs[base]]
+        mapped = self._mapped_sql(z)
+        mapped.insert(base, "0")
         return [
-            *self._logs_sql(x),
-            {v: f"{v} - {base}" for v in x},
-            {v: f"{sql.linear(row, others)} + {sql.number(b)}" for v, row, b in rows} | {base: base},
-            *sql.softmax(x, q),
+            *self._logs_sql(x, logs),
+            dict(zip(z, ratios, strict=True)),
+            dict(zip(scores, mapped, strict=True)),
+            *sql.softmax(scores, q),
         ]
+
+    def _mapped_sql(self, z: list[str]) -> list[str]:
+        return [f"{sql.linear(row, z)} + {sql.number(b)}" for row, b in zip(self.A, self.b, strict=True)]
 
     def _formula(self, event: int | None = None) -> str:
         if event is None or len(self.classes) > 2:

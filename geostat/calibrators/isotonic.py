@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, class_mix, frozen_array, input_fields
@@ -60,6 +61,29 @@ class IsotonicCalibrator(Calibrator):
         mapped = np.column_stack([np.interp(p * 2.0**200, x * 2.0**200, y) for p, x, y in lines])
         mapped[~mapped.any(axis=1)] = 1.0
         return np.asarray(mapped / mapped.sum(axis=1, keepdims=True))
+
+    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
+        steps = sql.softmax(x, x) if self.scale == "logit" else []
+        lines = dict(zip(sql.names("line", len(x)), map(_line_sql, x, self.knots, self.values), strict=True))
+        shares = [
+            f"CASE WHEN line_sum = 0 THEN {sql.number(1 / len(x))} ELSE {line} / line_sum END"
+            for line in lines
+        ]
+        return [*steps, lines, {"line_sum": sql.add(lines)}, dict(zip(q, shares, strict=True))]
+
+
+def _line_sql(x: str, knots: FloatArray, values: FloatArray) -> str:
+    cases = [f"WHEN {x} <= {sql.number(knots[0])} THEN {sql.number(values[0])}"]
+    for left, right, low, high in zip(knots, knots[1:], values, values[1:], strict=False):
+        piece = sql.number(low)
+        if high > low and right > left:
+            share = f"({x} - {sql.number(left)}) / {sql.number(right - left)}"
+            if left < sql.NEGLIGIBLE:
+                share += f" + {sql.NEGLIGIBLE}"
+            piece += f" + {sql.number(high - low)} * ({share})"
+        cases.append(f"WHEN {x} <= {sql.number(right)} THEN {piece}")
+    cases.append(f"WHEN {x} > {sql.number(knots[-1])} THEN {sql.number(values[-1])}")
+    return "\n    ".join(["CASE", *cases, "END"])
 
 
 @shared

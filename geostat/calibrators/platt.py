@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from geostat import sql
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, class_mix, input_fields, warn_of_true_zeros
@@ -42,6 +43,22 @@ class PlattCalibrator(Calibrator):
 
     def _map(self, logs: FloatArray) -> FloatArray:
         return softmax(-np.logaddexp(0.0, -self.slope * one_against_rest(logs) - self.intercept))
+
+    def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
+        logs, scores = sql.names("log", len(x)), sql.names("score", len(x))
+        tops, mapped, log_risks = {}, {}, {}
+        for j, log in enumerate(logs):
+            others = [each for each in logs if each != log]
+            rest = others[0]
+            if len(others) > 1:
+                tops[f"top{j}"] = sql.greatest(others)
+                rest = f"top{j} - LN({sql.add(sql.exp_below(each, f'top{j}') for each in others)})"
+            u = f"u{j}"
+            mapped[u] = f"{sql.number(self.slope[j])} * ({log} - {rest}) + {sql.number(self.intercept[j])}"
+            log_risks[scores[j]] = (
+                f"CASE WHEN {u} < -40 THEN {u} WHEN {u} > 40 THEN 0 ELSE -LN(1 + EXP(-{u})) END"
+            )
+        return [*self._logs_sql(x, logs), tops, mapped, log_risks, *sql.softmax(scores, q)]
 
 
 @shared

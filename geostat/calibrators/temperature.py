@@ -54,8 +54,9 @@ class TemperatureCalibrator(Calibrator):
         return softmax(self.inverse_temperature * logs)
 
     def _calibrate_sql(self, x: list[str], q: list[str]) -> list[sql.Step]:
-        scaled = {v: f"{sql.number(self.inverse_temperature)} * {v}" for v in x}
-        return [*self._logs_sql(x), scaled, *sql.softmax(x, q)]
+        logs, scores = sql.names("log", len(x)), sql.names("score", len(x))
+        scaled = [f"{sql.number(self.inverse_temperature)} * {log}" for log in logs]
+        return [*self._logs_sql(x, logs), dict(zip(scores, scaled, strict=True)), *sql.softmax(scores, q)]
 
     def _describe(self, event: int | None = None) -> str:
         return f"{super()._describe()} Its temperature is {number(self.temperature)}."

@@ -415,14 +415,23 @@ def export(
     keep: Annotated[
         str | None, Option(help="Columns to pass through, such as an id.", metavar="COLUMNS")
     ] = None,
+    dialect: Annotated[
+        str | None,
+        Option(
+            help="postgresql, duckdb, sqlite, mysql or spark. By default, what the first three all read.",
+            metavar="ENGINE",
+        ),
+    ] = None,
 ) -> None:
     """Write a saved map and its rule as one SQL query, with test vectors for a port."""
     from geostat.export.sql import input_columns
     from geostat.export.vectors import vectors_for
-    from geostat.rules.base import parts_of
 
     fitted, columns = gs.load(saved), o.names(probs)
-    query = gs.to_sql(fitted, table=table.split("."), columns=columns, keep=o.names(keep) or ()).encode()
+    engine: Any = dialect
+    query = gs.to_sql(
+        fitted, table=table.split("."), columns=columns, keep=o.names(keep) or (), dialect=engine
+    ).encode()
     if getattr(fitted, "method", "certified") == "certified" and not getattr(fitted, "certified", True):
         console.remark("Warning: this rule certified nothing, so the query defers every case.")
     if output is None:
@@ -433,7 +442,7 @@ def export(
     _check_folder(output, names, [saved])
     columns = input_columns(fitted, columns)
     vectors = {"format": "geostat test vectors", "version": 1, "columns": columns, "classes": fitted.classes}
-    text = json.dumps(vectors | {"cases": vectors_for(*parts_of(fitted), len(columns))}, indent=1) + "\n"
+    text = json.dumps(vectors | {"cases": vectors_for(fitted, len(columns))}, indent=1) + "\n"
     output.mkdir(parents=True, exist_ok=True)
     replace_together({output / names[0]: query, output / names[1]: text.encode()})
     console.remark(

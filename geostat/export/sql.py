@@ -1,20 +1,25 @@
 """A map, with any rule, as one SQL query. docs/serving.md specifies the steps."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from geostat.deployable import Deployable
 from geostat.exceptions import InputError
+from geostat.export.dialects import DIALECTS, PORTABLE, Dialect, DialectName
+from geostat.export.query import write_query
 from geostat.inputs.columns import order_by_name
 from geostat.inputs.covariates import MISSING_LEVEL
+from geostat.inputs.options import check_choice
 from geostat.inputs.precision import DECIMALS, LARGEST_DECIMAL
 from geostat.inputs.scores import LARGEST_LOGIT, NEGATIVE_SLACK, SUM_SLACK
 from geostat.rules.base import as_deployable
-from geostat.sql import Covariate, Step, add, carry, identifier, literal, names, number
+from geostat.sql import NEGLIGIBLE, Covariate, Step, add, names, number
 
 # A step holds up to two columns for each class, and the query grows with their square.
 _MOST_CLASSES = 200
+_MOST_ROUNDING = 0.25
 
 
 def to_sql(
@@ -23,21 +28,25 @@ def to_sql(
     table: str | Sequence[str] = "predictions",
     columns: Sequence[str] | None = None,
     keep: Sequence[str] = (),
+    dialect: DialectName | None = None,
 ) -> str:
     """One query that gives what ``predict`` and a rule's ``decide`` give, for each row of a table.
 
-    It is tested in SQLite and DuckDB. A row that ``predict`` would refuse gets NULLs, and is deferred.
+    A row that ``predict`` would refuse gets NULLs, and is deferred.
 
     Parameters
     ----------
     saved
-        A geometric or temperature map, fitted results, or a rule with such a map or with none.
+        A map, fitted results or a rule. Its covariates are read from the columns of the same names.
     table
         The table of the classifier's outputs. Give a schema as a pair: ``("scores", "today")``.
     columns
         Its column for each class, or of two classes, only the second's. By default, those of the fit.
     keep
         Columns to pass through, such as an id. SQL does not keep the order of rows.
+    dialect
+        ``"postgresql"``, ``"duckdb"``, ``"sqlite"``, ``"mysql"``, which is tested on MariaDB, or ``"spark"``.
+        By default the query runs in the first three, but a filter on its result does not reach the table.
 
     Returns
     -------
@@ -61,32 +70,39 @@ def to_sql(
     c, keep = len(fitted.classes), [keep] if isinstance(keep, str) else list(keep)
     if c > _MOST_CLASSES:
         raise InputError(f"A query takes at most {_MOST_CLASSES} classes, not {c:,}. Use geostat apply.")
-    inputs, x, q = input_columns(fitted, columns), names("x", c), names("q", c)
-    outputs = [(f"calibrated_{name}", column) for name, column in zip(fitted.classes, q, strict=True)]
+    if dialect is not None:
+        check_choice("dialect", dialect, DIALECTS)
+    engine = PORTABLE if dialect is None else DIALECTS[dialect]
+    inputs, p, q = input_columns(fitted, columns), names("p", c), names("q", c)
+    kept, raw = names("kept", len(keep)), names("raw", len(inputs))
+    outputs = [
+        *zip(keep, kept, strict=True),
+        *zip((f"calibrated_{name}" for name in fitted.classes), q, strict=True),
+    ]
     outputs += fitted._decision_outputs_sql(q).items()
     _check_distinct(inputs)
-    _check_distinct([*keep, *(name for name, _ in outputs)])
-    choosing = [*fitted._choose_sql(q), {"choice": "CASE WHEN q0 IS NOT NULL THEN choice END"}]
-    steps = _reading(inputs, x, fitted.scale) + fitted._calibrate_sql(x, q)
-    steps += [carry(q) | step for step in choosing]
-    covariates = {name: _covariate(each) for name, each in fitted._covariates_sql().items()}
-    steps = [covariates | steps[0], *(carry(covariates) | step for step in steps[1:])]
-    return _query(steps, [table] if isinstance(table, str) else list(table), keep, dict(outputs))
+    _check_distinct([name for name, _ in outputs])
 
+    def column(name: str) -> str:
+        # Unless it is qualified, SQLite takes a column that does not exist for text.
+        return f"t.{engine.identifier(str(name))}"
 
-def _query(steps: Sequence[Step], table: Sequence[str], keep: Sequence[str], outputs: Step) -> str:
-    prefix = "geostat_step"
-    while any(part.lower().startswith(prefix) for part in table):
-        prefix += "_"
-    source = ".".join(map(identifier, table)) + " AS t"
-    kept, clauses = {f"k{j}": f"t.{identifier(name)}" for j, name in enumerate(keep)}, []
-    for place, step in enumerate(steps):
-        # Without MATERIALIZED, SQLite would write each step's expressions into all that use them.
-        clauses.append(f"{prefix}{place} AS MATERIALIZED (\n{_select(kept | step, source)}\n)")
-        kept, source = carry(kept), f"{prefix}{place}"
-    last = dict(zip(keep, kept, strict=True)) | outputs
-    named = {identifier(name): value for name, value in last.items()}
-    return "WITH " + ",\n".join(clauses) + "\n" + _select(named, source) + "\n"
+    read = dict(zip(kept, map(column, keep), strict=True))
+    read |= {own: engine.as_number.format(column(name)) for own, name in zip(raw, inputs, strict=True)}
+    steps = _checked_scores(raw, p, fitted.scale, engine)
+    for name, covariate in fitted._covariates_sql().items():
+        if covariate.levels is None:
+            read |= _number(name, column(covariate.name), engine)
+            size = f"WHEN ABS({name}_raw) < {NEGLIGIBLE} THEN 0 WHEN ABS({name}_raw) < 1e100"
+            steps += [
+                {name: f"CASE {size} THEN {name}_raw END"},
+                {v: f"CASE WHEN {name} IS NOT NULL OR {name}_missing = 1 THEN {v} END" for v in p},
+            ]
+        else:
+            read[name] = _level(covariate, column(covariate.name), engine)
+    steps += [*fitted._calibrate_sql(p, q), *fitted._choose_sql(q)]
+    steps.append({"choice": "CASE WHEN q0 IS NOT NULL THEN choice END"})
+    return write_query(read, steps, dict(outputs), [table] if isinstance(table, str) else list(table), engine)
 
 
 def input_columns(fitted: Deployable, columns: Sequence[str] | None) -> list[str]:
@@ -107,77 +123,98 @@ def input_columns(fitted: Deployable, columns: Sequence[str] | None) -> list[str
     return [given[place] for place in order_by_name(given, fitted.classes) or range(c)]
 
 
-def _as_number(name: str) -> str:
-    # Unless it is qualified, SQLite takes a column that does not exist for text.
-    column = f"t.{identifier(name)}"
-    cast = f"CAST({column} AS DOUBLE PRECISION)"
-    # SQLite casts any text to a number, but text never equals one.
-    return f"CASE WHEN {cast} = {column} THEN {cast} END"
+def _is_missing(column: str, dialect: Dialect) -> str:
+    return f"TRIM(COALESCE({dialect.as_text.format(column)}, '')) IN ('', 'nan', 'NaN')"
 
 
-def _as_written(given: Step) -> list[Step]:
-    """``inputs.precision.as_written``. Veltkamp's splitting rounds to float32, which SQLite lacks."""
-    unit, split, decimals, restored = f"1e{DECIMALS}", number(2**29 + 1), {}, {}
-    for v in given:
-        d = f"{v}_decimal"
-        decimals[d] = f"CASE WHEN ABS({v}) < {number(LARGEST_DECIMAL)} THEN ROUND({v} * {unit}) / {unit} END"
-        restored[v] = f"CASE WHEN {v} = {d} * {split} - ({d} * {split} - {d}) THEN {d} ELSE {v} END"
-    return [given, carry(given) | decimals, restored]
+def _number(name: str, column: str, dialect: Dialect) -> Step:
+    """A missing number gets the overall map, but one that is infinite, or is text, makes its row unusable."""
+    return {
+        f"{name}_raw": dialect.as_number.format(column),
+        f"{name}_missing": f"CASE WHEN {_is_missing(column, dialect)} THEN 1 END",
+    }
 
 
-def _covariate(covariate: Covariate) -> str:
+def _level(covariate: Covariate, column: str, dialect: Dialect) -> str:
     """Levels are text, and are matched by each way in which an engine may write their values."""
-    if covariate.levels is None:
-        return _as_number(covariate.name)
-    text, cases = f"CAST(t.{identifier(covariate.name)} AS VARCHAR)", []
-    for place, level in enumerate(covariate.levels):
+    levels, cases = list(covariate.levels or ()), []
+    for place, level in enumerate(levels):
         others = []
         if level.removeprefix("-").isdecimal():
             others.append(f"{level}.0")
         elif level in ("false", "true"):
             others.append("1" if level == "true" else "0")
-        spellings = [level, *(each for each in others if each not in covariate.levels)]
-        condition = f"{text} IN ({', '.join(map(literal, spellings))})"
-        if level == MISSING_LEVEL:
-            condition += f" OR TRIM(COALESCE({text}, '')) IN ('', 'nan')"
-        cases.append(f"WHEN {condition} THEN {place}")
-    return f"CASE {' '.join(cases)} ELSE -1 END"
+        spellings = [level, *(each for each in others if each not in levels)]
+        cases += [f"WHEN {dialect.literal(each)} THEN {place}" for each in spellings]
+    other = "-1"
+    if MISSING_LEVEL in levels:
+        other = f"CASE WHEN {_is_missing(column, dialect)} THEN {levels.index(MISSING_LEVEL)} ELSE -1 END"
+    return f"CASE {dialect.as_text.format(column)} {' '.join(cases)} ELSE {other} END"
 
 
-def _reading(inputs: Sequence[str], x: list[str], scale: str) -> list[Step]:
-    """From the table's columns to x, which is NULL throughout in a row that cannot be used."""
-    raw = names("raw", len(inputs))
-    steps = _as_written(dict(zip(raw, map(_as_number, inputs), strict=True)))
-    given = raw
-    given = [f"{each} / 100" for each in given] if scale == "percent" else given
-    if len(given) == 1:
-        given.insert(0, number(0) if scale == "logit" else f"1 - {given[0]}")
-    steps.append(dict(zip(x, given, strict=True)))
-    if scale == "logit":
-        is_valid = " AND ".join(f"ABS({v}) <= {number(LARGEST_LOGIT)}" for v in x)
-        return [
-            *steps,
-            carry(x) | {"unit": f"CASE WHEN {is_valid} THEN 1 END"},
-            {v: f"{v} * unit" for v in x},
-        ]
-    if scale == "unnormalized":
-        total = f"CASE WHEN {' AND '.join(f'{v} >= 0' for v in x)} THEN NULLIF({add(x)}, 0) END"
-        return [*steps, carry(x) | {"total": total}, {v: f"{v} / total" for v in x}]
-    steps.append(
-        {v: f"CASE WHEN {v} >= 0 THEN {v} WHEN {v} >= {number(-NEGATIVE_SLACK)} THEN 0 END" for v in x}
+def _checked_scores(raw: list[str], p: list[str], scale: str, dialect: Dialect) -> list[Step]:
+    """From the table's numbers to probabilities or logits, all NULL in a row that cannot be used."""
+    x = names("x", len(raw))
+
+    def restored(*cases: str) -> Step:
+        """``inputs.precision.as_written``, after the ``cases`` that are settled otherwise."""
+        decimal = f"ROUND({{0}} * 1e{DECIMALS}) / 1e{DECIMALS}"
+        narrowed = f"WHEN {{0}} = {dialect.as_single.format(decimal)} THEN {decimal}"
+        template = f"CASE {' '.join(cases)} {narrowed} ELSE {{0}} END"
+        return {new: template.format(old) for new, old in zip(x, raw, strict=True)}
+
+    # Some engines take NaN for the largest number, which BETWEEN leaves out.
+    outside, is_large = (
+        "WHEN NOT {{0}} BETWEEN {} AND {} THEN NULL",
+        f"WHEN ABS({{0}}) >= {LARGEST_DECIMAL:g} THEN {{0}}",
     )
-    steps.append(carry(x) | {"total": add(x)})
-    allowed = [f"ABS(total - 1) <= {number(SUM_SLACK)}"]
+    if scale == "logit":
+        bounds = outside.format(number(-LARGEST_LOGIT), number(LARGEST_LOGIT))
+        logits = restored(bounds, f"WHEN ABS({{0}}) < {NEGLIGIBLE} THEN 0", is_large)
+        if len(x) == 1:
+            return [logits, {p[0]: "0 * x0", p[1]: "x0"}]
+        return [
+            logits,
+            {"zero": f"0 * ({add(x)})"},
+            {new: f"{v} + zero" for new, v in zip(p, x, strict=True)},
+        ]
+    if scale == "unnormalized" and len(x) > 1:
+        return [restored(outside.format(0, number(sys.float_info.max)), is_large), *_normalized(x, p)]
+    whole = 100 if scale == "percent" else 1
+    highest = 1 + (NEGATIVE_SLACK if len(x) == 1 else _MOST_ROUNDING + 1e-3)
+    cases = [outside.format(number(-NEGATIVE_SLACK * whole), number(highest * whole))]
+    # A hundredth of less than this is 0.
+    cases.append("WHEN {0} < 2.5e-322 THEN 0" if scale == "percent" else "WHEN {0} < 0 THEN 0")
+    if len(x) == 1:
+        steps = [restored(*cases, f"WHEN {{0}} > {whole} THEN {whole}"), {p[0]: f"{whole} - x0", p[1]: "x0"}]
+        return [*steps, {v: f"{v} / 100" for v in p}] if scale == "percent" else steps
+    steps = [restored(*cases)]
+    if scale == "percent":
+        steps.append({v: f"{v} / 100" for v in x})
+    return [*steps, {"total": _total(x)}, {new: f"{v} / total" for new, v in zip(p, x, strict=True)}]
+
+
+def _total(x: Sequence[str]) -> str:
+    """The sum, if it is as near to 1 as rounding allows."""
+    gap = f"ABS({add(x)} - 1)"
+    allowed = [f"{gap} <= {number(SUM_SLACK)}"]
     for unit in (100, 1000):
-        on_grid = " AND ".join(f"ABS({v} * {unit} - ROUND({v} * {unit})) < 0.05" for v in x)
-        allowed.append(f"(ABS(total - 1) <= {number(min(len(x) / unit / 2, 0.25) + 1e-3)} AND {on_grid})")
-    total = f"CASE WHEN ABS(total - 1) <= 1e-12 THEN 1 WHEN {' OR '.join(allowed)} THEN total END"
-    return [*steps, carry(x) | {"total": total}, {v: f"{v} / total" for v in x}]
+        if (slack := min(len(x) / unit / 2, _MOST_ROUNDING) + 1e-3) > SUM_SLACK:
+            on_grid = " AND ".join(f"ABS({v} * {unit} - ROUND({v} * {unit})) < 0.05" for v in x)
+            allowed.append(f"({gap} <= {number(slack)} AND {on_grid})")
+    return f"CASE WHEN {gap} <= 1e-12 THEN 1 WHEN {' OR '.join(allowed)} THEN {add(x)} END"
 
 
-def _select(step: Step, source: str) -> str:
-    lines = [name if value == name else f"{value} AS {name}" for name, value in step.items()]
-    return "  SELECT\n    " + ",\n    ".join(lines) + f"\n  FROM {source}"
+def _normalized(x: Sequence[str], p: Sequence[str]) -> list[Step]:
+    """Each divided by their sum, with no overflow and no underflow on the way."""
+    scaled = add(f"CASE WHEN {v} < 1 THEN 0 ELSE {v} / 256 END" for v in x)
+    return [
+        {"total": f"CASE WHEN {scaled} <= {number(sys.float_info.max / 256)} THEN NULLIF({add(x)}, 0) END"},
+        {
+            new: f"CASE WHEN LN(NULLIF({v}, 0)) - LN(total) < -745.1 THEN 0 ELSE {v} / total END"
+            for new, v in zip(p, x, strict=True)
+        },
+    ]
 
 
 def _check_distinct(columns: Sequence[str]) -> None:

@@ -93,8 +93,10 @@ class CostRule(DecisionRule["RuleEvaluation"]):
 
     def _choose_sql(self, q: list[str]) -> list[sql.Step]:
         costs = sql.names("cost", len(q))
+        risks = {f"risk{j}": f"CASE WHEN {v} < {sql.NEGLIGIBLE} THEN 0 ELSE {v} END" for j, v in enumerate(q)}
         expected = {
-            name: sql.linear(line, q) for name, line in zip(costs, np.transpose(self.costs), strict=True)
+            name: sql.linear(line, list(risks))
+            for name, line in zip(costs, np.transpose(self.costs), strict=True)
         }
         slack = f"({sql.number(_TIE)} * ABS(lowest) + {sql.number(self._rounding)})"
         choice = sql.first_place(
@@ -102,7 +104,7 @@ class CostRule(DecisionRule["RuleEvaluation"]):
         )
         if self.deferral_cost is not None:
             choice = f"CASE WHEN lowest - {slack} <= {sql.number(self.deferral_cost)} THEN {choice} END"
-        return [expected, sql.carry(costs) | {"lowest": sql.extreme(costs, "<=")}, {"choice": choice}]
+        return [risks, expected, {"lowest": sql.least(costs)}, {"choice": choice}]
 
     def _describe(self, event: int | None = None) -> str:
         return next(iter(self._in_risks()), "The rule takes the decision of least expected cost.")
