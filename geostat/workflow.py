@@ -59,12 +59,14 @@ class CertifiedCalibration(Summarised):
         Summary
             The zone's, with how the rows were split and the fit's warnings.
         """
-        summary, apart = self.zone.summary(), "" if self.zone.n_groups is None else ", with no group in both"
-        others = "s" if self._nobs is None else f" {count(self._nobs - self.results.nobs)}"
+        summary, others = self.zone.summary(), "the others"
+        if self._nobs is not None:
+            others = f"the other {count(self._nobs - self.results.nobs)}"
+        if self.zone.n_groups is not None:
+            others += ", with no group in both"
         split = (
-            f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on the "
-            f"other{others}{apart}. Refitting the "
-            "map, or trying other seeds until one certifies, voids the guarantee."
+            f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on {others}. "
+            "Refitting the map, or trying other seeds until one certifies, voids the guarantee."
         )
         warned = [f"Warning: {message}" for message in self.results.warnings]
         return replace(summary, notes=[*summary.notes, split, *warned])

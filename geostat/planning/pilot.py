@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,10 +116,8 @@ def identity_test_sample_size(results: Any, *, power: float = 0.8, alpha: float 
     low, high = 0, 1
     while _power(results, high, effect, df, alpha) < power:
         low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if _power(results, middle, effect, df, alpha) < power else (low, middle)
-    return _noted(high, results)
+    fewest = bisect_left(range(high), power, lo=low + 1, key=lambda n: _power(results, n, effect, df, alpha))
+    return _noted(fewest, results)
 
 
 def _checked(results: Any) -> Any:
@@ -140,11 +139,9 @@ def _effect(results: Any) -> tuple[float, int]:
             f"The pilot shows no clear miscalibration (p = {test.pvalue:.2f}), so it gives no effect to plan "
             "for. Use a larger pilot, or plan for an interval's width with interval_sample_size."
         )
-    chi2 = (
-        test.statistic
-        if test.df_denom is None
-        else test.statistic * test.df * (1 - 2 / max(test.df_denom, 3))
-    )
+    chi2 = test.statistic
+    if test.df_denom is not None:
+        chi2 *= test.df * (1 - 2 / max(test.df_denom, 3))
     return max(chi2 - test.df, 1e-9) / results.nobs, test.df
 
 

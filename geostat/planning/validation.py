@@ -87,9 +87,6 @@ def sensitivity_sample_size(
     ----------
     min_sensitivity
         The sensitivity to certify.
-    expected_sensitivity
-        The true sensitivity of a threshold that you want certified with this ``power``. The default gives the
-        fewest events that can certify anything: the threshold is then the lowest of their risks.
     expected_sensitivity, power
         The true sensitivity of a threshold, and the chance wanted that it is certified. The default gives the
         fewest events that can certify anything: the threshold is then the lowest of their risks.

@@ -106,7 +106,10 @@ def cases_for_power(alpha: float, level: float, error_rate: float, share: float,
             return None
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
+        if is_enough(middle):
+            high = middle
+        else:
+            low = middle
     return _past_the_last_dip(high, alpha, level, error_rate, share, power)
 
 

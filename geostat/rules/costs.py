@@ -197,19 +197,18 @@ def cost_rule(
         ) from None
     if fitted is not None and classes is not None:
         raise InputError("The calibrator already names the classes. Leave classes= out.")
-    c = len(fitted.classes) if fitted else len(table) if table.ndim else 0
+    if fitted is None:
+        c, rows = len(np.atleast_1d(table)), "each true class"
+    else:
+        c, rows = len(fitted.classes), f"each of the {len(fitted.classes)} true classes"
     if table.shape != (c, c) or c < 2:
         raise InputError(
-            f"costs has the shape {table.shape}, but needs a row for each "
-            f"{f'of the {c} true classes' if fitted else 'true class'} and a column for each decision, in "
-            "the same order. Give a cost of deferring as deferral_cost."
+            f"costs has the shape {table.shape}, but needs a row for {rows} and a column for each decision, "
+            "in the same order. Give a cost of deferring as deferral_cost."
         )
-    is_named = isinstance(costs, pd.DataFrame) and not isinstance(costs.index, pd.RangeIndex)
-    schema = (
-        fitted._schema
-        if fitted
-        else make_schema(None, list(costs.index) if is_named and classes is None else classes, c)
-    )
+    if classes is None and isinstance(costs, pd.DataFrame) and not isinstance(costs.index, pd.RangeIndex):
+        classes = list(costs.index)
+    schema = make_schema(None, classes, c) if fitted is None else fitted._schema
     if isinstance(costs, pd.DataFrame):
         table = table[np.ix_(_order(costs.index, schema), _order(costs.columns, schema))]
     return CostRule(

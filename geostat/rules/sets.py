@@ -1,7 +1,7 @@
 """Prediction sets: for each case, the classes that it may be of."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -110,27 +110,29 @@ class PredictionSets(FittedRule["RuleEvaluation"]):
         whose = "cases" if len(self.thresholds) == 1 else "the cases of each class"
         claim = f"the set holds the true class in at least {rate(self.coverage)} of {whose}"
         if self.delta is None:
-            how = ", ".join(filter(None, ["split conformal prediction", self._basis.qualifier]))
-            notes.append(f"On average over the draw of these rows, {claim} ({how}).")
-        elif self.certified:
-            notes.append(
+            state, how = (
+                "split conformal",
+                ", ".join(filter(None, ["split conformal", self._basis.qualifier])),
+            )
+            promise = f"On average over the draw of these rows, {claim} ({how})."
+        else:
+            state = "certified" if self.certified else "not certified"
+            promise = (
                 f"With probability at least {rate(1 - self.delta)} over the draw of these rows, {claim}. "
                 + self._basis.explain()
             )
-        if self.delta is None or self.certified:
-            notes.append(
+        if any(target.is_in_force for target in self._targets):
+            notes += [
+                promise,
                 f"{self._basis.assumptions()} It says nothing of a single case or a subgroup. Nor does it "
                 "hold among the deferred cases alone, or among those whose set has one class: for that, use "
-                "a zone."
-            )
-        state = "certified" if self.certified else "not certified"
+                "a zone.",
+            ]
         tables = [
             Table("", (), [("Rule", self._describe())], text_columns=2),
             evidence_table(self._targets, self._counts_note),
         ]
-        return Summary(
-            f"Prediction sets, {'split conformal' if self.delta is None else state}", tables, notes
-        )
+        return Summary(f"Prediction sets, {state}", tables, notes)
 
     @cached_property
     def _cuts(self) -> FloatArray:
@@ -169,33 +171,25 @@ class PredictionSets(FittedRule["RuleEvaluation"]):
     @property
     def _targets(self) -> list[Guarantee]:
         coverage = Rate("coverage", "coverage", "Coverage", "cases", self._missed, includes_deferred=True)
+        asked = Guarantee(
+            coverage, self.coverage, self.delta or 1.0, method="order statistic", basis=self._basis
+        )
+        if self.delta is None:
+            asked = replace(asked, status="plugin", method="split conformal")
         names, targets = [None] if len(self.thresholds) == 1 else self.classes, []
         for j, name in enumerate(names):
-            status, method = (
-                ("plugin", "split conformal") if self.delta is None else ("certified", "order statistic")
+            target = replace(
+                asked, true_class=name, evidence=f"{count(self.missed[j])} of {count(self.cases[j])}"
             )
-            need, needed = "", self.needed[j]
             if self.thresholds[j] is None:
-                groups = None if self.n_groups is None else needed
-                status, need = (
-                    "unmet",
-                    "more cases" if needed is None else describe_need(needed, groups, "cases"),
-                )
-            evidence = f"{count(self.missed[j])} of {count(self.cases[j])}"
-            targets.append(
-                Guarantee(
-                    coverage,
-                    self.coverage,
-                    self.delta or 1.0,
-                    status,
-                    method,
-                    self._basis,
-                    true_class=name,
-                    evidence=evidence,
-                    need=need,
-                )
-            )
+                target = replace(target, status="unmet", need=self._need(self.needed[j]))
+            targets.append(target)
         return targets
+
+    def _need(self, needed: int | None) -> str:
+        if needed is None:
+            return "more cases"
+        return describe_need(needed, None if self.n_groups is None else needed, "cases")
 
     def _describe(self, event: int | None = None) -> str:
         least = number(self.thresholds[0] or 0.0) if len(self.thresholds) == 1 else "its own threshold"

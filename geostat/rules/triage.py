@@ -200,13 +200,18 @@ class TriageRule(FittedRule["RuleEvaluation"]):
     @cached_property
     def _cuts(self) -> tuple[float, float]:
         """The two thresholds, moved so that a risk that ties with one reaches it."""
-        out_below, in_from = float(least_reaching(self.rule_out)), self.rule_in
+        out_below, in_from = self.rule_out, self.rule_in
         targets = {promise.measure for promise in self.promises} & set(OF_RULING_IN)
         # A threshold that was given is a short decimal. One that the first release searched for is not, and
         # lies directly above the risk of a non-event, whose ties must stay below it.
-        if not self.ties_tested and targets == {"specificity"} and float(f"{in_from:.10g}") != in_from:
-            return out_below, float(in_from + tie_margin(in_from))
-        return out_below, float(least_reaching(in_from))
+        short = float(f"{in_from:.10g}")
+        if self.ties_tested or targets != {"specificity"} or in_from == short:
+            return float(least_reaching(out_below)), float(least_reaching(in_from))
+        if out_below == in_from:
+            # The two met, away from the cases that bound either, so a tie stays on the side that it was on.
+            meeting = float(in_from + np.sign(in_from - short) * tie_margin(in_from))
+            return meeting, meeting
+        return float(least_reaching(out_below)), float(in_from + tie_margin(in_from))
 
     @classmethod
     def _from_dict(cls, content: dict[str, Any]) -> Self:

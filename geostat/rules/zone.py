@@ -247,7 +247,7 @@ class NeutralZone(FittedRule["ZoneEvaluation"]):
                 AUTOMATED_ERROR, rule.alpha, self.delta, self.method, method, self._basis, name
             )
             if rule.threshold is None:
-                targets.append(replace(target, status="unmet", need=zone_summary.need(rule, self)))
+                targets.append(replace(target, status="unmet", need=zone_summary.need(rule, self, name)))
             else:
                 targets.append(replace(target, evidence=f"{count(rule.errors)} of {count(rule.automated)}"))
         return targets
@@ -275,7 +275,7 @@ class NeutralZone(FittedRule["ZoneEvaluation"]):
         return decided.zone_evaluation(self.sensitivity, alpha)
 
     def _search(self) -> "Search":
-        from geostat.rules.zone_fitting import ZoneSearch
+        from geostat.rules.zone_search import ZoneSearch
 
         return ZoneSearch(
             alphas=[rule.alpha for rule in self.rules],

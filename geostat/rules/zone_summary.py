@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from geostat._types import Label
 from geostat.inference.design import sum_by
 from geostat.inference.proportions import binomial_limits, flawless_values_needed
 from geostat.inputs.columns import list_names
@@ -108,11 +109,15 @@ def _automated_as(zone: "NeutralZone") -> list[str]:
     return [f"{text} It defers every case whose most probable class is another."]
 
 
-def need(rule: "Rule", zone: "NeutralZone") -> str:
-    """In a few words, what would certify a rule that was not."""
+def need(rule: "Rule", zone: "NeutralZone", decided_as: Label | None) -> str:
+    """In a few words, what would certify a rule that was not. Nothing, if another level was at fault."""
     if rule.cases_needed is not None:
-        is_enough = rule.cases_needed <= rule.cases
-        return "" if is_enough else describe_need(rule.cases_needed, rule.groups_needed, "cases")
+        if rule.cases_needed <= rule.cases:
+            return ""
+        unit, classes = "cases", zone.automate if decided_as is None else [decided_as]
+        if classes is not None:
+            unit += f" predicted as {' or '.join(map(str, classes))}"
+        return describe_need(rule.cases_needed, rule.groups_needed, unit)
     least, unit = _fewest(rule, zone)
     if zone.method == "certified" and (zone.n_groups or rule.cases) < least:
         return f"at least {least:,} {unit}"
@@ -168,6 +173,8 @@ def _failure(rule: "Rule", zone: "NeutralZone", where: str) -> str:
             f"cases. If those rates are the true ones, {needed}, for a power of {POWER:.0%}. Certify on "
             "fresh rows: adding to these and trying again spends delta twice."
         )
+    if rule.cases and zone.n_groups is not None and zone.n_groups < least:
+        return text + f"There are only {zone.n_groups:,} groups."
     if rule.cases < least:
         return text + f"There are only {count(rule.cases)} cases."
     if zone.estimand == "group":

@@ -141,6 +141,18 @@ def test_the_first_releases_threshold_just_above_a_score_never_rules_that_score_
     assert replace(rule, in_from=0.3).decide([0.3]).tolist() == [1]
 
 
+@pytest.mark.parametrize(("meeting", "decision"), [(0.5 + 1e-12, 0), (0.5 - 1e-12, 1)])
+def test_the_first_releases_thresholds_that_met_keep_a_score_on_its_side(meeting, decision):
+    promises = [
+        Promise(measure=measure, target=0.7, met=True, cases=100, errors=3)
+        for measure in ("sensitivity", "specificity")
+    ]
+    rule = TriageRule(
+        classes=[0, 1], event=1, out_below=meeting, in_from=meeting, promises=promises, delta=0.05
+    )
+    assert rule.decide([0.5, 0.5 + 3e-8, 0.5 - 3e-8]).tolist() == [decision] * 3
+
+
 def test_the_first_releases_zone_that_stopped_at_a_round_confidence_defers_its_ties():
     """The search for 20% starts at a confidence of 85%, and ends there only if those ties then fail."""
     threshold = float(gs.simplex.confidence_to_reliability(0.85))
