@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+# The scripts that made the fixtures are run by hand.
+collect_ignore = ["tests/fixtures"]
+
 os.environ["MPLBACKEND"] = "agg"
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The workers already fill the cores.

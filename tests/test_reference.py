@@ -178,7 +178,7 @@ def test_shared_parameters_join_a_docstrings_own_in_the_signatures_order():
 
     described = [(entry.name, entry.desc) for entry in sections(measure)["Parameters"]]
     assert described == [
-        ("labels", [PARAMETERS["labels"]]),
+        ("labels", PARAMETERS["labels"].splitlines()),
         ("top", ["First line.", "", "Second paragraph."]),
         ("alpha, delta", ["Its own."]),
         ("groups", [PARAMETERS["groups"]]),

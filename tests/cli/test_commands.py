@@ -114,7 +114,7 @@ def test_apply_with_the_written_calibrator_reproduces_the_reports_figures(run, f
 
 @pytest.mark.parametrize(("limit", "status"), [(0.5, 0), (0.99, 1), (None, 3)])
 def test_the_status_tells_pass_fail_and_inconclusive_apart(run, folder, monkeypatch, limit, status):
-    monkeypatch.setattr(gs.report.Report, "save", lambda self, folder: [])
+    monkeypatch.setattr(gs.report.Report, "save", lambda self, folder, **options: [])
     accuracy = (DATA.probs.idxmax(axis=1) == DATA.labels).mean()
     (folder / "plan.toml").write_text(f"[limits]\nmin_accuracy = {limit or accuracy}")
     found = json.loads(run("validate p.csv --label label --raw --plan plan.toml -o out --json", status))

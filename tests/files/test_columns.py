@@ -37,10 +37,9 @@ def test_a_map_remembers_its_one_column_and_every_command_names_it(geostat):
     fitted = geostat("fit p.csv --label y --probs score -o map.json")
     applied = geostat("apply map.json new.csv")
     assert pd.read_csv(io.StringIO(applied.out))["decision"].tolist() == [0, 1]
-    assert (gs.load("map.json").columns, json.loads(Path("map.json").read_text())["version"]) == (
-        ("score",),
-        2,
-    )
+    assert gs.load("map.json").columns == ("score",)
+    # Version 1 cannot hold a single column.
+    assert json.loads(Path("map.json").read_text())["version"] >= 2
     compared = geostat("compare p.csv --label y --probs score --methods temperature")
     for printed in (fitted, applied, compared):
         assert "'score' as the probability of 1" in printed.err
@@ -69,7 +68,7 @@ def test_a_map_with_no_name_never_guesses(geostat, text):
 
 
 def test_an_indicator_named_for_a_class_is_never_read_as_its_risk(geostat, monkeypatch):
-    monkeypatch.setattr(gs.report.Report, "save", lambda self, folder: [])
+    monkeypatch.setattr(gs.report.Report, "save", lambda self, folder, **options: [])
     frame = SCORED.assign(y=np.where(EVENT, "fraud", "ok"), is_fraud=EVENT)
     frame.to_csv("p.csv", index=False)
     nameless(["ok", "fraud"])
