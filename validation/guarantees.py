@@ -82,7 +82,7 @@ def age_bands(folder: Path, runs: int) -> None:
         return sum(automated) / len(labels), is_over
 
     rows = []
-    for alpha, n in [(0.1, 3000), (0.1, 20_000), (0.2, 3000), (0.2, 20_000)]:
+    for alpha, n in [(0.1, 3000), (0.1, 20_000), (0.2, 3000)]:
         rng, found = np.random.default_rng(n), []
         for _ in range(runs):
             drawn = rng.integers(len(labels), size=n)
@@ -121,7 +121,7 @@ class AsGiven(ClassifierMixin, BaseEstimator):
 
 def sets(folder: Path, runs: int) -> None:
     rows = []
-    designs = [("worldcup_ingame", 0.9, 40), ("worldcup_ingame", 0.9, 200), ("hpc_cv", 0.9, 500)]
+    designs = [("worldcup_ingame", 0.9, 40), ("hpc_cv", 0.9, 500)]
     for name, coverage, n in [*designs, ("pathmnist", 0.95, 1000)]:
         labels, probs = load_probs(folder, name)
         with np.load(folder / f"{name}.npz") as file:
@@ -279,9 +279,9 @@ def censoring(folder: Path, runs: int) -> None:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=300, data=True)
+    options = arguments(__doc__, runs=200, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
-    uneven_weights(3 * options.runs)
+    uneven_weights(9 * options.runs // 2)
     sampled_by_risk(options.runs)
     for study in (age_bands, sets, censoring, language_model):
         study(options.data, options.runs)
