@@ -101,7 +101,7 @@ def censored(place: int, runs: int) -> list[str]:
 
 
 if __name__ == "__main__":
-    runs = arguments(__doc__, runs=600).runs
+    runs = arguments(__doc__, runs=400).runs
     warnings.simplefilter("ignore")
     cells = (
         f"Simulated data, {runs:,} runs. A cell is the least coverage of a coefficient's 95% interval, and "

@@ -127,7 +127,8 @@ class CovariateCalibrator(GeometricCalibrator):
 
     @classmethod
     def _from_dict(cls, content: dict[str, Any]) -> Self:
-        return cls(**content | {"effects": [CovariateEffect(**each) for each in content["effects"]]})
+        effects = [CovariateEffect(**each) for each in content["effects"]]
+        return super()._from_dict(content | {"effects": effects})
 
     def _formula(self, event: int | None = None) -> str:
         return "z = log(p / p_ref),    q = softmax(A(x) z + b(x), 0)"

@@ -92,7 +92,9 @@ def fit_platt(
     >>> fit_platt([0, 0, 1, 1], [0.1, 0.1, 0.9, 0.9]).predict([0.9]).round(4)
     array([0.75])
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale, allow_censored=True
+    )
     calibrator = platt_for(sample, scale, floor)
     warn_of_true_zeros(calibrator, sample)
     return calibrator
@@ -113,7 +115,7 @@ def platt_for(sample: Sample, scale: str, floor: float | None) -> PlattCalibrato
     for j in range(c):
         event = sample.labels == j
         # With sampling weights, the case that the targets add to each side has the least weight.
-        total, light = float(sample.weights @ event), float(sample.design.case_weights.min())
+        total, light = float(sample.weights @ event), float(sample.design.at_entry.case_weights.min())
         target = np.where(event, 1 - light / (total + 2 * light), light / (sample.nobs - total + 2 * light))
         # A soft target is each row twice: once as an event, and once not.
         x = np.tile([log_odds[:, j], np.ones(n)], 2)

@@ -90,7 +90,9 @@ def fit_temperature(
     >>> round(fit_temperature([0] * 90 + [1, 2] * 5, [[0.6, 0.2, 0.2]] * 100).temperature, 3)
     0.38
     """
-    sample = read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale)
+    sample = read_sample(
+        labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale, allow_censored=True
+    )
     calibrator = temperature_for(sample, scale, floor)
     warn_of_true_zeros(calibrator, sample)
     if calibrator.inverse_temperature < 0:
@@ -103,6 +105,8 @@ def temperature_for(sample: Sample, scale: str, floor: float | None) -> Temperat
     transform = LogTransform.for_data(scale, floor, len(sample.classes), lower_limits(sample.probs))
     logs = transform(sample.probs)
     margins = logs - np.take_along_axis(logs, sample.labels[:, None], axis=1)
+    # A censored row has no weight, and its label means nothing.
+    margins[sample.weights == 0] = 0.0
     if not margins.any():
         raise EstimationError("No temperature is identified: every row gives all classes the same score.")
     if margins.max() <= 0 or margins.min() >= 0:

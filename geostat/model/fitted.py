@@ -40,6 +40,10 @@ _TITLE = "Geometric calibration: q = ALR^-1(A ALR(p) + b)"
 _MOST_ROWS = 30
 
 
+class UndefinedCriterion(InferenceError, AttributeError):
+    """An ``AttributeError`` too, so that ``hasattr(results, "aic")`` says whether there is one."""
+
+
 class FittedMap(ABC):
     converged = True
     structure = "full"

@@ -137,7 +137,7 @@ def _check_fit_is_possible(source: Source, spec: Specification) -> None:
         )
     if spec.cov_type == "nonrobust" and size.is_weighted:
         raise InputError('cov_type="nonrobust" ignores how the rows were sampled or censored. Leave it out.')
-    if size.n_censored and size.n_rows * source.profile.layout.size > _MOST_CENSORED_CELLS:
+    if size.n_censored and size.n_rows * _n_parameters(source, spec) > _MOST_CENSORED_CELLS:
         raise InputError(
             f"With censoring, fit() keeps a number for each row and parameter, and takes at most "
             f"{_MOST_CENSORED_CELLS:,}. Pass a random sample of the rows, or use fit_regularized()."
@@ -148,6 +148,12 @@ def _check_fit_is_possible(source: Source, spec: Specification) -> None:
             f"No row has the label of class {list_names(absent)}, so no finite estimate of b exists. "
             "Add such rows, use a positive lambda2, or use fit_regularized()."
         )
+
+
+def _n_parameters(source: Source, spec: Specification) -> int:
+    if source.terms is None:
+        return source.profile.layout.size
+    return layout_of(len(source.schema.classes), source.terms, spec.interactions).size
 
 
 def _check_takes_covariates(spec: Specification) -> None:

@@ -15,7 +15,7 @@ from geostat.exceptions import CalibrationWarning, InferenceError, InputError, O
 from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.transform import true_zeros_caution
-from geostat.model.fitted import NO_COVARIATES, REVERSAL, FittedMap
+from geostat.model.fitted import NO_COVARIATES, REVERSAL, FittedMap, UndefinedCriterion
 from geostat.model.hypotheses import RAO_SCOTT, WaldTest, is_thin, joint_test, of_contrasts, quadratic_form
 from geostat.model.source import MemorySource, SampleSize, Source
 from geostat.tables import Summary, Table, number, p_value
@@ -88,13 +88,14 @@ class PenalizedFit(FittedMap):
         """The number of free parameters, if the map is as good as the maximum of a true likelihood."""
         fit, size = self._fit, self._source.size
         if size.is_weighted or size.n_groups is not None:
-            raise InferenceError(
-                "AIC and BIC need the likelihood of independent, unweighted rows. With groups or sampling "
-                "weights, use the summary's log loss corrected for optimism, or evaluate() on held-out rows."
+            raise UndefinedCriterion(
+                "AIC and BIC need the likelihood of independent, unweighted rows. With groups, sampling "
+                "weights or censoring, use the summary's log loss corrected for optimism, or evaluate() on "
+                "held-out rows."
             )
         is_shrunk = self.effective_parameters < 0.95 * self.df_model
         if is_shrunk or fit.bound_is_active or fit.is_separated:
-            raise InferenceError(
+            raise UndefinedCriterion(
                 "AIC and BIC need a maximum-likelihood fit, but this map rests on its penalty or its bound. "
                 "Use evaluate() on held-out rows."
             )
@@ -324,7 +325,8 @@ class PenalizedFit(FittedMap):
         if self._source.size.n_censored:
             notes.append(
                 "Censored cases are allowed for by inverse Kaplan-Meier weights, whose estimation the "
-                "intervals include. Censoring must tell nothing about the outcome or the scores."
+                "intervals include. Censoring must not depend on the outcome, the scores or any covariate, "
+                "except through the levels that it was estimated within."
             )
         if self._fit.events_per_parameter < 10 and self.cov_type not in SMALL_SAMPLE:
             notes.append(

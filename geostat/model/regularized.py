@@ -19,7 +19,7 @@ from geostat.exceptions import CalibrationWarning, InferenceError, InputError
 from geostat.inference.design import FEW_UNITS
 from geostat.inputs.options import check_fraction
 from geostat.inputs.transform import floor_of_true_zeros
-from geostat.model.fitted import REVERSAL, FittedMap
+from geostat.model.fitted import REVERSAL, FittedMap, UndefinedCriterion
 from geostat.model.source import MemorySource, Source
 from geostat.model.terms import Terms, layout_of
 from geostat.tables import Summary, Table, number
@@ -86,12 +86,12 @@ class RegularizedFit(FittedMap):
     @property
     def aic(self) -> NoReturn:
         """Refused, because the map does not maximise the likelihood."""
-        raise InferenceError(_NO_CRITERION)
+        raise UndefinedCriterion(_NO_CRITERION)
 
     @property
     def bic(self) -> NoReturn:
         """Refused, because the map does not maximise the likelihood."""
-        raise InferenceError(_NO_CRITERION)
+        raise UndefinedCriterion(_NO_CRITERION)
 
     def test_identity(self) -> NoReturn:
         """Refused, because the shrinkage was chosen from the same rows."""

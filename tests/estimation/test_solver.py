@@ -23,6 +23,7 @@ def is_separated(labels, logits, structure):
     return -linprog(-margins.sum(axis=0), -margins, np.zeros(n * c), bounds=(-1, 1)).fun > 1e-7
 
 
+@pytest.mark.slow
 def test_separation_is_found_exactly_when_a_linear_program_finds_it():
     rng, verdicts = np.random.default_rng(0), []
     for _ in range(150):

@@ -289,6 +289,7 @@ class RestartingClient(Client):
         return self.gather(futures)
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_fit_in_memory(cluster, tmp_path):
     frame = rows()
     expected = gs.GeometricCalibrationModel.from_formula(FORMULA, frame, groups="group")
@@ -301,6 +302,7 @@ def test_two_workers_give_the_fit_in_memory(cluster, tmp_path):
     assert [count > 0 for count in executed.values()] == [True, True]
 
 
+@pytest.mark.slow
 def test_restarting_a_worker_during_the_fit_changes_nothing(cluster, tmp_path):
     frame = rows()
     expected = gs.GeometricCalibrationModel.from_formula(FORMULA, frame, groups="group").fit()
@@ -333,6 +335,7 @@ def test_predictions_for_numbered_classes_can_be_written_as_parquet(tmp_path):
         assert_allclose(found, results.calibrator.predict(frame[["p0", "p1"]]))
 
 
+@pytest.mark.slow
 def test_groups_may_be_the_index(tmp_path):
     frame = rows()
     expected = gs.GeometricCalibrationModel.from_formula(FORMULA, frame, groups="group").fit()

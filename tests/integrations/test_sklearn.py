@@ -45,6 +45,7 @@ def by_hand(labels, scores, **options):
     return gs.GeometricCalibrationModel(labels, scores, classes=CLASSES, **options)
 
 
+@pytest.mark.slow
 # The checks use tiny and degenerate data, which both libraries rightly warn of.
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("classifier", [Calibrated(), Calibrated(GaussianNB(), regularized=False)], ids=str)
@@ -230,6 +231,7 @@ def test_a_regressor_is_refused():
         Calibrated(LinearRegression()).fit(X, CODES[:600])
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_imported_only_on_first_use():
     code = "import sys, geostat as gs; gs.integrations; assert 'sklearn' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -40,6 +40,7 @@ def test_with_nobody_censored_it_is_the_fit_to_plain_labels():
     assert Model(outcome, probs).fit().summary().as_text() == Model(status, probs).fit().summary().as_text()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:There are only")
 @pytest.mark.parametrize("is_grouped", [False, True])
 def test_the_sandwich_is_the_infinitesimal_jackknife_with_the_weights_estimated_anew(is_grouped):
@@ -77,3 +78,11 @@ def test_the_small_sample_covariances_approach_the_sandwich_with_covariates_too(
 def test_a_covariance_that_ignores_censoring_is_refused():
     with pytest.raises(InputError, match="sampled or censored"):
         fit(*cohort(300), "nonrobust")
+
+
+def test_the_baselines_weight_the_rows_as_the_model_does():
+    time, status, probs = cohort(4000)
+    outcome, model = gs.censored(time, status, 1), Model(gs.censored(time, status, 1), probs)
+    temperature = model.fit(0, 0, structure="temperature")
+    assert_allclose(gs.calibrators.fit_temperature(outcome, probs).predict(probs), temperature.predict())
+    assert_allclose(gs.calibrators.fit_platt(outcome, probs).predict(probs), model.fit().predict(), atol=2e-3)

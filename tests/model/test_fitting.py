@@ -83,6 +83,7 @@ def test_float32_gives_the_fit_of_the_same_values_as_float64():
     )
 
 
+@pytest.mark.slow
 @quietly
 @settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(

@@ -147,6 +147,7 @@ def test_few_informative_rows_get_the_larger_of_two_p_values():
     assert chosen == {"HC0", "nonrobust"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::geostat.exceptions.CalibrationWarning")
 def test_the_identity_test_keeps_its_size_with_twenty_groups():
     samples = (rows(n=1000, group_size=50, A=None, b=None, rng=seed) for seed in range(200))
@@ -154,6 +155,7 @@ def test_the_identity_test_keeps_its_size_with_twenty_groups():
     assert 0.01 <= np.mean(np.array(pvalues) < 0.05) <= 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:cov_type=.HC0. treats the rows")
 def test_intervals_cover_with_300_patients_of_5_rows_only_if_the_groups_are_given():
     truth, covered = np.array([0.83, 0.03, 0.1, 0.03, 0.83, 0.1]), {"cluster": [], "HC0": []}
@@ -306,3 +308,4 @@ def test_aic_and_bic_are_refused_where_the_map_maximises_no_likelihood(criterion
     ]:
         with pytest.raises(InferenceError, match="AIC and BIC need"):
             getattr(results, criterion)
+        assert not hasattr(results, criterion)
