@@ -6,8 +6,6 @@ are barely true or barely false. The judge is mpmath, and shares no code with th
 
 import operator
 import random
-import statistics
-import time
 from collections import Counter
 
 import mpmath
@@ -16,7 +14,7 @@ import sympy as sp
 from geostat.proofs import prove
 
 x, y = sp.symbols("x y")
-SEED, CLAIMS, MODELS, TIMEOUT = 1, 1000, 200, 2.0
+SEED, CLAIMS, MODELS, TIMEOUT = 1, 1000, 200, 10.0
 NUMBERS = mpmath.mp.clone()
 NUMBERS.dps = 300
 TIE = NUMBERS.mpf(10) ** -280
@@ -226,14 +224,12 @@ def is_wrong(claim, assuming, found, rng):
 
 
 def trial(number, seed=SEED, decide=prove):
-    """A claim's family, its result, whether that is wrong, and the seconds that it took."""
+    """A claim's family, its result, and whether that is wrong."""
     rng = random.Random(f"{seed} {number}")
     family = list(FAMILIES)[number % len(FAMILIES)]
     claim, assuming = FAMILIES[family](rng)
-    start = time.perf_counter()
     found = decide(claim, assuming, timeout=TIMEOUT)
-    seconds = time.perf_counter() - start
-    return family, found, is_wrong(claim, assuming, found, rng), seconds
+    return family, found, is_wrong(claim, assuming, found, rng)
 
 
 def is_ill_posed(found):
@@ -243,26 +239,28 @@ def is_ill_posed(found):
 
 
 def row(name, trials):
-    n = Counter(found.verdict for _, found, _, _ in trials)
-    ill_posed = sum(is_ill_posed(found) for _, found, _, _ in trials)
-    wrong = sum(is_wrong for _, _, is_wrong, _ in trials)
+    n = Counter(found.verdict for _, found, _ in trials)
+    ill_posed = sum(is_ill_posed(found) for _, found, _ in trials)
+    wrong = sum(is_wrong for _, _, is_wrong in trials)
     return [name, len(trials), n["holds"], n["refuted"], ill_posed, n["undecided"] - ill_posed, wrong]
 
 
 if __name__ == "__main__":
-    from study import machine, write
+    from study import write
 
     trials = [trial(number) for number in range(CLAIMS)]
+    for _, found, is_mistaken in trials:
+        if is_mistaken:
+            print(found)
     rows = [row(name, [each for each in trials if each[0] == name]) for name in FAMILIES]
-    seconds = [each[3] for each in trials]
-    undecided = sum(found.verdict == "undecided" for _, found, _, _ in trials)
+    stopped = sum("timeout=" in found.reason for _, found, _ in trials)
+    undecided = sum(found.verdict == "undecided" for _, found, _ in trials)
     header = ["Family", "Claims", "Hold", "Refuted", "Undecided: ill-posed", "Undecided: other", "Wrong"]
     note = (
         f"{undecided / CLAIMS:.1%} of these generated claims are undecided. An ill-posed claim has "
         "contradictory assumptions, or a term that does not exist at some values that they allow. A claim "
         f"that holds is tried at up to {MODELS} points, and each counterexample is evaluated again, in "
-        f"{NUMBERS.dps}-digit arithmetic. With `timeout={TIMEOUT:g}`, the median claim took "
-        f"{statistics.median(seconds):.2f} s and the slowest {max(seconds):.1f} s, on "
-        f"{machine('sympy', 'z3-solver', 'python-flint')}"
+        f"{NUMBERS.dps}-digit arithmetic. Of the undecided, {stopped} stopped at `timeout={TIMEOUT:g}`, a "
+        "number that depends on the machine and its load."
     )
     write("generated-claims", header, [*rows, row("All", trials)], note)

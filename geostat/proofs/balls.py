@@ -107,7 +107,7 @@ def _ball(node: sp.Expr, values: Mapping[sp.Symbol, Any]) -> Any:
         return reduce(lambda one, other: (one + other + abs(one - other)) / 2, parts)
     if isinstance(node, sp.Min):
         return reduce(lambda one, other: (one + other - abs(one - other)) / 2, parts)
-    functions = {sp.exp: _exp, sp.log: flint.arb.log, sp.acos: flint.arb.acos, sp.Abs: abs}
+    functions: dict[Any, Any] = {sp.exp: _exp, sp.log: flint.arb.log, sp.acos: flint.arb.acos, sp.Abs: abs}
     return functions[node.func](first) if node.func in functions and not rest else flint.arb("nan")
 
 

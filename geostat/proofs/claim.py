@@ -17,8 +17,8 @@ import sympy as sp
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_choice, check_count
 from geostat.proofs.goal import Goal
-from geostat.proofs.kernel import Theorem
 from geostat.proofs.steps import Step
+from geostat.proofs.theorems import Theorem
 
 # Fraction would spend minutes on "1e999999999", so lengths and exponents are limited first.
 _NUMBER = re.compile(r"[-+]?(\d{1,30}/\d{1,30}|(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?)")

@@ -190,7 +190,10 @@ class Domain:
             values = ", ".join(
                 plain(eq(each, found.counterexample[each])) for each in sorted(part.free_symbols, key=str)
             )
-            return f"{plain(part)} does not exist at {values}. It needs {plain(condition)}."
+            name = plain(part)
+            if part.is_Pow and not part.exp.is_Rational:
+                name += f" is read as exp({plain(part.exp * sp.log(part.base))}), which"
+            return f"{name} does not exist at {values}. It needs {plain(condition)}."
         return f"{plain(part)} is not shown to exist. It needs {plain(condition)}."
 
 

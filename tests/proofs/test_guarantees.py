@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 from numpy.testing import assert_allclose
@@ -12,6 +13,7 @@ from scipy import stats
 import geostat as gs
 from geostat.inference.proportions import Counts
 from geostat.monitoring.evidence import rank_density, shiryaev_roberts
+from geostat.monitoring.limits import MeanLimit
 from geostat.proofs import formulas
 from geostat.proofs.terms import j, k
 from geostat.proofs.theorems import ONE_MORE_TRIAL, share
@@ -68,9 +70,51 @@ def test_the_triage_threshold_is_the_proved_order_statistic(n, decimals):
         assert (out, into) == (None, None)
     else:
         assert out == pytest.approx(np.sort(risks[labels == 1])[rank - 1], abs=1e-15)
-        # A risk at the threshold is ruled in, so this one lies just above its order statistic.
-        assert 0 < into - np.sort(risks[labels == 0])[-rank] < 1e-11
+        # A risk at the threshold is ruled in, so this one lies between its order statistic and the next risk.
+        assert np.array_equal(risks >= into, risks > np.sort(risks[labels == 0])[-rank])
         assert np.sum(risks[labels == 0] >= into) < rank
+
+
+@pytest.mark.filterwarnings("ignore::geostat.exceptions.CalibrationWarning")
+def test_a_shared_threshold_is_certified_just_when_the_largest_p_value_passes():
+    sizes = {"east": 18, "west": 32}
+    wards = pd.DataFrame({"ward": np.repeat(list(sizes), list(sizes.values()))})
+    options = {"alpha": float(ALPHA), "delta": float(DELTA), "threshold": 0.5, "classes": [0, 1]}
+    for errors in itertools.product(range(3), range(2, 5)):
+        labels = np.concatenate(
+            [np.arange(n) >= wrong for n, wrong in zip(sizes.values(), errors, strict=True)]
+        ).astype(int)
+        zone = gs.deferral.fit_neutral_zone(
+            labels, [0.99] * 50, covariates=wards, by="ward", shared_threshold=True, **options
+        )
+        largest = max(
+            formulas.binomial_cdf(wrong, n, ALPHA) for n, wrong in zip(sizes.values(), errors, strict=True)
+        )
+        assert zone.certified == bool(largest <= DELTA), errors
+
+
+@pytest.mark.filterwarnings("ignore::geostat.exceptions.CalibrationWarning")
+@pytest.mark.parametrize("n", [10, 11, 18, 120])
+def test_the_threshold_of_prediction_sets_is_the_proved_order_statistic(n):
+    rng = np.random.default_rng(n)
+    probs, labels = rng.dirichlet(np.ones(3), n), np.arange(n) % 3
+    true, rank = probs[range(n), labels], most_errors_allowed(n) + 1
+    sets = gs.deferral.fit_prediction_sets(labels, probs, coverage=float(1 - ALPHA), delta=float(DELTA))
+    threshold = np.sort(true)[rank - 1] if rank else 0
+    assert np.array_equal(sets.members(probs), probs >= threshold)
+
+
+@pytest.mark.parametrize(("bound", "is_share"), [(0.05, True), (0.9, True), (0.8, False), (1.25, False)])
+def test_the_monitors_bets_against_a_limit_meet_the_proofs_hypotheses(ledger, bound, is_share):
+    """A case has the risk 1/2, or for a share it is always counted, and its limit is only just kept."""
+    counted = 1.0 if is_share else 0.5
+    excess, rate = np.array([0, 1]) - bound * counted, bound * counted
+    limit = MeanLimit("", "", bound, terms=None, is_share=is_share)
+    for factors in np.exp(limit.against(excess)):
+        stake = factors[1] - factors[0]
+        assert_allclose(factors, 1 + stake * excess)
+        values = {"t": 0, "lambda": stake, "b": bound, "X": of_first_draw(excess), "Z": of_first_draw(excess)}
+        assert Model(values, (1 - rate, rate)).judge(ledger["limit-factor"].goals[0].spelled_out()) is True
 
 
 @pytest.mark.parametrize(("c", "reference"), [(2, 0), (2, 1), (4, 1)])

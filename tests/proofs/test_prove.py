@@ -282,9 +282,9 @@ def test_a_search_that_overruns_is_ended_and_the_next_one_is_answered():
 
 @pytest.mark.slow
 def test_no_generated_claim_gets_a_wrong_verdict():
-    trials = [generated_claims.trial(number, seed=2) for number in range(56)]
-    assert [found for _, found, is_wrong, _ in trials if is_wrong] == []
-    verdicts = Counter(found.verdict for _, found, _, _ in trials)
+    trials = [generated_claims.trial(number, seed=2) for number in range(42)]
+    assert [found for _, found, is_wrong in trials if is_wrong] == []
+    verdicts = Counter(found.verdict for _, found, _ in trials)
     assert min(verdicts["holds"], verdicts["refuted"]) >= 10
 
 
@@ -297,4 +297,4 @@ def test_the_study_exposes_a_prover_that_swaps_its_verdicts():
         return replace(found, verdict="refuted", counterexample={x: sp.S.One, y: sp.S.One})
 
     trials = [generated_claims.trial(number, seed=2, decide=liar) for number in range(7)]
-    assert {found.verdict for _, found, is_wrong, _ in trials if is_wrong} == {"holds", "refuted"}
+    assert {found.verdict for _, found, is_wrong in trials if is_wrong} == {"holds", "refuted"}

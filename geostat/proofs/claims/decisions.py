@@ -204,17 +204,17 @@ def false_alarms_are_rare(mean: sp.Rational) -> Theorem:
 def limit_factor(constant: sp.Rational) -> Derivation:
     return chained(
         "A limit says that a quantity X has no positive mean. While it is kept, the factor f that bets "
-        "against it is never negative and has a mean of at most one, as e-detector requires. So it stays if "
-        "a smaller Z is counted in place of X, as for a lost label. The second part finds X for a limit L on "
-        "observed over expected events.",
+        "against it is never negative and has a mean of at most one, as e-detector requires. That stays so "
+        "if a smaller Z is counted in place of X, as for a lost label. The second part finds X for a limit L "
+        "on a ratio of two means, such as observed over expected events.",
         fair_bet(constant),
-        excess_of_events(),
+        ratio_of_means(),
         assumptions=[
             "F_t is all that is known before the case, and the stake lambda is a constant",
-            "Y is the case's outcome, and q its risk",
+            "for observed over expected events, Y is the case's outcome and q is its risk",
         ],
-        unchecked="The quantities X of the other limits, and that a limit is kept given the past, which is "
-        "more than on average over a period. False alarms are measured by simulation.",
+        unchecked="That a limit is kept given the past is an assumption about the data, and is more than "
+        "that it is kept on average over a period. False alarms are measured by simulation.",
     )
 
 
@@ -245,7 +245,7 @@ def fair_bet(constant: sp.Rational) -> Theorem:
     return proof.conclude()
 
 
-def excess_of_events() -> Theorem:
+def ratio_of_means() -> Theorem:
     limit, risk = reals("L"), functions("q")(omega)
     observed, expected = GivenPast(Y, time, omega), GivenPast(risk, time, omega)
     proof = Proof(
@@ -256,11 +256,9 @@ def excess_of_events() -> Theorem:
         )
     )
     positive, outcome, at_most_one, kept = proof.given
-    proof.have(
-        "X is least where a certain event does not happen.", ge(X, -limit), outcome + positive * at_most_one
-    )
+    proof.have("X is least where Y is 0 and q is 1.", ge(X, -limit), outcome + positive * at_most_one)
     (mean,) = proof.use(
-        "Its mean is the observed rate, less L times the expected one.",
+        "Its mean is that of Y, less L times that of q.",
         theorems.LINEARITY_GIVEN_PAST,
         {share: 0, x: 1, y: -limit, X: Y, Y: risk, z: -1, Z: X},
     )
