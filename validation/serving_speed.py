@@ -5,6 +5,7 @@ import timeit
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from study import arguments, machine, write
 
 import geostat as gs
@@ -19,10 +20,10 @@ def main() -> None:
     old, reference, log = (gs.datasets.simulate(n, spread=4.0, rng=n) for n in (5000, 2000, 1_000_000))
     zone = gs.calibrate_and_certify(old.labels, old.probs, alpha=0.1, fit="full").zone
 
-    def watch(n: int) -> object:
+    def watch(n: int, **options: object) -> object:
         rows, earlier = (log.labels[:n], log.probs[:n]), (reference.labels, reference.probs)
         return gs.monitoring.monitor(
-            *rows, reference=earlier, rule=zone, horizon=1_000_000, period=5000
+            *rows, reference=earlier, rule=zone, horizon=1_000_000, period=5000, **options
         ).summary()
 
     row, A, b, least = (
@@ -39,7 +40,18 @@ def main() -> None:
         q /= q.sum()
         return q, q.argmax() if q.max() >= least else None
 
-    whole = seconds(lambda: watch(1_000_000), 2)
+    limits = {
+        "min_observed_expected": 0.8,
+        "max_observed_expected": 1.25,
+        "min_accuracy": 0.8,
+        "max_brier_score": 0.3,
+    }
+    shops = pd.DataFrame({"shop": np.random.default_rng(0).integers(20, size=1_000_000)})
+
+    def watch_limits(n: int) -> object:
+        return watch(n, limits=limits, covariates=shops[:n], by="shop")
+
+    whole, with_limits = seconds(lambda: watch(1_000_000), 1), seconds(lambda: watch_limits(1_000_000), 1)
     lines = [
         (
             "monitor and its summary, 1,000,000 x 3",
@@ -47,7 +59,9 @@ def main() -> None:
             "fit() on those rows",
             seconds(lambda: gs.GeometricCalibrationModel(log.labels, log.probs).fit(), 3),
         ),
-        ("the same", whole, "a tenth of the rows", seconds(lambda: watch(100_000), 3)),
+        ("the same", whole, "a tenth of the rows", seconds(lambda: watch(100_000), 2)),
+        ("with eight limits in 20 segments", with_limits, "no limits", whole),
+        ("the same", with_limits, "a tenth of the rows", seconds(lambda: watch_limits(100_000), 2)),
         (
             "predict and decide, one row",
             seconds(lambda: (zone.predict(row), zone.decide(row)), 30, 1000),
@@ -62,8 +76,8 @@ def main() -> None:
             [task, peer, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.1f}"]
             for task, ours, peer, theirs in lines
         ],
-        "Simulated rows, with all three detectors and periods of 5,000 cases. Processor time, the best of "
-        f"several runs. {machine()}",
+        "Simulated rows, with a zone, and periods of 5,000 cases. Processor time: one run of a million "
+        f"rows, and otherwise the best of several. {machine()}",
         left=2,
     )
 

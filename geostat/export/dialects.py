@@ -63,7 +63,6 @@ class Dialect:
     fence: str = ""
     shield: str = "{0}"
     materialized: bool = False
-    lateral: bool = False
 
     def identifier(self, name: str) -> str:
         if not name or "\0" in name:
@@ -107,8 +106,8 @@ DIALECTS: dict[str, Dialect] = {
         from_hex="CONVERT_FROM(DECODE('{0}', 'hex'), 'UTF8')",
         name_rule="it cuts names at 63 bytes",
         most_name_bytes=63,
-        fence="OFFSET 0",
-        lateral=True,
+        fence="ORDER BY 0 + 0",
+        shield="(SELECT {0})",
     ),
     "duckdb": Dialect(title="DuckDB", as_number="TRY_CAST({0} AS DOUBLE)", as_single="CAST({0} AS REAL)"),
     "sqlite": Dialect(

@@ -25,11 +25,6 @@ def write_query(
         prefix += "_"
     shielded = {name: dialect.shield.format(value) for name, value in outputs.items() if value not in read}
     last = _lines({dialect.identifier(name): value for name, value in (outputs | shielded).items()})
-    if dialect.lateral:
-        text = f"SELECT\n{last}\nFROM (SELECT\n{_lines(read)}\nFROM {source}) AS {prefix}1"
-        for place, level in enumerate(levels[1:], 2):
-            text += f" CROSS JOIN LATERAL (SELECT\n{_lines(level)}\n{dialect.fence}) AS {prefix}{place}"
-        return text + "\n"
     clauses, keyword = [], "AS MATERIALIZED" if dialect.materialized else "AS"
     for place, (level, carried) in enumerate(zip(levels, _carried(levels, outputs), strict=True), 1):
         head = "".join(f" {name}," for name in carried)

@@ -173,6 +173,8 @@ class LimitReader:
             case "min_class_recall":
                 breach = f"recall of {name!r} below {rate(value)}"
                 return at_least(breach, terms=lambda s: _share(s.labels == j, ~s.correct))
+            case "min_net_benefit":
+                return self._net_benefit(key, value)
             case "max_brier_score":
                 return limit(f"Brier score above {value:g}", value, _brier, is_share=False, largest=2.0)
             case "max_log_loss":
@@ -185,6 +187,21 @@ class LimitReader:
                 breach, bound = f"O:E of {name!r} below {value:g}", _inverse(value)
                 return limit(breach, bound, lambda s: (s.probs[:, j], s.labels == j), _inverse, False)
         return _NO_MEAN
+
+    def _net_benefit(self, key: str, value: float) -> MeanLimit:
+        """One less a case's benefit is never negative."""
+        event, threshold = self.event, self.threshold
+        if event is None or threshold is None:
+            raise InputError(f"{key} needs a threshold, which says what a false positive costs.")
+        if value >= 1:
+            raise InputError(f"{key} must be below 1, not {value:g}.")
+        odds = threshold / (1 - threshold)
+
+        def terms(sample: Sample) -> tuple[Data, Data]:
+            benefit = np.where(sample.labels == event, 1.0, -odds)
+            return 1 - benefit * reaches(sample.probs[:, event], threshold), True
+
+        return MeanLimit(key, f"net benefit below {value:g}", 1 - value, terms, _complement, False, 1 + odds)
 
     def _limit_of_rule(self, key: str, value: float) -> MeanLimit | str:
         if self.rule is None:

@@ -48,11 +48,12 @@ def recursion(factors):
         ({"max_observed_expected": {0: 2.0}}, (1 - Y) / 2 - (1 - Q)),
         ({"min_observed_expected": 0.8}, 0.8 * Q - Y),
         ({"max_brier_score": 0.3}, 2 * (Y - Q) ** 2 / 0.3 - 1),
+        ({"min_net_benefit": 0.1}, (1 - np.array([1, -0.25, 0, -0.25])) / 0.9 - 1),
         ({"max_log_loss": 0.5}, -np.log([0.9, 0.3, 0.15, 0.6]) / 0.5 - 1),
     ],
 )
 def test_a_limit_on_a_ratio_bets_on_each_cases_excess(limits, excess):
-    watch = monitor(Y, Q, reference=REFERENCE, limits=limits)
+    watch = monitor(Y, Q, reference=REFERENCE, limits=limits, threshold=0.2)
     assert_allclose(10 ** watch.evidence["limits"], recursion(1 + np.outer(excess, STAKES)))
     assert watch.alarm_line == pytest.approx(np.log10(3 * 100_000 / 0.05))
 
