@@ -1,6 +1,7 @@
 """The ``geostat`` command. Its parts import the library only when they run, so that help is quick."""
 
 import atexit
+import ctypes
 import errno
 import gc
 import io
@@ -25,6 +26,8 @@ from geostat.exceptions import (
     InputError,
     MissingExtraError,
 )
+
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -108,6 +111,16 @@ def _tune_own_process() -> None:
     atexit.register(gc.freeze)
     # Arrow's own allocator reserves a gigabyte of addresses, which is half of a 2 GB cap.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            # Every thread reserves addresses too: a buffer in OpenBLAS, which spins if it gets none, and a
+            # 64 MB arena in glibc. With few of them, the stated limits hold on any number of cores.
+            for name in ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+                os.environ.setdefault(name, "2")
+            with suppress(AttributeError):
+                ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @contextmanager

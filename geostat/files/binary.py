@@ -180,6 +180,9 @@ class FrameSource(Source):
         return [own(cells) for _, cells in self.cells.items()]
 
     def stored_as(self, place: int) -> Literal["text", "category"] | None:
+        if self.unit == "line":
+            # A workbook's numbers are often stored as text by accident.
+            return None
         cells = self.cells.iloc[:, place]
         is_category = isinstance(cells.dtype, pd.CategoricalDtype)
         if pd.api.types.infer_dtype(cells.cat.categories if is_category else cells) == "string":

@@ -26,9 +26,16 @@ class Footprint:
     fixed: int
     per_row: int
     per_number: int
+    least: int = 0  # With less, not even its libraries load.
 
     def most_rows(self, numbers: int) -> int:
-        room = max(memory_available() - self.fixed, self.fixed // 10)
+        available = memory_available()
+        if available < self.least:
+            raise InputError(
+                f"This needs {self.least // 10**6} MB of memory, and the process may use {available // 10**6}. "
+                f"Raise its limit; under ulimit -v, libraries take another {_RESERVED_ADDRESSES // 10**6} MB."
+            )
+        room = max(available - self.fixed, self.fixed // 10)
         return room // (self.per_row + self.per_number * max(numbers, 2))
 
     def refusal(self, name: str, rows: str, numbers: int) -> InputError:
@@ -39,8 +46,8 @@ class Footprint:
 
 
 FITTING = Footprint(fixed=300_000_000, per_row=30, per_number=35)
-STUDYING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
-MONITORING = Footprint(fixed=500_000_000, per_row=100, per_number=60)
+STUDYING = Footprint(fixed=550_000_000, per_row=400, per_number=80, least=450_000_000)
+MONITORING = Footprint(fixed=550_000_000, per_row=300, per_number=60, least=450_000_000)
 
 
 def memory_available() -> int:

@@ -26,8 +26,6 @@ from geostat.files.limits import FITTING, Footprint
 from geostat.files.source import Block, Numbers, Request, Source
 from geostat.inputs.columns import list_names, loose
 
-# So few fit in any memory that holds the libraries.
-_FEW_CELLS = 1_000_000
 _FIRST_ROWS, _FIRST_CELLS = 2000, 100_000
 _MOST_USUAL = 20
 
@@ -261,7 +259,7 @@ class CaseTable:
     def _most_rows(self, numbers: int) -> float:
         """A table that is plainly too long is refused before it is read."""
         expected = self.source.expected_rows
-        if not self.source.origin.files or expected * max(numbers, 2) < _FEW_CELLS:
+        if not self.source.origin.files:
             return np.inf
         most = self.footprint.most_rows(numbers)
         if expected > 1.5 * most:

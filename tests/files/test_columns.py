@@ -248,8 +248,8 @@ def test_a_saved_map_has_the_classes_that_pandas_reads(geostat, ending, classes)
     else:
         getattr(frame, f"to_{ending.replace('xlsx', 'excel')}")(f"p.{ending}", index=False)
     geostat(f"fit p.{ending} --label y -o map.json")
-    # A CSV file cannot say that its digits are text.
-    expected = [0, 1] if ending == "csv" and classes[0] == "0" else classes
+    # In these two, pandas too takes digits for numbers.
+    expected = [0, 1] if ending in ("csv", "xlsx") and classes[0] == "0" else classes
     assert list(map(repr, gs.load("map.json").classes)) == list(map(repr, expected))
 
 

@@ -13,7 +13,6 @@ import pytest
 
 from geostat.exceptions import InputError
 from geostat.files import limits, source
-from geostat.files import table as table_module
 from geostat.files.cells import Notation
 from geostat.files.columns import Roles
 from geostat.files.opening import open_table
@@ -222,7 +221,6 @@ def test_the_engine_may_fetch_no_extension():
 @pytest.mark.parametrize(("rows", "found"), [(600_000, "about"), (120_000, "over")])
 def test_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch, rows, found):
     monkeypatch.setattr(limits, "memory_available", lambda: 20_000_000)
-    monkeypatch.setattr(table_module, "_FEW_CELLS", 0)
     table = open_table(write(tmp_path / "p.csv", b"y,p_1\n" + b"1,0.53\n0,0.41\n" * (rows // 2)))
     table.footprint = limits.Footprint(fixed=10_000_000, per_row=20, per_number=40)
     with pytest.raises(InputError, match=f"has {found} .* the limit is 100,000.*dask"):
