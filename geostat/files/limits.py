@@ -20,7 +20,7 @@ _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 class Footprint:
     """A command's peak memory in bytes: ``fixed + rows * (per_row + per_number * columns of numbers)``.
 
-    A column of text beside the labels counts as two of numbers. validation/file_speed.py measures it.
+    A column of text beside the labels counts as two of numbers. validation/memory_limits.py tries it.
     """
 
     fixed: int
@@ -32,8 +32,9 @@ class Footprint:
         available = memory_available()
         if available < self.least:
             raise InputError(
-                f"This needs {self.least // 10**6} MB of memory, and the process may use {available // 10**6}. "
-                f"Raise its limit; under ulimit -v, libraries take another {_RESERVED_ADDRESSES // 10**6} MB."
+                f"This needs {self.least // 10**6} MB of memory, and the process may use "
+                f"{available // 10**6}. Raise its limit; under ulimit -v, libraries take another "
+                f"{_RESERVED_ADDRESSES // 10**6} MB."
             )
         room = max(available - self.fixed, self.fixed // 10)
         return room // (self.per_row + self.per_number * max(numbers, 2))

@@ -91,6 +91,7 @@ def test_apply_answers_in_the_inputs_own_dialect_and_defers_an_incomplete_row(ru
     assert lines[2] == "02;#DIV/0!;;;;;True"
 
 
+@pytest.mark.slow
 def test_apply_with_the_written_calibrator_reproduces_the_reports_figures(run, folder):
     run("validate p.csv --label label --id id --alpha 0.1 -o out")
     assert sorted(path.name for path in (folder / "out").iterdir()) == sorted(

@@ -118,6 +118,7 @@ def test_a_rule_that_certifies_nothing_ends_with_3(run):
     assert applied(run)["deferred"].all()
 
 
+@pytest.mark.slow
 def test_a_follow_up_gives_the_librarys_fit_and_comparisons(run):
     outcome, flags = (
         gs.censored(CASES["years"], CASES["died"], 5),
@@ -133,15 +134,18 @@ def test_a_follow_up_gives_the_librarys_fit_and_comparisons(run):
     assert found == pytest.approx(gs.compare(outcome, P, methods=["platt"]).scores.loc["platt"].to_dict())
 
 
+@pytest.mark.slow
 def test_compare_takes_standard_intervals_and_covariates(run):
     models = {"old": CASES["old"], "p_1": CASES["p_1"]}
     found = json.loads(run("compare p.csv --label y --model old --model p_1 --intervals standard --json").out)
     expected = gs.compare_models(Y, models, intervals="standard").differences.loc[("p_1", "auroc")]
     assert "DeLong" in found["differences"]["p_1"]["auroc"]["method"]
     assert found["differences"]["p_1"]["auroc"]["low"] == pytest.approx(expected["low"])
-    found = json.loads(run("compare p.csv --label y --covariates sex --folds 2 --json").out)["scores"]
-    scores = gs.compare(Y, P, covariates=CASES[["sex"]], folds=2).scores["log_loss"]
-    assert {name: line["log_loss"] for name, line in found.items()} == pytest.approx(scores.to_dict())
+    found = json.loads(
+        run("compare p.csv --label y --covariates sex --folds 2 --methods covariates --json").out
+    )["scores"]
+    scores = gs.compare(Y, P, covariates=CASES[["sex"]], folds=2, methods=["covariates"]).scores["log_loss"]
+    assert {name: float(line["log_loss"]) for name, line in found.items()} == pytest.approx(scores.to_dict())
 
 
 def test_models_of_many_classes_are_compared_with_no_event(run):

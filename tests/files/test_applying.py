@@ -205,6 +205,7 @@ CODES = {
 
 @pytest.mark.parametrize("given", ["in.csv", "in.jsonl", "in.parquet", "in.xlsx"])
 @pytest.mark.parametrize("written", ["out.csv", "out.jsonl", "out.parquet", "out.xlsx"])
+@pytest.mark.slow
 def test_a_copied_column_keeps_every_value_in_every_pair_of_formats(geostat, given, written):
     numbers = {"small": [1e-05, 2.0], "age": [61.5, 70.0]}
     frame = pd.DataFrame(CODES | numbers | {"p": [0.9, 0.2]})

@@ -67,6 +67,7 @@ def test_a_map_with_no_name_never_guesses(geostat, text):
     assert "does not say which columns" in geostat("apply old.json new.csv", 2).err
 
 
+@pytest.mark.slow
 def test_an_indicator_named_for_a_class_is_never_read_as_its_risk(geostat, monkeypatch):
     monkeypatch.setattr(gs.report.Report, "save", lambda self, folder, **options: [])
     frame = SCORED.assign(y=np.where(EVENT, "fraud", "ok"), is_fraud=EVENT)

@@ -62,6 +62,7 @@ def test_predictions_of_one_patient_may_share_a_label_if_they_are_a_group(geosta
     assert "900 groups" in geostat(f"{FIT} --groups id").out
 
 
+@pytest.mark.slow
 def test_a_report_takes_subgroups_from_the_second_file_and_records_both(geostat, files):
     files()
     report = gs.validate("p.csv", label="label", labels="truth.csv", ids="id", raw=True, subgroups="site")

@@ -225,3 +225,11 @@ def test_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch, rows, fo
     table.footprint = limits.Footprint(fixed=10_000_000, per_row=20, per_number=40)
     with pytest.raises(InputError, match=f"has {found} .* the limit is 100,000.*dask"):
         read_predictions(table, Roles("y"))
+
+
+def test_a_memory_that_cannot_hold_the_libraries_is_refused_whatever_the_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "memory_available", lambda: 300_000_000)
+    table = open_table(write(tmp_path / "p.csv", CLEAN))
+    table.footprint = limits.STUDYING
+    with pytest.raises(InputError, match="needs 450 MB of memory, and the process may use 300"):
+        assert_clean(table)
