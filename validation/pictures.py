@@ -1,9 +1,14 @@
 """The pictures of the README and the manual."""
 
+import subprocess
+import tempfile
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 from study import RESULTS, arguments
 
 import geostat as gs
+from geostat.report.examples import run_examples
 
 
 def save(figure: plt.Figure, name: str) -> None:
@@ -31,6 +36,20 @@ def main() -> None:
     gs.plots.reliability_diagram(test.labels, test.probs, calibrator=results, target="ssDNA", ax=left)
     gs.plots.simplex_map(results, ax=right)
     save(figure, "plots")
+
+    # This one needs Poppler's pdftoppm.
+    with tempfile.TemporaryDirectory() as folder:
+        _, _, report = next(run_examples(Path(folder)))
+        command = [
+            "pdftoppm",
+            "-r",
+            "80",
+            "-singlefile",
+            "-png",
+            "-",
+            RESULTS.parent / "images/report-first-page",
+        ]
+        subprocess.run(command, input=report.to_pdf(), check=True)
 
 
 if __name__ == "__main__":

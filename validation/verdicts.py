@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
-from study import arguments, in_parallel, load_probs, write
+from study import arguments, load_probs, write
 
 import geostat as gs
 from geostat.datasets.simulation import draw_labels
@@ -159,19 +159,17 @@ def automation(folder: Path, n: int, shares: tuple[float, ...], runs: int) -> st
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=300, data=True)
+    options = arguments(__doc__, runs=100, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     write(
         "verdicts",
         ["simulated study", "limits", "pass", "inconclusive", "fail"],
-        in_parallel(outcomes, [(place, options.runs) for place in range(len(GALLERY))]),
+        [outcomes(place, options.runs) for place in range(len(GALLERY))],
         f"The study's verdict in {options.runs} runs. Several of the bad ones miss their limit only just.",
         left=2,
     )
     splits, sizes = [(0.35, 0.35, 0.3), (0.35, 0.65, 0)], (600, 1500)
-    found = in_parallel(
-        automation, [(options.data, n, shares, options.runs) for n in sizes for shares in splits]
-    )
+    found = [automation(options.data, n, shares, options.runs) for n in sizes for shares in splits]
     write(
         "small-studies",
         ["rows in all", *(f"shares {', '.join(map(str, shares))}" for shares in splits)],

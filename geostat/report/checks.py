@@ -221,7 +221,7 @@ def _against_limit(
     return Comparison(subject, measure, before, after, least=bound, family="limit")
 
 
-def _subgroups(study: Study) -> Iterator[Comparison]:
+def _subgroups(study: Study) -> Iterator[Comparison | Fact]:
     limits = [line for line in _limits_that_hold(study) if line[0] not in study.plan.subgroup_limits]
     for subgroup in study.subgroups:
         for _, limit, column, bound, overall in limits:
@@ -229,8 +229,20 @@ def _subgroups(study: Study) -> Iterator[Comparison]:
             before = f"Where {subgroup.name}, {_of_class(study, study.test.title_of(limit), column)} is"
             yield _against_limit(subgroup.name, measure, before, limit, bound, overall)
         yield from _failures_in(study, subgroup)
+        if _is_all_tied(subgroup.assessment):
+            text = (
+                f"Where {subgroup.name}, all cases get the same probabilities, so the model tells none apart."
+            )
+            yield Fact(text, subgroup.name)
     for subgroup in study.other_subgroups:
         yield from (replace(each, family="unnamed") for each in _failures_in(study, subgroup))
+
+
+def _is_all_tied(own: Assessment) -> bool:
+    """Then an AUROC's interval is too cautious to show anything, though two classes are there to be told."""
+    if not own.is_measurable or np.sort(own.given.class_counts)[-2] < _FEWEST_EVENTS:
+        return False
+    return not np.ptp(own.final.sample.probs, axis=0).any()
 
 
 def _is_skill_required(study: Study) -> bool:

@@ -36,6 +36,7 @@ def stopped_by(report):
     return report.findings.name.tolist()
 
 
+@pytest.mark.slow
 def test_a_sound_model_has_no_finding(study):
     frame = risks(4000, centre=-1).assign(sex=np.arange(4000) % 2, age=np.linspace(20, 90, 4000))
     frame["old"] = expit(logit(frame.ill) + np.random.default_rng(1).normal(0, 0.5, 4000))
@@ -68,6 +69,7 @@ def test_subgroup_limits_say_what_is_required_there(study):
     assert study(frame, f"{plan}\n[subgroup_limits]\nmin_auroc = 0.6", raw=True).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_harm_where_two_subgroups_overlap_is_found(study):
     frame = risks(12_000, centre=-1).assign(a=np.arange(12_000) % 4, b=np.arange(12_000) % 5)
     frame = rescored(frame, logit(frame.ill) - 1.5 * ((frame.a == 1) & (frame.b == 2)))
@@ -76,6 +78,7 @@ def test_a_harm_where_two_subgroups_overlap_is_found(study):
 
 
 @pytest.mark.parametrize("accepted", ["subgroup", "subgroup: sex = f", "Subgroup:sex=f"])
+@pytest.mark.slow
 def test_an_accepted_finding_lets_the_study_pass_and_still_shows(study, accepted):
     report = study(
         useless_in_women(), f"subgroups = ['sex']\naccept = ['{accepted}']\n{RANKS_WELL}", raw=True
@@ -90,9 +93,8 @@ def test_accepting_one_subgroup_does_not_accept_another(study):
     assert study(useless_in_women(), plan, raw=True).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(
-    "setting", ["confidence = 0.999", pytest.param("intervals = 'standard'", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("setting", ["confidence = 0.999", "intervals = 'standard'"])
+@pytest.mark.slow
 def test_no_plan_can_blunt_the_search(study, setting):
     frame, plan = useless_in_women(2000), "subgroups = ['sex']\n"
     expected = study(frame, plan, raw=True).failed_controls
@@ -101,6 +103,7 @@ def test_no_plan_can_blunt_the_search(study, setting):
 
 @pytest.mark.parametrize("spread", [0.0, 0.05])
 @pytest.mark.parametrize("named", [{"sites": "site"}, {"subgroups": "site"}, {"groups": "site"}])
+@pytest.mark.slow
 def test_a_model_that_only_tells_the_sites_apart_is_found(study, named, spread):
     rng, site = np.random.default_rng(0), np.arange(6000) % 8
     x = np.linspace(-3, 1, 8)[site]
@@ -110,6 +113,7 @@ def test_a_model_that_only_tells_the_sites_apart_is_found(study, named, spread):
     assert any(name.startswith("subgroup" if "subgroups" in named else "within_sites") for name in found)
 
 
+@pytest.mark.slow
 def test_a_rare_class_that_is_underpredicted_fourfold_is_named(study):
     rng = np.random.default_rng(0)
     true = softmax(rng.normal([0, 0, -3.6], 1.0, (6000, 3)), axis=1)
@@ -122,6 +126,7 @@ def test_a_rare_class_that_is_underpredicted_fourfold_is_named(study):
         assert event or "fatal, the worst class" in words(report)
 
 
+@pytest.mark.slow
 def test_a_rare_events_slope_is_found_and_its_page_leads_with_ratios(study):
     frame = risks(30_000, centre=-5.2, sd=1.0)
     report = study(rescored(frame, 2 * logit(frame.ill) + 3.8), "[limits]\nmax_ece = 0.02", raw=True)
@@ -164,6 +169,7 @@ def test_a_net_benefit_that_acting_on_all_reaches_shows_nothing(study, limit, is
     assert report.findings.check.tolist() == ["blind_rule"] * is_blind
 
 
+@pytest.mark.slow
 def test_a_zone_that_gives_up_on_the_rare_class_is_found(study):
     plan = "alpha = 0.03\n[limits]\nmax_automated_error = 0.037\nmax_deferral_rate = 0.2"
     assert stopped_by(study(risks(40_000, centre=-3.8, sd=1.3), plan)) == ["missed_class: ill"]
@@ -207,6 +213,7 @@ def test_a_release_gate_judges_the_loss_against_its_margin(study, margin, verdic
     assert (report.verdicts.verdict.tolist(), report.verdict) == ([verdict] * 3, verdict)
 
 
+@pytest.mark.slow
 def test_many_classes_are_compared_with_no_event(study):
     frame = gs.datasets.simulate(3000, classes=["a", "b", "c"], spread=3.0).frame
     blurred = softmax(
@@ -310,6 +317,7 @@ def test_a_subgroup_limit_that_chance_meets_does_not_excuse_a_useless_subgroup(s
     assert stopped_by(report) == ["subgroup: sex = f"]
 
 
+@pytest.mark.slow
 def test_a_guarantee_that_holds_only_on_average_is_found_and_can_be_asked_of_each_level(study):
     """The young are easy, and make up for the errors among the old."""
     frame = pd.concat([risks(6000, 0, 8).assign(age="young"), risks(6000, 0, 2, seed=1).assign(age="old")])

@@ -62,6 +62,7 @@ def test_separate_tables_equal_a_split_column_whatever_their_column_order():
     assert validate(tables).figures["after"] == validate(split="part").figures["after"]
 
 
+@pytest.mark.slow
 def test_a_seeded_split_keeps_groups_whole_and_accounts_for_every_row():
     frame = FRAME.assign(a=FRAME["a"].where(FRAME.index >= 7))
     figures = validate(frame, groups="group", missing="drop").figures
@@ -124,6 +125,7 @@ def test_one_raw_zero_does_not_pass_a_map_that_ruins_the_other_cases(tmp_path):
     assert any("log loss and the Brier score on the test part" in warning for warning in report.warnings)
 
 
+@pytest.mark.slow
 def test_power_counts_the_weakest_class_and_the_worth_of_unequal_groups(tmp_path):
     path = plan(tmp_path, "[sample_size]\nerror_rate = 0.02\nautomated_share = 0.6")
     by_class = validate(split="part", plan=path, alpha={"a": 0.2, "b": 0.04, "c": 0.2})
@@ -190,6 +192,7 @@ def test_verdicts_use_the_plans_confidence_and_what_was_not_measured_never_passe
     assert report.verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_the_template_with_every_line_uncommented_is_a_plan_that_judges_every_limit(tmp_path):
     text = re.sub(r"^# (\w+ = )", r"\1", gs.report.plan_template(), flags=re.MULTILINE)
     others = (

@@ -88,6 +88,7 @@ def test_the_control_knows_what_a_coin_can_do(study, limits, is_blind):
     assert bool(report.failed_controls) == is_blind
 
 
+@pytest.mark.slow
 def test_a_map_that_its_floor_harms_fails_and_the_words_agree(study):
     labels, probs = votes(6000, 0)
     frame, plan = pd.DataFrame(probs).assign(label=labels), "[limits]\nmax_log_loss_increase = 0"
@@ -101,6 +102,7 @@ def test_a_map_that_its_floor_harms_fails_and_the_words_agree(study):
     assert study(frame, plan).results.cov_type is None
 
 
+@pytest.mark.slow
 def test_a_site_that_is_its_own_group_is_judged_on_its_cases(study):
     frame = risks(48_000, centre=-2)
     line = study(frame, groups="site", subgroups="site", raw=True).figures["subgroups"][0]
@@ -110,6 +112,7 @@ def test_a_site_that_is_its_own_group_is_judged_on_its_cases(study):
     assert not line["thin"]
 
 
+@pytest.mark.slow
 def test_a_small_study_names_its_cause_and_a_design(study):
     assert re.search(r"only \d+ events.*shares=1,0,0", " ".join(study(risks(600, centre=-3.8)).warnings))
     assert re.search(
