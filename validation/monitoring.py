@@ -5,6 +5,7 @@ The sizes of the bets were set before this study was run, and hold none of the c
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,9 @@ from study import arguments, in_parallel, load_probs, write
 import geostat as gs
 
 SEED, ROWS, HORIZON, LOOK = 2028, 2000, 10_000, 200
+# The studies of false alarms and of calibration read this many new cases.
+# They fit a new map in every tenth run.
+SHORT = 3000
 ALPHAS = {"imdb": 0.05, "hpc_cv": 0.1, "pathmnist": 0.05}
 
 
@@ -61,7 +65,7 @@ class Deployment:
         options = options if "rule" in options else options | {"calibrator": self.map}
         labels = np.where(known, self.labels[rows], np.nan)
         return gs.monitoring.monitor(
-            labels, self.probs[rows], reference=reference, horizon=HORIZON, rng=self.rng, **options
+            labels, self.probs[rows], reference=reference, rng=self.rng, **{"horizon": HORIZON} | options
         )
 
     def probcal(self, rows: NDArray) -> float:
@@ -97,21 +101,23 @@ def oracle_alarms(
 def false_alarms(folder: Path, name: str, seed: int, runs: int) -> list[str]:
     population, rng, found, peer = load_probs(folder, name), np.random.default_rng([SEED, seed]), [], []
     for run in range(runs):
-        site = Deployment(*population, rng)
-        zone, rows, cases = site.zone(ALPHAS[name]), site.draw(HORIZON), np.arange(HORIZON)
-        audited = rng.random(HORIZON) < 0.05
-        # The first class's labels take 3,000 cases to come.
-        has_come = (site.labels[rows] != 0) | (cases < HORIZON - 3000)
-        repeated = site.visits(HORIZON)
+        if run % 10 == 0:
+            site = Deployment(*population, rng)
+            zone = site.zone(ALPHAS[name])
+        site.reference, rows, cases = site.draw(ROWS), site.draw(SHORT), np.arange(SHORT)
+        audited = rng.random(SHORT) < 0.05
+        # The first class's labels take 1,000 cases to come.
+        has_come = (site.labels[rows] != 0) | (cases < SHORT - 1000)
+        repeated, watch = site.visits(SHORT), partial(site.watch, rule=zone, horizon=SHORT)
         watches = [
-            site.watch(rows, rule=zone),
-            site.watch(rows, audited | zone.defer(site.probs[rows]), rule=zone, audited=audited),
-            site.watch(rows, has_come, rule=zone),
-            site.watch(repeated, rule=zone, groups=cases // 5, times=cases // 200),
+            watch(rows),
+            watch(rows, audited | zone.defer(site.probs[rows]), audited=audited),
+            watch(rows, has_come),
+            watch(repeated, groups=cases // 5, times=cases // 200),
         ]
-        found.append([len(watch.alarms) > 0 for watch in watches])
-        if run < runs // 5:
-            peer.append([len(site.watch(repeated, rule=zone).alarms) > 0, site.probcal(rows) < np.inf])
+        found.append([len(each.alarms) > 0 for each in watches])
+        if run % 5 == 0:
+            peer.append([len(watch(repeated).alarms) > 0, site.probcal(rows) < np.inf])
     return [name, *(f"{rate:.1%}" for rate in (*np.mean(found, axis=0), *np.mean(peer, axis=0)))]
 
 
@@ -125,13 +131,15 @@ def medians(alarms: list[list[float]], start: int) -> list[str]:
 def calibration_delay(folder: Path, name: str, change: str, seed: int, runs: int) -> list[str]:
     """Real rows are drawn with weights that make their labels follow the changed probabilities."""
     population, rng, alarms, named = load_probs(folder, name), np.random.default_rng([SEED, 1, seed]), [], []
-    for _ in range(runs):
-        site = Deployment(*population, rng)
+    for run in range(runs):
+        if run % 10 == 0:
+            site = Deployment(*population, rng)
+        site.reference = site.draw(ROWS)
         logs = np.log(site.calibrated.clip(1e-12))
         moved = 0.7 * logs if change == "slope 0.7" else logs + np.log(2.5) * (np.arange(logs.shape[1]) == 1)
         ratios = (softmax(moved, axis=1) / np.exp(logs))[np.arange(len(logs)), site.labels]
-        rows = np.append(site.draw(1000), site.draw(HORIZON - 1000, ratios))
-        found = site.watch(rows, rule=site.zone(ALPHAS[name])).alarms
+        rows = np.append(site.draw(1000), site.draw(SHORT, ratios))
+        found = site.watch(rows).alarms
         ours, direction = (
             found.loc["calibration", ["case", "direction"]] if "calibration" in found.index else (np.inf, "")
         )
@@ -165,8 +173,8 @@ def error_delay(folder: Path, alpha: float, start: int, runs: int) -> list[str]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=400, data=True)
-    folder, runs, few = options.data, options.runs, options.runs // 4
+    options = arguments(__doc__, runs=100, data=True)
+    folder, runs, few = options.data, options.runs, options.runs // 2
     warnings.simplefilter("ignore")
     oracles = ["geostat", "oracle (ratio)", "tuned oracle (ratio)"]
     changes = [
@@ -204,10 +212,10 @@ def main() -> None:
             "probcal",
         ],
         in_parallel(false_alarms, [(folder, name, seed, runs) for seed, name in enumerate(ALPHAS)]),
-        "How often any detector fired in 10,000 resampled cases with no change, at delta = 5% and that "
-        f"horizon, in {runs} runs ({runs // 5} for the last two columns). The map and the reference have "
-        "2,000 rows each, and the zone's true error is at its alpha. In a group, the rows mostly repeat "
-        "one case, the first is the least confident, and only the day is known.",
+        "How often any detector fired in 3,000 resampled cases with no change, at delta = 5% and that "
+        f"horizon, in {runs} runs ({runs // 5} for the last two columns). The map, which serves ten runs, "
+        "and the reference have 2,000 rows each, and the zone's true error is at its alpha. In a group, "
+        "the rows mostly repeat one case, the first is the least confident, and only the day is known.",
     )
 
 

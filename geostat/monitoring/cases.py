@@ -19,7 +19,8 @@ from geostat.inputs.event import default_event, most_probable
 from geostat.inputs.options import check_count
 from geostat.inputs.precision import matched
 from geostat.inputs.sample import Sample
-from geostat.inputs.scores import RowNamer, Scores, read_scores
+from geostat.inputs.scores import Scores, read_scores
+from geostat.inputs.times import read_times
 from geostat.inputs.vectors import encode_labels, read_vectors
 from geostat.rules.base import parts_of
 
@@ -134,21 +135,6 @@ def _as_in_reference(values: FloatArray, reference: FloatArray) -> FloatArray:
         if (counts > 1).any():
             values[:, [j]] = matched(values[:, [j]], distinct[counts > 1, None])
     return values
-
-
-def read_times(values: Data, name_row: RowNamer, time_format: str | None = None) -> Data:
-    """Numbers as they are, and anything else as times in UTC. Only a format says which part is the day."""
-    if values.dtype.kind in "iuf" and time_format is None:
-        return values
-    times = pd.to_datetime(values, format=time_format or "ISO8601", utc=True, errors="coerce")
-    if times.isna().any():
-        row = int(times.isna().argmax())
-        raise InputError(
-            f"{name_row(row)} has the time {str(values[row])!r}, which is not like "
-            f"{time_format or '2026-01-31 14:05'}. Correct it, or say how times are written: with a "
-            "--time-format such as '%d/%m/%Y' or '%m/%d/%Y %H:%M:%S', or pandas.to_datetime."
-        )
-    return times.tz_localize(None).to_numpy()
 
 
 def lost_labels(log: Cases, due: BoolArray, delay: int | str | timedelta | None) -> BoolArray:

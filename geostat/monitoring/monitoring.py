@@ -148,6 +148,8 @@ def monitor(
             "The rule was certified on groups, whose rows would raise false alarms. Give the groups of the "
             "log and of the reference; if each row is its own case, give any unique ids."
         )
+    if reference_covariates is not None and covariates is None:
+        raise InputError("reference_covariates are of no use without the log's. Pass those as covariates=.")
     if label_delay is not None and labels is None:
         raise InputError("label_delay is about labels, and the log has none. Leave it out.")
     earlier, scores, cautions = _read_reference(

@@ -60,6 +60,7 @@ def test_a_quiet_log_ends_with_0_however_it_is_saved(run):
     assert json.loads(again)["periods"] == json.loads(out)["periods"]
 
 
+@pytest.mark.slow
 def test_an_alarm_ends_with_1_and_is_on_the_first_page(run, tmp_path):
     draw(2000, 2, distance=1.0).to_csv("log.csv", index=False)
     assert run(f"{WATCH} -o out")[0] == 1
@@ -177,6 +178,7 @@ def test_a_plan_s_limits_tell_harm_from_change(run, tmp_path):
     assert run("monitor zone.json reference.csv log.csv --time day --fail-on harm")[0] == 3
 
 
+@pytest.mark.slow
 def test_a_broken_segment_is_named_though_some_labels_are_lost(run, tmp_path):
     log = draw(6000, 2).assign(shop=np.arange(6000) % 20, other=1)
     log.loc[(log["shop"] == 7) & (log.index > 2000), "score"] = 0.001
@@ -193,6 +195,7 @@ def test_an_audit_of_no_case_ends_with_3(run):
     assert run(f"{WATCH} --audited audit")[0] == 3
 
 
+@pytest.mark.slow
 def test_a_rule_by_subgroup_on_a_map_with_covariates_is_watched_and_recertified(run):
     def cases(seed):
         return draw(3000, seed).assign(site=np.arange(3000) % 2, age=np.arange(3000) % 50)
@@ -235,6 +238,7 @@ def test_a_log_that_spans_a_change_is_not_taken_for_one_mix(run):
     assert gs.load("new.json").prevalence[1] == pytest.approx(0.9, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_file_that_a_study_was_fitted_on_cannot_certify_it_again(run):
     draw(1500, 5).eval("truth = 1 * (truth != 'well')").to_csv("cases.csv", index=False)
     assert run("validate cases.csv --label truth --probs score --alpha 0.1 -o study")[0] == 0

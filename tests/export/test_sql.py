@@ -107,7 +107,12 @@ def start():
         yield cache(lambda name: stack.enter_context(ENGINES[name]()))
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(
+    params=[
+        name if name in ("sqlite", "spark") else pytest.param(name, marks=pytest.mark.slow)
+        for name in ENGINES
+    ]
+)
 def engine(request, start):
     return start(request.param)
 
@@ -171,6 +176,11 @@ def test_the_query_passes_its_own_test_vectors(name, engine):
 @pytest.mark.parametrize("name", MAKERS)
 def test_sql_gives_the_probabilities_and_the_decisions_of_coarse_scores(name, engine):
     check(engine, kind(name), rows_for(name, 1000))
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_each_engine_runs_its_dialect(dialect, start):
+    check(start(dialect), kind("two: zone"), rows_for("two", 100))
 
 
 @pytest.mark.parametrize("name", ["zone by subgroup", "bare triage", "costs", "platt", "two: zone"])

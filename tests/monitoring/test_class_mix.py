@@ -149,6 +149,7 @@ def scored(rng, n, share, distance):
     return labels, expit(distance * (rng.standard_normal(n) + distance * (labels - 0.5)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "distance"), [(0.1, 1.5), (0.03, 4.0)])
 def test_the_share_of_forty_new_rows_is_covered(share, distance):
     """At 95%, 13 or more misses in 120 have a chance under 1%."""
