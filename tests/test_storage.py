@@ -113,6 +113,7 @@ def test_a_calibrator_cannot_be_changed(saved):
         calibrator.b = np.zeros(2)
 
 
+@pytest.mark.slow
 def test_applying_a_saved_zone_imports_nothing_heavy(saved):
     program = (
         "import sys, geostat as gs; gs.load(sys.argv[1]).decide([[0.8, 0.1, 0.1]]);"

@@ -172,7 +172,8 @@ def sets(folder: Path, runs: int) -> None:
         f"The mean size of a set, and in brackets how often the true coverage fell short, in {runs} draws "
         "with delta = 5%. The sets of `delta=None` ignore groups, as MAPIE's do; the next column is the "
         "share of draws in which the two agree on every case. The last is the mean width, and the coverage, "
-        "of the 95% interval that `evaluate` gives for the mean size.",
+        "of the 95% interval that `evaluate` gives for the mean size. Ours differ from MAPIE's only where a "
+        "probability is within the margin for ties of the threshold.",
         left=2,
     )
 

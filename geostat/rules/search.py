@@ -108,8 +108,13 @@ class Search(ABC):
             # delta.
             rules = self.rules(parts)
         else:
-            each = replace(self, delta=self.delta / self._sharers(parts))
-            rules = [each.rules([part])[0] for part in parts]
+            sharers, rules = self._sharers(parts), []
+            each = replace(self, delta=self.delta / sharers)
+            # A level that is too small is told what it needs once all are large enough to share delta.
+            if_all_share = replace(self, delta=self.delta / len(parts))
+            for part in parts:
+                search = each if part.nobs >= each.fewest_cases() else if_all_share
+                rules += search.rules([part])
         return SubgroupRule(
             **self.record(sample),
             by=by,

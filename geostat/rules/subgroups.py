@@ -58,7 +58,7 @@ class SubgroupRule(FittedRule["RuleEvaluation"]):
     >>> zone.decide([0.9, 0.9], covariates=pd.DataFrame({"ward": ["east", "west"]})).tolist()
     [1, None]
     >>> zone.cases_needed["west"], zone.summary().title
-    (59, 'Neutral zone within each ward, certified in 1 of 2 levels')
+    (72, 'Neutral zone within each ward, certified in 1 of 2 levels')
     """
 
     _kind = "subgroups"

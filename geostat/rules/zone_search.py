@@ -114,14 +114,7 @@ class ZoneSearch(Search):
         fewest = min(part.flawless_units for part in parts)
         found, rules = last_of(passed_in_all(trials, self._levels(alpha, fewest))), []
         for part, trial in zip(parts, trials, strict=True):
-            if found is not None:
-                need = Need(found)
-            elif (
-                alone := last_of(passed_in_all([trial], self._levels(alpha, part.flawless_units)))
-            ) is not None:
-                need = Need(alone, math.floor(part.cases))
-            else:
-                need = trial.need(self._levels(alpha, math.inf))
+            need = self._need(part, trial, alpha) if found is None else Need(found)
             automated = part.weights * (part.scores >= cuts[need.place])
             rules.append(
                 Rule(
@@ -135,6 +128,13 @@ class ZoneSearch(Search):
                 )
             )
         return rules
+
+    def _need(self, part: "_Predictions", trial: Trial, alpha: float) -> Need:
+        """A part that could be certified alone needs no more cases than it has."""
+        alone = last_of(passed_in_all([trial], self._levels(alpha, part.flawless_units)))
+        if alone is None:
+            return trial.need(self._levels(alpha, math.inf))
+        return Need(alone, math.floor(part.cases))
 
     def _levels(self, alpha: float, units: float) -> FloatArray:
         """The part of delta that each threshold brings."""

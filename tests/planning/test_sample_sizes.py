@@ -41,6 +41,7 @@ def test_a_random_number_of_automated_cases_is_averaged_over():
     assert stats.binom.sf(58, n - 1, 0.5) < 0.9 <= stats.binom.sf(58, n, 0.5)
 
 
+@pytest.mark.slow
 def test_the_search_has_the_power_planned_for_it():
     plan = {"error_rate": 0.02, "automated_share": 0.6, "search": True}
     n, rng, hits = planning.certification_sample_size(0.05, **plan), np.random.default_rng(0), []
@@ -62,6 +63,7 @@ def test_a_study_of_the_planned_size_has_the_planned_width():
     assert np.ptp(fit(n, 1).conf_int().loc["b[0]"].to_numpy()) == pytest.approx(0.1, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_study_of_the_planned_size_has_the_planned_power():
     law, rng = {"classes": 2, "b": [0.3]}, np.random.default_rng(0)
     n = planning.identity_test_sample_size(fit(300_000, rng, **law))

@@ -80,6 +80,7 @@ def test_tied_risks_are_not_ruled_out_together():
     assert rule.rule_out == 0.1
 
 
+@pytest.mark.slow
 def test_predictive_values_keep_their_promises():
     event, risk = cases(200_000, seed=1)
     rules = [fit_triage(*cases(3000, seed=seed), min_npv=0.95, min_ppv=0.7) for seed in range(2, 62)]

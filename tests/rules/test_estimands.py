@@ -32,6 +32,7 @@ def test_the_betting_p_value_follows_its_formula_at_every_threshold():
         assert pvalue == pytest.approx(1 / np.mean([np.prod(1 - stake * means / 0.9) for stake in STAKES]))
 
 
+@pytest.mark.slow
 def test_counting_each_group_once_holds_exactly_when_huge_groups_fail_whole():
     """Only the number of failing groups matters, so the chance of a certificate is a binomial sum."""
     chance = 0.0
@@ -82,6 +83,7 @@ def test_equal_weights_give_the_exact_certificate():
     assert weighted.threshold == plain.threshold < 1
 
 
+@pytest.mark.slow
 def test_the_advised_size_certifies_with_the_stated_power():
     population, alphas = gs.datasets.simulate(1500, spread=2.5, rng=1), {0: 0.3, 1: 0.3, 2: 0.06}
     labels, probs = population.labels.to_numpy(), population.probs.to_numpy()

@@ -99,7 +99,8 @@ def test_a_level_that_is_not_certified_or_not_seen_is_deferred():
             None,
             None,
         ]
-    assert zone.summary().tables[1].rows[1][-1] == "about 59 cases"
+    assert zone.summary().tables[1].rows[1][-1] == "about 72 cases"
+    assert fit_neutral_zone(**sized(a=100, b=72)).threshold["b"] == 0
 
 
 def test_the_level_that_blocks_a_shared_threshold_is_named():
