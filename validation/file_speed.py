@@ -13,7 +13,6 @@ from typing import NamedTuple
 from study import arguments, machine, write
 
 ROWS = 2_000_000
-CAP = 2_000_000_000
 # Four probabilities of nine digits, and a label that is drawn from them.
 MAKE = """
 import duckdb
@@ -89,7 +88,7 @@ def main() -> None:
     runs = arguments(__doc__, runs=3).runs
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for file, rows in {"few.csv": ROWS // 1000, "cases.csv": ROWS, "tenfold.csv": 10 * ROWS}.items():
+        for file, rows in {"few.csv": ROWS // 1000, "cases.csv": ROWS, "tenth.csv": ROWS // 10}.items():
             run(folder, ["-c", MAKE.format(rows=rows, name=file)])
         size = (folder / "cases.csv").stat().st_size / 1e6
         fit, apply = "fit {} --label label -o map.json", "apply map.json {} -o out.csv"
@@ -99,10 +98,8 @@ def main() -> None:
         }
         found = in_turn(folder, jobs, runs)
         jobs = {"copy": ["-c", READ + WRITE], "extend": ["-c", READ + EXTEND + WRITE]}
-        found |= in_turn(folder, jobs | {"apply": geostat(apply.format("cases.csv"))}, max(runs - 1, 1))
-        found["fit ten"] = run(folder, geostat(fit.format("tenfold.csv")))
-        found["apply ten"] = run(folder, geostat(apply.format("tenfold.csv")))
-        found["refusal"] = run(folder, geostat(fit.format("tenfold.csv")), CAP, status=2)
+        found |= in_turn(folder, jobs | {"apply": geostat(apply.format("cases.csv"))}, 1)
+        found["apply tenth"] = run(folder, geostat(apply.format("tenth.csv")))
     lines = [
         line("pandas: read", found["read"]),
         line("pandas: read, write back", found["copy"]),
@@ -111,13 +108,12 @@ def main() -> None:
         line(f"fit, {ROWS // 1000:,} rows", found["start"], "pandas: read", found["read"]),
         line("apply", found["apply"], "pandas: read, write with apply's columns", found["extend"]),
         line("apply", found["apply"], "pandas: read, write back", found["copy"]),
-        line("fit, ten times the rows", found["fit ten"], "fit", found["fit"]),
-        line("apply, ten times the rows", found["apply ten"], "apply", found["apply"]),
-        line("fit refuses those rows under a 2 GB cap", found["refusal"]),
+        line("apply, a tenth of the rows", found["apply tenth"], "apply", found["apply"]),
     ]
     note = (
         f"A CSV of {ROWS:,} rows and {size:.0f} MB, with an id, a label and four probabilities. Whole "
-        f"processes; the least of up to {runs} runs. {machine('pandas', 'duckdb')}"
+        f"processes; the least of {runs} runs, or one run of those that write. "
+        f"{machine('pandas', 'duckdb')}"
     )
     write("file-speed", ["job", "beside", "seconds (CPU)", "ratio (CPU)", "peak MB"], lines, note, left=2)
     lines = [

@@ -171,14 +171,7 @@ def monitor(
     is_raw = str(saved) == "raw"
     fitted = _identity_for(first, roles) if is_raw else gs.load(saved)
     roles, others = _roles_for(fitted, roles), o.names(covariates) or []
-    log_roles = replace(
-        roles,
-        time=time,
-        audited=audited,
-        absent=absent,
-        covariates=[*roles.covariates, *others],
-        factors=[*roles.factors, *(chosen["by"] or ())],
-    )
+    log_roles = replace(roles.adding(others, chosen["by"] or ()), time=time, audited=audited, absent=absent)
     second = with_labels(second, saved_as.open_labels(labels), ids, log_roles)
     earlier, earlier_covariates = _read_reference(first, fitted, roles, time, others)
     since = read_log(second, log_roles, fitted._schema)
@@ -243,7 +236,7 @@ def _read_reference(
     """As ``monitor`` takes it, and its covariates. It need not have the log's ``time`` or ``others``."""
     from geostat.files.samples import read_log
 
-    roles = replace(roles, covariates=[*roles.covariates, *filter(table.matches, others)])
+    roles = roles.adding(filter(table.matches, others))
     # Its order matters only for which case of a group is the first.
     if roles.groups is not None and table.matches(time):
         roles = replace(roles, time=time)

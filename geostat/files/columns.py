@@ -1,7 +1,7 @@
 """Which columns of a table hold the outcome, the probabilities of each class, and everything else."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import commonprefix
@@ -104,13 +104,12 @@ class Roles:
 
     def for_saved(self, saved: Deployable) -> "Roles":
         """With the scale of a map or rule, and the covariates that it reads."""
-        return replace(
-            self,
-            scale=saved.scale,
-            covariates=[*saved._needs, *_listed(self.covariates)],
-            factors=[*saved._factors, *_listed(self.factors)],
-            fitted_numbers=[name for name in saved._needs if name not in saved._factors],
-        )
+        numbers = [name for name in saved._needs if name not in saved._factors]
+        return replace(self.adding(saved._needs, saved._factors), scale=saved.scale, fitted_numbers=numbers)
+
+    def adding(self, covariates: Iterable[str] = (), factors: Iterable[str] = ()) -> "Roles":
+        covariates, factors = [*_listed(self.covariates), *covariates], [*_listed(self.factors), *factors]
+        return replace(self, covariates=covariates, factors=factors)
 
     @property
     def censoring_code(self) -> str:
