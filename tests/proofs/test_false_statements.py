@@ -152,6 +152,7 @@ def certified(rng):
     return hypotheses, conclusion, lambda given: shape.xreplace(dict(zip((one, other), given, strict=True)))
 
 
+@pytest.mark.slow
 def test_certificates():
     def certificate(rng):
         hypotheses, conclusion, write = certified(rng)
@@ -162,6 +163,7 @@ def test_certificates():
     offer(certificate, trials=300)
 
 
+@pytest.mark.slow
 def test_the_second_checkers_implications():
     def implication(rng):
         hypotheses, conclusion, _ = certified(rng)
@@ -174,6 +176,7 @@ def test_the_second_checkers_implications():
     offer(implication)
 
 
+@pytest.mark.slow
 def test_inductions():
     def induction(rng):
         summand = term(rng, [i], 2, partial=False)
