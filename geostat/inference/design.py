@@ -19,7 +19,7 @@ FEW_UNITS = 100
 PSEUDO_EVENTS = 3.0
 LEAST_CORRELATION = 0.05
 # As a share of the largest. Lighter cases count for nothing either way, and their powers would underflow.
-_LEAST_WEIGHT = 1e-12
+_LEAST_WEIGHT = 1e-30
 
 
 def sum_by(part: IntArray, values: FloatArray | BoolArray | None, size: int = 0) -> FloatArray:

@@ -321,7 +321,10 @@ def scaled_brier(one: OneClass, alpha: float) -> Interval:
         rate = np.float64(resample.mean(event))
         return float(1 - resample.mean(errors) / (rate * (1 - rate)))
 
-    estimate, rate = scaled(design), design.mean(event)
+    rate = design.mean(event)
+    if not 0 < rate < 1:
+        return UNDEFINED
+    estimate = scaled(design)
     # The rate's own error has no first-order effect on its score.
     null_total = rate * (1 - rate) * design.nobs
     as_event = ((1 - estimate) * (1 - rate) ** 2 - if_event) / null_total

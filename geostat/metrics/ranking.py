@@ -166,7 +166,9 @@ def average_precision_interval(
     is_high = hits[level] <= total / 2
     high_event, high_other = (each[is_high].max(initial=each.min()) for each in outcome_weights)
     last_event = outcome_weights[0].max()
-    diluted = float(events @ (hits / (called + high_other * (hits >= total / 10)))) / total
+    # Where non-events are sampled more thinly than events, one that is further ahead can go unseen.
+    is_behind = hits >= total / 10 * min(high_event / high_other, 1.0)
+    diluted = float(events @ (hits / (called + high_other * is_behind))) / total
     fall = max(area * last_event / (total + last_event), area - diluted)
     rise = area**0.5 * (1 - area) * high_event / (total + high_event)
     spread = Spread.of(influence, design, event.astype(np.float64))

@@ -47,6 +47,7 @@ def test_the_events_rate_has_kaplan_and_meiers_estimate_and_greenwoods_error(int
         assert high - low == pytest.approx(width, rel=0.04)
 
 
+@pytest.mark.slow
 def test_the_expected_events_are_those_of_all_cases_and_their_error_is_the_jackknifes():
     def log_ratio(rows):
         survival = stats.ecdf(stats.CensoredData.right_censored(TIME[rows], STATUS[rows] == 0)).sf

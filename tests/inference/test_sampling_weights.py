@@ -210,6 +210,7 @@ def test_what_cannot_take_sampling_weights_refuses_them():
         (["--prevalence", "a=0.7, b=0.2"], {"prevalence": {"a": 0.7, "b": 0.2}}),
     ],
 )
+@pytest.mark.slow
 def test_the_flags_give_the_librarys_results(flags, options, tmp_path, capsys):
     DATA.frame.assign(w=W).to_csv(tmp_path / "cases.csv", index=False)
 
@@ -229,6 +230,7 @@ def test_the_flags_give_the_librarys_results(flags, options, tmp_path, capsys):
     assert report["before"]["metrics"]["log_loss"]["estimate"] == pytest.approx(loss)
 
 
+@pytest.mark.slow
 def test_each_part_of_a_study_stands_for_the_population():
     report = gs.validate(
         DATA.frame, label="label", prevalence={"a": 0.7, "b": 0.2}, alpha=0.2, progress=False
@@ -252,6 +254,7 @@ def test_weights_by_class_and_site_are_told_from_an_audits():
     )
 
 
+@pytest.mark.slow
 def test_a_small_case_control_study_has_at_least_the_variance_that_its_map_implies():
     """No control here has a high risk, though the map says that some do, and each would weigh much."""
     rng, covered = np.random.default_rng(0), []

@@ -166,6 +166,7 @@ def test_a_two_class_fit_and_the_class_table_give_one_interval(n, size):
         assert np.abs(limits - (name == "slope")).min() < 1e-5
 
 
+@pytest.mark.slow
 def test_the_slope_of_well_separated_classes_has_a_positive_lower_limit():
     rng, lows = np.random.default_rng(0), []
     for _ in range(40):

@@ -54,6 +54,7 @@ def test_standard_intervals_are_those_of_r(design):
         assert_allclose(ends(found), expected, rtol=0, atol=1e-7, err_msg=key)
 
 
+@pytest.mark.slow
 def test_the_rest_get_the_percentile_bootstrap():
     event, risk = EVENT[:1000], RISK[:1000]
     statistics = {
@@ -76,6 +77,7 @@ def test_the_rest_get_the_percentile_bootstrap():
         assert_allclose(ends(found), peer.confidence_interval, atol=0.3 * peer.standard_error)
 
 
+@pytest.mark.slow
 def test_a_calibration_error_is_resampled_by_whole_groups():
     """Each case is in its group four times, so the groups' bootstrap is that of the cases."""
     risk, event = np.full(1000, 0.3), np.arange(1000) < 500

@@ -79,6 +79,7 @@ def test_counts_equal_repeated_rows_and_weights_give_their_estimates(grouped):
     assert_allclose(weighted.estimate[7:], repeated.estimate[7:], atol=2e-4)
 
 
+@pytest.mark.slow
 def test_the_average_precision_has_the_jackknifes_error():
     rng = np.random.default_rng(0)
     risk = expit(rng.normal(0, 1.5, 1500))
@@ -158,6 +159,7 @@ def test_bad_input_is_named(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_the_median_distance_is_not_overstated_where_half_of_the_curve_is_right():
     """The risks are right up to 0.5, and ever more too high beyond it."""
     rng = np.random.default_rng(0)
@@ -171,6 +173,7 @@ def test_the_median_distance_is_not_overstated_where_half_of_the_curve_is_right(
     assert sum(median_distance(1500)["low"] > truth for _ in range(120)) <= binom.ppf(0.99, 120, 0.025)
 
 
+@pytest.mark.slow
 def test_many_small_sites_that_are_alike_pool_to_the_figures_of_all_their_cases():
     """Pooled by their own variances, the sites with more events count for more, and O:E is 8% too high."""
     rng = np.random.default_rng(0)
@@ -185,6 +188,7 @@ def test_many_small_sites_that_are_alike_pool_to_the_figures_of_all_their_cases(
         pool_sites(split_sites(standard, sites)[:5], 0.05)
 
 
+@pytest.mark.slow
 def test_large_sites_that_differ_are_pooled_by_their_own_estimates():
     rng = np.random.default_rng(0)
     sites, log_odds = np.arange(40_000) // 5000, rng.normal(-1, 1.5, 40_000)
@@ -222,7 +226,7 @@ def test_a_sampling_weight_of_1e200_acts_as_any_very_large_one(function, heavy):
         cases.append(np.arange(600) // 200)
     huge, large = (
         getattr(gs.metrics, function)(*cases, sampling_weights=np.where(np.arange(600) < heavy, weight, 1))
-        for weight in (1e200, 1e13)
+        for weight in (1e200, 1e31)
     )
     assert str(huge) == str(large)
 
