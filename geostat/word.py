@@ -82,7 +82,7 @@ def add_table(document: "Document", table: Table) -> None:
             cell.width, paragraph = width, cell.paragraphs[0]
             run = paragraph.add_run(text)
             run.font.size, run.bold = Pt(_TABLE_POINTS), is_header
-            paragraph.alignment = WD_ALIGN_PARAGRAPH[side.upper()]
+            paragraph.alignment = WD_ALIGN_PARAGRAPH.from_xml(side)
             spacing = paragraph.paragraph_format
             spacing.space_before = spacing.space_after = Pt(1.5)
             spacing.keep_with_next = is_header or (len(lines) <= _MOST_KEPT_TOGETHER and not is_last)
@@ -107,7 +107,7 @@ def _column_shares(table: Table, room: float) -> list[float]:
             pieces += [row[place] for row in table.rows]
         words.append(max(map(len, pieces)))
     least = [min(length, _LONGEST_WORD) + _PADDING for length in words]
-    most = [min(max(_NARROWEST, *map(len, column)), _WIDEST) + _PADDING for column in columns]
+    most: list[float] = [min(max(_NARROWEST, *map(len, column)), _WIDEST) + _PADDING for column in columns]
     spare, wanted = max(room / _EMS_A_CHARACTER - sum(least), 0.0), sum(most) - sum(least)
     if spare < wanted:
         most = [low + (high - low) * spare / wanted for low, high in zip(least, most, strict=True)]

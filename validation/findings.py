@@ -223,7 +223,7 @@ def harm_line(place: int, name: str, make: Callable[[Rng], Draw], runs: int) -> 
         found = judged(make(rng))
         by_limits = all(each.verdict == "pass" for each in found.verdicts)
         lines.append([by_limits, found.outcome == "pass", bool(found.open_findings)])
-    return [name, *(f"{share:.0%}" for share in np.mean(lines, axis=0))]
+    return [name, *(f"{share:.1%}" for share in np.mean(lines, axis=0))]
 
 
 def sound_line(place: int, name: str, make: Callable[[Rng], Draw], runs: int) -> list[str]:
@@ -234,7 +234,7 @@ def sound_line(place: int, name: str, make: Callable[[Rng], Draw], runs: int) ->
         name,
         ", ".join(f"{check} {n}" for check, n in checks.value_counts().items()),
         f"{np.median([sum(each.questions.values()) for each in found]):.0f}",
-        f"{np.mean([bool(each.findings) for each in found]):.0%}",
+        f"{np.mean([bool(each.findings) for each in found]):.1%}",
     ]
 
 
@@ -252,7 +252,7 @@ def sound_studies(folder: Path) -> list[tuple[str, Callable[[Rng], Draw]]]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=100, data=True)
+    options = arguments(__doc__, runs=60, data=True)
     warnings.simplefilter("ignore", gs.exceptions.CalibrationWarning)
     write(
         "false-findings",

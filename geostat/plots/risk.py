@@ -8,7 +8,7 @@ import numpy as np
 
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
-from geostat.calibrators.base import as_calibrator, as_forecast, read_with
+from geostat.calibrators.base import as_calibrator, as_forecast
 from geostat.exceptions import InputError
 from geostat.inputs.options import check_count, check_fraction
 from geostat.inputs.precision import least_reaching
@@ -301,7 +301,7 @@ def _read(
     if not probs:
         raise InputError("probs names no model. Pass at least one.")
     for name, own in probs.items():
-        sample = read_with(fitted, labels, own, *design, covariates=covariates, allow_censored=True)
+        sample = canvas.read_cases(fitted, covariates, (labels, own, *design))
         if fitted is None:
             samples[str(name)] = sample
         else:

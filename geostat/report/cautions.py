@@ -4,6 +4,8 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+import pandas as pd
+
 from geostat.exceptions import InputError
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.standard import interval_cautions
@@ -11,7 +13,7 @@ from geostat.inputs.columns import list_names
 from geostat.report.checks import CHECKS
 from geostat.report.findings import search
 from geostat.report.plan import STATEMENTS
-from geostat.report.study import Study
+from geostat.report.study import MOST_COPIED, Study
 from geostat.rules.evaluation import Decided
 from geostat.rules.guarantee import Guarantee, rate
 from geostat.tables import count, percent
@@ -43,14 +45,13 @@ def cautions_of(study: Study) -> list[str]:
 
 def _of_other_columns(study: Study) -> list[str]:
     """Harm where the plan does not look. It is no finding, since a column may come with the outcome."""
-    part, factors = study.division.parts[study.division.tested_on], {}
+    part = study.division.parts[study.division.tested_on]
+    factors: dict[str, pd.Categorical] = {}
     if not study.plan.limits:
         return []
+    most = min(_MOST_OTHER_COLUMNS, MOST_COPIED // part.sample.probs.size)
     for column in study.unused_columns:
-        if (
-            len(factors) < _MOST_OTHER_COLUMNS
-            and len(set(part.table.first_texts[column])) <= _MOST_OTHER_LEVELS
-        ):
+        if len(factors) < most and len(set(part.table.first_texts[column])) <= _MOST_OTHER_LEVELS:
             with suppress(InputError):
                 factors[column] = part.levels(column)
     if not factors:

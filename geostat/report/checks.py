@@ -1,56 +1,28 @@
 """The harms that every study is searched for, whatever its plan asks. Each is one entry of ``CHECKS``."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from geostat.calibrators.base import as_forecast
-from geostat.exceptions import EstimationError
-from geostat.inference.design import FEW_UNITS
-from geostat.inference.interval import Interval, without_limits
+from geostat.inference.interval import Interval
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.event import guessed_event_caution
 from geostat.inputs.sample import predicted_labels_caution
-from geostat.metrics.binary import fit_coefficient
 from geostat.metrics.measures import LIMITS, Limit, show
-from geostat.metrics.sites import POOLED
-from geostat.report.assessment import Assessment, Stage, Subgroup
+from geostat.report import part_checks
+from geostat.report.assessment import Assessment, Stage
 from geostat.report.blind import limits_met_blindly
-from geostat.report.findings import FALSE_ALARM, Check, Comparison, Fact, name_of
+from geostat.report.findings import FALSE_ALARM, Check, Comparison, Fact, measure_name
 from geostat.report.settings import in_prose
 from geostat.report.study import Study
 from geostat.rules.guarantee import rate
-from geostat.tables import number, percent
+from geostat.tables import number
 
-# An O:E or a slope outside this range is a gross error.
-LEAST_RATIO, MOST_RATIO = 2 / 3, 3 / 2
-# A subgroup's AUROC shows little skill if it is below this, and also nearer to 0.5 than to the overall one.
-_LITTLE_SKILL = 0.6
-# A class's ratios are not judged in a subgroup where it is, and is said to be, this rare relative to overall.
-_NEGLIGIBLE = 0.1
-# Nor is its slope fitted, or its AUROC measured, on fewer cases of it than this.
-_FEWEST_EVENTS = 10
 # Two probabilities within this ratio are nearly tied, and the larger is then right about half of the time.
 _NEAR_TIE, _MOST_RIGHT_AT_A_TIE = 1.1, 0.75
-# A subgroup is hardly tested if it has less than this part of its fair share of the judged rows.
-_HARDLY_TESTED = 0.25
-
-
-def _in_sentence(title: str) -> str:
-    if title[:2].isupper() or title.startswith("Brier"):
-        return title
-    text = title[0].lower() + title[1:]
-    return f"share of {text}" if "not ruled" in text else text.replace("observed / expected (O:E)", "O:E")
-
-
-def _of_class(study: Study, title: str, column: int | None) -> str:
-    """Such as "the AUROC", or "the AUROC of 'cat'" where that is not the event."""
-    if column is None or column == study.test.event:
-        return f"the {_in_sentence(title)}"
-    return f"the {_in_sentence(title)} of {study.test.given.classes[column]!r}"
 
 
 # The data
@@ -79,24 +51,6 @@ def _predicted_labels(study: Study) -> Iterator[Fact | Comparison]:
         )
 
 
-def _untested_subgroup(study: Study) -> Iterator[Fact]:
-    """A split, or rows without labels, can keep a subgroup from being judged. Sites may be held out."""
-    tables, judged = study.division.tables.values(), study.division.parts[study.division.tested_on]
-    share = len(np.unique(judged.rows)) / study.division.rows_read
-    for column in study.levels:
-        if column in (study.settings.sites, study.settings.groups):
-            continue
-        sizes = judged.level_sizes(column, tables)
-        yield Fact(None)
-        for level, (rows, tested) in sizes.iterrows():
-            if rows >= FEW_UNITS > tested and tested < _HARDLY_TESTED * share * rows:
-                yield Fact(
-                    f"Where {column} = {level}, only {tested:,} of the data's {rows:,} rows were judged, "
-                    f"against {percent(share)} of all rows, so the figures do not speak for them.",
-                    f"{column} = {level}",
-                )
-
-
 # The probabilities
 
 
@@ -122,180 +76,6 @@ def _beats_chance(stage: Stage) -> bool:
         return False
     # Any one class will do, so its interval allows for their number.
     return any(stage.of_class(j, "auroc", FALSE_ALARM / len(areas)).low > 0.5 for j in np.argsort(-areas))
-
-
-def _class_calibration(study: Study) -> Iterator[Comparison]:
-    for j in _event_first(study):
-        yield from _gross_errors(study, study.test.final, j, str(study.test.given.classes[j]), "The")
-
-
-def _event_first(study: Study) -> list[int]:
-    return sorted(range(len(study.test.given.classes)), key=lambda j: j != study.test.event)
-
-
-def _gross_errors(
-    study: Study, stage: Stage, j: int, subject: str, opening: str, within: Sequence[str] = ()
-) -> Iterator[Comparison]:
-    """Of one class's O:E and slope."""
-    one, whole, classes = stage.binary[j], study.test.final.binary[j], stage.sample.classes
-    observed, expected = stage.sample.mean(one.event), stage.sample.design.at_entry.mean(one.risk)
-    if max(observed, expected) < _NEGLIGIBLE * whole.sample.mean(whole.event):
-        return
-    # A class that is off overall is off in each subgroup, and of two classes, both are off together.
-    alike = classes if len(classes) == 2 else [one.name]
-    within = [*within, *(name_of("class_calibration", name) for name in alike)]
-    risks = f"{opening} {'risks' if study.calibrator is None else 'recalibrated risks'} of {one.name!r}"
-    sentences = {
-        "observed_expected": (
-            f"{risks} average {percent(expected)} where {percent(observed)} was observed, an O:E of"
-        )
-    }
-    if _has_own_ranking(study, stage, j):
-        sentences["slope"] = f"{risks} have a calibration slope of"
-    for key, before in sentences.items():
-        measure, after = partial(_ratio, stage, j, key), "clearly outside 2/3 to 3/2"
-        yield Comparison(subject, measure, before, after, LEAST_RATIO, MOST_RATIO, within)
-
-
-def _ratio(stage: Stage, j: int, key: str, tail: float) -> Interval:
-    """A slope's interval takes many fits, and one that is in range needs none."""
-    if key == "slope" and not stage.optimism:
-        with suppress(EstimationError):
-            uncertainty, place = fit_coefficient(stage.binary[j], key)
-            if LEAST_RATIO <= (slope := uncertainty.fit.theta[place]) <= MOST_RATIO:
-                return without_limits(slope)
-    return stage.of_class(j, key, tail)
-
-
-def _has_own_ranking(study: Study, stage: Stage, j: int) -> bool:
-    """Whether a class's slope and AUROC are worth measuring. With two classes, they are the event's."""
-    if len(stage.binary) == 2 and j != study.test.event:
-        return False
-    events = stage.binary[j].events
-    return min(events, stage.sample.nobs - events) >= _FEWEST_EVENTS
-
-
-# Subgroups and sites
-
-
-def _limits_that_hold(study: Study) -> Iterator[tuple[str, Limit, int | None, float, float]]:
-    """Those that the overall estimate meets: the name, the limit, its class, its bound and that estimate."""
-    for name, given in (_guarantees_as_limits(study) | dict(study.plan.limits)).items():
-        limit = LIMITS[name]
-        for column, bound in study.test.bounds(name, given).items():
-            overall = study.test.limited(limit, column).estimate
-            if overall <= bound if limit.side == "max" else overall >= bound:
-                yield name, limit, column, bound, overall
-
-
-def _guarantees_as_limits(study: Study) -> dict[str, float]:
-    """What the rule guarantees overall, unless it is the default zone of a study that never asks about it."""
-    rule = study.rule
-    if rule is None:
-        return {}
-    is_asked = "alpha" in study.plan.entries or any(
-        LIMITS[name].scope == "rule" for name in study.plan.limits
-    )
-    if not (is_asked or study.is_review or study.settings.is_rule_planned):
-        return {}
-    bounds = {each.key: each.bound for each in rule._guarantees if not each.part}
-    return {
-        name: bounds[limit.measure.key]
-        for name, limit in LIMITS.items()
-        if limit.measure.key in bounds and not study.test.is_at_threshold(limit)
-    }
-
-
-def _against_limit(
-    subject: str,
-    measure: Callable[[float], Interval],
-    before: str,
-    limit: Limit,
-    bound: float,
-    overall: float,
-) -> Comparison:
-    side = "most" if limit.side == "max" else "least"
-    after = f"which clearly misses the limit of at {side} {bound:g} that holds overall ({number(overall, 3)})"
-    if limit.side == "max":
-        return Comparison(subject, measure, before, after, most=bound, family="limit")
-    return Comparison(subject, measure, before, after, least=bound, family="limit")
-
-
-def _subgroups(study: Study) -> Iterator[Comparison | Fact]:
-    limits = [line for line in _limits_that_hold(study) if line[0] not in study.plan.subgroup_limits]
-    for subgroup in study.subgroups:
-        for _, limit, column, bound, overall in limits:
-            measure = partial(subgroup.assessment.limited, limit, column)
-            before = f"Where {subgroup.name}, {_of_class(study, study.test.title_of(limit), column)} is"
-            yield _against_limit(subgroup.name, measure, before, limit, bound, overall)
-        yield from _failures_in(study, subgroup)
-        if _is_all_tied(subgroup.assessment):
-            text = (
-                f"Where {subgroup.name}, all cases get the same probabilities, so the model tells none apart."
-            )
-            yield Fact(text, subgroup.name)
-    for subgroup in study.other_subgroups:
-        yield from (replace(each, family="unnamed") for each in _failures_in(study, subgroup))
-
-
-def _is_all_tied(own: Assessment) -> bool:
-    """Then an AUROC's interval is too cautious to show anything, though two classes are there to be told."""
-    if not own.is_measurable or np.sort(own.given.class_counts)[-2] < _FEWEST_EVENTS:
-        return False
-    return not np.ptp(own.final.sample.probs, axis=0).any()
-
-
-def _is_skill_required(study: Study) -> bool:
-    """Whether the plan says what AUROC a subgroup needs. A limit that chance meets says nothing."""
-    bounds = study.test.bounds("min_auroc", study.plan.subgroup_limits.get("min_auroc", 0.0))
-    return min(bounds.values()) >= 0.5
-
-
-def _failures_in(study: Study, subgroup: Subgroup) -> Iterator[Comparison]:
-    """What is a harm with no limit to say so: gross miscalibration, and the loss of nearly all skill."""
-    if not subgroup.assessment.is_measurable:
-        return
-    stage, opening = subgroup.assessment.final, f"Where {subgroup.name},"
-    within = [name_of("subgroup", name) for name in subgroup.within]
-    for j in _event_first(study):
-        if not _is_skill_required(study) and _has_own_ranking(study, stage, j):
-            overall = study.test.final.of_class(j, "auroc").estimate
-            yield Comparison(
-                subgroup.name,
-                partial(stage.of_class, j, "auroc"),
-                f"{opening} {_of_class(study, 'AUROC', j)} is",
-                f"little better than chance, against {number(overall, 2)} overall",
-                least=min(_LITTLE_SKILL, (0.5 + overall) / 2),
-                within=within,
-            )
-        yield from _gross_errors(study, stage, j, subgroup.name, f"{opening} the", within)
-
-
-def _within_sites(study: Study) -> Iterator[Comparison | Fact]:
-    column, event = study.site_column, study.test.event
-    if column is None or event is None or study.test.final.risk is None:
-        return
-    if all(np.ptp(site.risk) == 0 for site in study.each_site):
-        # Then no site has an AUROC to pool.
-        yield Fact(f"All the cases of one {column} get the same risk, so the model only tells those apart.")
-        return
-    # Within a patient or a match the outcomes go together, so only the ranking means anything there.
-    keys = POOLED if study.settings.sites else ["auroc"]
-    opening = f"Pooled within each {column},"
-    for name, limit, own, bound, overall in _limits_that_hold(study):
-        key = limit.measure.key
-        if limit.scope == "class" and own == event and key in keys and name not in study.plan.subgroup_limits:
-            before = f"{opening} {_of_class(study, limit.title, own)} is"
-            yield _against_limit("", partial(study.within_sites, key), before, limit, bound, overall)
-    if not _is_skill_required(study):
-        overall = study.test.final.of_class(event, "auroc").estimate
-        yield Comparison(
-            "",
-            partial(study.within_sites, "auroc"),
-            f"{opening} the AUROC is",
-            f"little better than chance, so the overall {number(overall, 2)} comes from telling them apart",
-            least=min(_LITTLE_SKILL, (0.5 + overall) / 2),
-        )
 
 
 # Decisions
@@ -413,7 +193,7 @@ def _against_second(
     return Comparison(
         subject,
         partial(test.limited, limit, column),
-        f"{opening} is clearly worse than the second: {_of_class(study, limit.measure.title, column)} is "
+        f"{opening} is clearly worse than the second: {measure_name(study, limit.measure.title, column)} is "
         f"{figures[0]} against {figures[1]}, worse by",
         "and the plan allows no margin",
         most=0.0,
@@ -434,21 +214,23 @@ CHECKS = (
         "untested_subgroup",
         "A subgroup is in the data, but was hardly judged",
         "subgroups",
-        _untested_subgroup,
+        part_checks.untested_subgroup,
     ),
     Check("no_skill", "The classifier is not shown to beat chance", "", _no_skill),
-    Check("class_calibration", "A class's O:E or slope is outside 2/3 to 3/2", "", _class_calibration),
+    Check(
+        "class_calibration", "A class's O:E or slope is outside 2/3 to 3/2", "", part_checks.class_calibration
+    ),
     Check(
         "subgroup",
         "A subgroup misses a limit that holds overall, is grossly miscalibrated, or has little skill",
         "subgroups",
-        _subgroups,
+        part_checks.subgroups,
     ),
     Check(
         "within_sites",
         "Pooled within sites, a limit that holds overall is missed, or there is little skill",
         "sites and an event",
-        _within_sites,
+        part_checks.within_sites,
     ),
     Check(
         "worse_than_default",

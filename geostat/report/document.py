@@ -68,7 +68,7 @@ class Document:
     @property
     def charts(self) -> dict[str, Chart]:
         """By names for files, such as "subgroups-2"."""
-        found = {}
+        found: dict[str, Chart] = {}
         for section in (Section("first page", self.overview), *self.sections):
             stem = re.sub(r"[^a-z]+", "-", section.title.lower())
             charts = [block for block in section.blocks if isinstance(block, Chart)]

@@ -19,13 +19,17 @@ FALSE_ALARM = 0.05
 
 @dataclass(frozen=True)
 class Finding:
-    """``subject`` is the subgroup or class that it is about, if any, and ``method`` that of its interval."""
+    """``subject`` is the subgroup or class that it is about, if any, and ``method`` that of its interval.
+
+    ``also`` says what else the check found of the same subject, which accepting the finding accepts too.
+    """
 
     check: str
     subject: str
     text: str
     method: str = ""
     accepted: bool = False
+    also: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -121,21 +125,25 @@ def _loosely(name: str) -> str:
 def _clear_misses(
     check: str, comparisons: Sequence[Comparison], share: float, said: set[str]
 ) -> list[Finding]:
-    """The first for each subject, with the clearest subject first. ``said`` names the findings so far."""
-    excesses, sides = {}, Counter[str]()
+    """One for each subject, with the clearest subject first. ``said`` names the findings so far."""
+    sides = Counter[str]()
     for each in comparisons:
         sides[each.family] += each.sides
+    found: dict[str, Finding] = {}
+    excesses: dict[str, float] = {}
     for each in comparisons:
         name = name_of(check, each.subject)
-        if name in said or said.intersection(each.within):
+        if name in said or ((said | found.keys()) - {name}).intersection(each.within):
             continue
         # Each end of an interval has half of its tail.
         interval = each.measure(2 * share / (len(sides) * sides[each.family]))
         if (excess := each.excess(interval)) > 1:
             text = f"{each.before} {_figure(interval)}, {each.after}."
-            excesses[Finding(check, each.subject, text, interval.method)] = excess
-            said.add(name)
-    return sorted(excesses, key=excesses.__getitem__, reverse=True)
+            if name in found:
+                found[name] = replace(found[name], also=(*found[name].also, text))
+            else:
+                found[name], excesses[name] = Finding(check, each.subject, text, interval.method), excess
+    return [found[name] for name in sorted(found, key=excesses.__getitem__, reverse=True)]
 
 
 def _figure(interval: Interval) -> str:
@@ -145,3 +153,16 @@ def _figure(interval: Interval) -> str:
     if width < 0.01:
         return show(interval, 4)
     return show(interval, 3 if width < 0.1 else 2)
+
+
+def measure_name(study: Study, title: str, column: int | None) -> str:
+    """A title within a sentence, such as "the AUROC", or "the AUROC of 'cat'" where that is not the event."""
+    if "not ruled" in title:
+        title = f"share of {title.lower()}"
+    elif title.endswith("(O:E)"):
+        title = "O:E"
+    elif not title.startswith(("AUROC", "Brier")):
+        title = title[0].lower() + title[1:]
+    if column is None or column == study.test.event:
+        return f"the {title}"
+    return f"the {title} of {study.test.given.classes[column]!r}"

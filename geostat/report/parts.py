@@ -74,9 +74,10 @@ class Part:
         """For each level, its rows in all the ``tables`` that have the column, and its rows in this part."""
 
         def sizes(texts: pd.Series) -> pd.Series:
-            return (
-                texts.value_counts().groupby(lambda text: loose(text) or MISSING_LEVEL, observed=True).sum()
-            )
+            counts = texts.value_counts()
+            # A column of measurements has too many values to go through, and none that is common.
+            counts = counts.head(MOST_SITES)
+            return counts.groupby(lambda text: loose(text) or MISSING_LEVEL, observed=True).sum()
 
         names = {table: name for table in tables for name in table.columns if loose(name) == loose(column)}
         whole = sizes(pd.concat([table.texts(name).astype(object) for table, name in names.items()]))

@@ -85,6 +85,8 @@ def run_study(
     with ignoring(CalibrationWarning):
         sample = _checked(tested.sample).with_intervals(settings.intervals)
     event = _event(sample, settings, agreed, rule)
+    is_stated = settings.event is not None or sample.outcome is not None
+    is_guessed = event is not None and not is_stated and (rule is None or rule._event is None)
     levels = {column: tested.levels(column) for column in settings.subgroups}
     factors = dict(levels)
     if others := {name: own for name, own in sample.covariates.items() if name not in levels}:
@@ -109,10 +111,6 @@ def run_study(
                 )
         rule = rule or _rule(division, fitted, event, settings)
     test = Assessment(sample, settings, event, fitted, rule, second, corrections)
-    is_stated = settings.event is not None or sample.outcome is not None
-    is_guessed = (
-        event is not None and not is_stated and (given is None or getattr(given, "_event", None) is None)
-    )
     return Study(
         agreed, settings, division, is_review, saved, copies, results, test, levels, factors, is_guessed
     )
@@ -177,15 +175,17 @@ def _rule(
     levels: dict[str, Any] = {"by": settings.by, "shared_threshold": settings.shared_threshold}
     if not settings.triage or event is None:
         alpha, automate = settings.alpha, settings.automate
-        return zone_for(
+        rule: DecisionRule[Any] = zone_for(
             sample, calibrator, alpha, settings.delta, settings.estimand, automate=automate, **levels
         )
+        return rule
     targets = {
         key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
     }
     fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
     check_targets(targets, *fixed)
-    return triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed, **levels)
+    rule = triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed, **levels)
+    return rule
 
 
 def _checked(test: Sample) -> Sample:
@@ -216,7 +216,7 @@ def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCali
         return fit(settings.fit)
     if not covariates and len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
         with suppress(EstimationError):
-            full = fit("full")
+            full: GeometricCalibrationResults = fit("full")
             if isinstance(full, PenalizedResults) and full.supports_intervals:
                 return full
     return fit("regularized")

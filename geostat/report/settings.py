@@ -176,11 +176,7 @@ def settle(
 
     ``is_saved`` says that a saved map or rule is assessed, and ``are_apart`` that each part has a table.
     """
-    given = {
-        name: _as_in_a_plan(name, value)
-        for name, value in arguments.items()
-        if value is not None and value is not OPTIONS[name].default
-    }
+    given = {name: _as_in_a_plan(name, value) for name, value in arguments.items() if _is_given(name, value)}
     values = {name: entries[name] for name in PLAN_OPTIONS if name in entries}
     for name, value in given.items():
         check_option(name, value)
@@ -211,6 +207,13 @@ def settle(
     if settings.shared_threshold and settings.by is None:
         raise _unused("shared_threshold=", "without by=")
     return settings
+
+
+def _is_given(name: str, value: object) -> bool:
+    """An argument that is left out is None, an empty tuple, or for a flag False."""
+    if OPTIONS[name].default is False:
+        return value is not False
+    return value is not None and not (isinstance(value, tuple) and not value)
 
 
 def _as_in_a_plan(name: str, value: Any) -> Any:

@@ -35,6 +35,8 @@ from geostat.rules.zone import NeutralZone
 _MOST_GROUPS_AS_SITES, _LEAST_SITE = 200, 50
 # Overlaps of two subgroups are searched, largest first, while they times the classes are within this.
 _MOST_OVERLAPS = 600
+# The most probabilities that are copied to search subgroups that the plan does not name.
+MOST_COPIED = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -141,8 +143,13 @@ class Study:
             )
             overlaps += [(n, named[first, a], second, b) for (a, b), n in sizes.items() if n >= FEW_UNITS]
         overlaps.sort(key=lambda overlap: -overlap[0])
+        c = len(self.test.given.classes)
+        overlaps = overlaps[: _MOST_OVERLAPS // c]
+        # Each is a copy of its rows. A harm in the largest ones shows in their subgroups too.
+        while c * sum(overlap[0] for overlap in overlaps) > MOST_COPIED:
+            del overlaps[0]
         found = self._levels_of(others)
-        for _, among, column, level in overlaps[: _MOST_OVERLAPS // len(self.test.given.classes)]:
+        for _, among, column, level in overlaps:
             rows = (self.levels[among.column] == among.level) & (self.levels[column] == level)
             found.append(Subgroup(column, level, self.test.subgroup(np.asarray(rows)), among))
         return found

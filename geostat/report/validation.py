@@ -47,7 +47,8 @@ class Report(Summarised):
         A line for each limit, and for each class where a limit holds for all.
     findings
         A line for each harm that was found, with the ``name`` by which a plan accepts it, its ``check``,
-        ``subject``, ``text`` and interval's ``method``, and whether it is ``accepted``.
+        ``subject``, ``text`` and interval's ``method``, whether it is ``accepted``, and what was ``also``
+        found there.
     failed_controls
         The texts of those that are not accepted. With any, the study is at best inconclusive.
     warnings

@@ -88,6 +88,11 @@ def test_an_accepted_finding_lets_the_study_pass_and_still_shows(study, accepted
     assert "Pass, with a finding that the plan accepts" in words(report)
 
 
+def test_a_finding_lists_all_that_accepting_it_would_accept(study):
+    (also,) = study(useless_in_women(), f"subgroups = ['sex']\n{RANKS_WELL}", raw=True).findings.also
+    assert ["little better than chance" in also[0], "calibration slope" in also[1]] == [True, True]
+
+
 def test_accepting_one_subgroup_does_not_accept_another(study):
     plan = f"subgroups = ['sex']\naccept = ['subgroup: sex = m']\n{RANKS_WELL}"
     assert study(useless_in_women(), plan, raw=True).verdict == "inconclusive"

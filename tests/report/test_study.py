@@ -229,6 +229,10 @@ def test_a_slip_in_the_plan_is_not_ignored(tmp_path, text, message):
 def test_an_argument_cannot_overrule_the_plan(tmp_path):
     with pytest.raises(InputError, match="The plan fixes alpha"):
         validate(plan=plan(tmp_path, "alpha = 0.01"), alpha=0.2)
+    with pytest.raises(InputError, match="The plan fixes seed"):
+        validate(plan=plan(tmp_path, "seed = 3"), rng=0)
+    with pytest.raises(InputError, match="The plan fixes intervals"):
+        validate(plan=plan(tmp_path, "intervals = 'standard'"), intervals="adjusted")
 
 
 def test_every_option_is_declared_alike_in_python_and_on_the_command_line():

@@ -87,6 +87,8 @@ def _findings(judgement: Judgement) -> Iterator[tuple[str, str, str]]:
         by_kind[finding.accepted, finding.check].append(finding)
     for first, *others in by_kind.values():
         text = f"{first.text} [{first.name}]"
+        if first.also:
+            text += ' "Findings and verdicts" has more on this.'
         if others:
             text += f" Also found: {list_names([each.subject for each in others], _MOST_ALSO_FOUND)}."
         yield ("Accepted", text, "accepted") if first.accepted else ("Finding", text, "finding")

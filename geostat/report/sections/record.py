@@ -98,7 +98,7 @@ def _in_full(finding: Finding) -> str:
         remarks.append("accepted by the plan")
     if finding.method:
         remarks.append(f"interval: {finding.method}")
-    return f"{finding.text} [{'; '.join(remarks)}]"
+    return " ".join([f"{finding.text} [{'; '.join(remarks)}]", *finding.also[:_MOST_VERDICTS]])
 
 
 def _every_verdict(study: Study, verdicts: Sequence[Verdict]) -> list[Block]:

@@ -9,7 +9,7 @@ from geostat.inference.interval import Interval
 from geostat.inputs.columns import list_names
 from geostat.metrics.measures import LIMITS, describe_rows, show
 from geostat.report.assessment import Stage
-from geostat.report.checks import LEAST_RATIO, MOST_RATIO
+from geostat.report.part_checks import LEAST_RATIO, MOST_RATIO
 from geostat.report.study import Study
 from geostat.report.verdicts import Verdict
 from geostat.rules.guarantee import Guarantee, rate
