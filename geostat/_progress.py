@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from tqdm.auto import tqdm
+# Not tqdm.auto, whose import prints a warning in any notebook that lacks ipywidgets.
+from tqdm import tqdm
 
 
 def progress_bar(wanted: bool, title: str, **options: Any) -> "tqdm[Any]":

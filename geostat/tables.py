@@ -264,11 +264,13 @@ def _text_table(table: Table) -> list[str]:
         ).rstrip()
         for line in lines
     ]
+    widest = 2 * _WIDTH
     if table.text_columns == len(widths):
+        widest = _WIDTH
         indent = " " * min(sum(widths[:-1]) + 2 * len(widths[:-1]), _WIDTH // 2)
         rendered = [_wrap(line, indent) for line in rendered]
     if table.header:
-        rendered.insert(1, "-" * min(sum(widths) + 2 * len(widths) - 2, 2 * _WIDTH))
+        rendered.insert(1, "-" * min(sum(widths) + 2 * len(widths) - 2, widest))
     return [*filter(None, [printable(table.title)]), *rendered, *filter(None, [_wrap(table.note)])]
 
 

@@ -55,9 +55,9 @@ def demo(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_demo_prints_the_readmes_first_page_and_writes_its_reports(demo):
+def test_the_demo_prints_the_manuals_first_page_and_writes_its_reports(demo):
     folder, printed = demo
-    shown = blocks("README.md", "text")[0]
+    shown = blocks("index.md", "text")[0].removesuffix("...\n")
     assert " ".join(shown.split()) in " ".join(printed.split())
     zones = [gs.load(folder / part / "calibrator.json") for part in ("", "simulated")]
     assert [zone.certified for zone in zones] == [True, True]
