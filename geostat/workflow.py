@@ -9,6 +9,7 @@ import pandas as pd
 
 from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, Estimand, Fit, Label, Prevalence, Scale, Seed
+from geostat.inputs.columns import list_names
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, read_sample
 from geostat.model import GeometricCalibrationResults
@@ -68,6 +69,8 @@ class CertifiedCalibration(Summarised):
             f"The map was fitted on {count(self.results.nobs)} cases, and the threshold tested on {others}. "
             "Refitting the map, or trying other seeds until one certifies, voids the guarantee."
         )
+        if reads := self.results.calibrator._needs:
+            split += f" The map also reads {list_names(reads)}."
         warned = [f"Warning: {message}" for message in self.results.warnings]
         return replace(summary, notes=[*summary.notes, split, *warned])
 

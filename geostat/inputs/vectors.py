@@ -166,6 +166,16 @@ def match_labels(distinct: Sequence[Label], schema: Schema) -> list[int | None]:
 
 
 def unknown_label(place: str, label: Label, schema: Schema) -> InputError:
+    if schema.is_positional and isinstance(label, float) and 0 < label < 1:
+        return InputError(
+            f"{place} has the label {label!r}, which looks like a probability. Give the true classes as the "
+            "labels: in Python they come first, and the probabilities second."
+        )
+    if schema.is_positional and (schema.from_vector or schema.single_column is not None):
+        return InputError(
+            f"{place} has the label {label!r}, but with one column of probabilities the labels must be 0 and "
+            "1. Pass classes= with the two labels, and put last the one whose probability the column holds."
+        )
     if schema.is_positional:
         return InputError(
             f"{place} has the label {label!r}, but the columns are unnamed, so labels must run from 0 to "

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from geostat.rules.zone import NeutralZone, Rule
 
 _MOST_CLASSES_SHOWN = 10
+_OTHER_CLASSES = (
+    "It defers every case whose most probable class is another. The table leaves those out, so the share of "
+    "all cases that is automated can be much lower than the one shown."
+)
 
 
 def describe(zone: "NeutralZone", event: int | None) -> str:
@@ -38,10 +42,10 @@ def describe(zone: "NeutralZone", event: int | None) -> str:
         )
     sides = []
     if math.isfinite(least[1 - event]):
-        sides.append(f"out at a risk of at most {100 * (1 - least[1 - event]):.4g}%")
+        sides.append(f"ruled out at a risk of at most {100 * (1 - least[1 - event]):.4g}%")
     if math.isfinite(least[event]):
-        sides.append(f"in from {100 * least[event]:.4g}%")
-    return f"The rule decides the event {', and '.join(sides)}."
+        sides.append(f"ruled in at a risk of at least {100 * least[event]:.4g}%")
+    return f"The event is {', and '.join(sides)}."
 
 
 def hidden_misses(zone: "NeutralZone", decided: "Decided") -> list[str]:
@@ -74,6 +78,8 @@ def summarize(zone: "NeutralZone") -> Summary:
         for name, rule, confidence in zip(names, zone.rules, zone._confidences, strict=True)
     ]
     header = ["predicted", "alpha", "R at least", "confidence", "cases", "automated", "errors"]
+    if zone.automate is not None:
+        header[header.index("cases")] = "cases so predicted"
     note = f"R = exp(-{zone.sensitivity:g} x Fisher-Rao distance to the nearest vertex). "
     note += zone._counts_note
     if zone.estimand == "group":
@@ -106,7 +112,7 @@ def _automated_as(zone: "NeutralZone") -> list[str]:
     text = f"Of these cases, it decides {', '.join(shown)}."
     if zone.automate is None:
         return [f"{text} If only some of these decisions should be automated, list them in automate=."]
-    return [f"{text} It defers every case whose most probable class is another."]
+    return [f"{text} {_OTHER_CLASSES}"]
 
 
 def need(rule: "Rule", zone: "NeutralZone", decided_as: Label | None) -> str:

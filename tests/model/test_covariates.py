@@ -390,3 +390,29 @@ def test_a_new_class_mix_moves_every_cases_odds_alike():
     assert_allclose(
         logit(shifted.predict(PROBS, covariates=FRAME)[:, 1]), logit(results.predict()[:, 1]) - np.log(4)
     )
+
+
+@pytest.mark.parametrize("c", [2, 3])
+@pytest.mark.parametrize("coding", [lambda y: y, lambda y: y.astype(str), lambda y: 1.0 * (y != 1)])
+def test_the_outcome_is_refused_as_a_covariate(c, coding):
+    labels, probs, frame = cohort(c, n=400)
+    table = frame.assign(outcome=coding(labels))
+    with pytest.raises(InputError, match="'outcome' tells the classes apart"):
+        Model(labels, probs, covariates=table)
+    with pytest.raises(InputError, match="'outcome' tells the classes apart"):
+        gs.calibrate_and_certify(labels, probs, covariates=table, by="site")
+
+
+def test_the_time_followed_is_refused_as_a_covariate():
+    days, lost = np.random.default_rng(0).exponential(size=(2, 400))
+    frame = pd.DataFrame({"days": np.minimum(days, lost)})
+    outcome = gs.censored(frame["days"], days < lost, horizon=0.5)
+    with pytest.raises(InputError, match="'days' tells the classes apart"):
+        Model(outcome, np.linspace(0.3, 0.5, 400), covariates=frame)
+
+
+def test_a_covariate_that_errs_once_is_not_taken_for_the_outcome():
+    labels, probs, _ = cohort(n=400)
+    test = np.append(1 - labels[0], labels[1:])
+    frame = pd.DataFrame({"number": test, "text": test.astype(str)})
+    assert Model(labels, probs, covariates=frame).fit_regularized().nobs == 400

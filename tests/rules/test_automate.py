@@ -77,3 +77,10 @@ def test_every_guarantee_says_that_it_takes_the_labels_as_true():
 def test_a_list_that_cannot_be_honoured_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         fit_neutral_zone([0, 1], [0.2, 0.8], **options)
+
+
+def test_a_summary_says_that_its_share_automated_is_not_of_all_cases():
+    text = " ".join(str(fit_neutral_zone(RIGHT, CONFIDENCE, alpha=0.1, automate=[True])).split())
+    assert f" {np.sum(CONFIDENCE > 0.5):,} " in text
+    assert "cases so predicted" in text
+    assert "The table leaves those out" in text
