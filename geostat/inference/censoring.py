@@ -65,6 +65,12 @@ class KaplanMeier:
         """The same, had each case been followed throughout."""
         return np.asarray(self._inverse[self._last[self.step]])
 
+    @cached_property
+    def expected_losses(self) -> FloatArray:
+        """The hazard of censoring that each case lived through, which is what a log-rank test expects."""
+        own = np.where(self.is_lost, self._hazard[self.step], 0.0)
+        return np.asarray(self._before(self._hazard)[self.step] + own)
+
     def martingale_term(self, totals: FloatArray) -> FloatArray:
         """How a unit of each row's weight moves the sum of the weighted ``totals``, through the factors.
 

@@ -23,6 +23,7 @@ from geostat.inputs.censoring import (
 from geostat.inputs.columns import Schema
 from geostat.inputs.containers import pandas_index
 from geostat.inputs.covariates import Covariates
+from geostat.inputs.dropout import dropout_cautions
 from geostat.inputs.event import event_column, guessed_event_caution, most_probable
 from geostat.inputs.options import check_choice
 from geostat.inputs.order import canonical_order
@@ -218,6 +219,7 @@ def read_sample(
     if outcome is not None:
         design = _with_censoring(design, outcome)
         found += follow_up_cautions(outcome, design, scores.values, columns[0])
+        found += dropout_cautions(design, scores, columns[0])
     cautions = [text for text in found if text]
     for text in cautions:
         warn(text)

@@ -12,6 +12,7 @@ from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, IntervalKind, Label, Prevalence
 from geostat.calibrators.base import as_forecast
 from geostat.exceptions import InputError
+from geostat.inference.design import crossed
 from geostat.inference.interval import UNDEFINED, Interval, mover_difference, without_limits
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.columns import list_names
@@ -244,6 +245,12 @@ def measure_subgroups(
             )
     if threshold is not None:
         notes.append(f"A case is called positive if its risk is at least {percent(threshold)}.")
+    if spanned := [column for column, factor in factors.items() if _has_spanning_group(sample, factor)]:
+        notes.append(
+            f"Some groups span levels of {list_names(spanned)}, which the differences take as independent. "
+            "Their intervals are too wide if a group's errors are alike, and too narrow if they are "
+            "opposed, as those of a match's two teams are."
+        )
     levels, differences = {}, {}
     for column, factor in factors.items():
         found = {
@@ -267,6 +274,12 @@ def measure_subgroups(
         describe_rows(sample.design),
         tuple(notes),
     )
+
+
+def _has_spanning_group(sample: Sample, factor: pd.Categorical) -> bool:
+    if sample.groups is None:
+        return False
+    return len(crossed(sample.groups, factor.codes.astype(np.intp))[1]) > sample.design.n_units
 
 
 def _references(
@@ -313,7 +326,7 @@ def _measure_level(
 
 
 def _difference(base: Interval, own: Interval) -> Interval:
-    """Levels share no case. Groups that span two make their errors alike, which only widens this."""
+    """It takes the levels as independent, which they are unless a group spans both."""
     if np.isnan([base.low, own.low]).any():
         return without_limits(own.estimate - base.estimate)
     return mover_difference(base, own)

@@ -64,7 +64,8 @@ def monitor(
 
     If nothing changes, and every limit and guarantee holds, the chance of any alarm in the first ``horizon``
     cases is at most ``delta``, however often one looks. An alarm of harm keeps that bound whatever else
-    changes. No state is kept: run it on the whole log each time, with the same arguments.
+    changes, while the limits hold of the cases that are read: with ``by``, in every level, and with
+    ``groups``, of first cases. No state is kept: run it on the whole log each time, with the same arguments.
 
     Parameters
     ----------

@@ -295,9 +295,10 @@ class Watch(Summarised):
         ]
         if self._by:
             texts.append(
-                f"Each level of {list_names(self._by)} is watched too, within the same bound. A segment can "
-                "miss what was accepted or guaranteed of all cases together; an onset near the start of the "
-                "log suggests that it always did."
+                f"Each level of {list_names(self._by)} is watched too, so that bound needs what is watched "
+                "to hold in every level. A segment can miss what was accepted or guaranteed of all cases "
+                "together, and then raises an alarm with no change; an onset near the start of the log "
+                "suggests that it always missed."
             )
         if self.labels_lost:
             texts.append(
@@ -309,7 +310,8 @@ class Watch(Summarised):
         if self._log.groups is not None:
             texts.append(
                 f"The detectors read only the first case of each new group, {self._used.sum():,} in all, so "
-                "they speak of first cases. The periods' figures use every case."
+                "they speak of first cases, which can miss a limit that all cases together meet. The "
+                "periods' figures use every case."
             )
         if self._not_due:
             texts.append(f"{self._not_due:,} labels are of cases that were not due one. They are not used.")

@@ -10,6 +10,7 @@ from geostat.exceptions import InputError
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.standard import interval_cautions
 from geostat.inputs.columns import list_names
+from geostat.inputs.dropout import covariate_cautions
 from geostat.report.checks import CHECKS
 from geostat.report.findings import search
 from geostat.report.plan import STATEMENTS
@@ -192,6 +193,12 @@ def _of_the_data(study: Study) -> list[str]:
         found.append(f"The test part has no case of {list_names(absent)}.")
     if unseen := [each.name for each in study.subgroups if not each.assessment.given.reaches_horizon]:
         found.append(f"No case was followed to the horizon where {list_names(unseen, _MOST_NAMED)}.")
+    # Reading the cases has tested the covariates.
+    others = {name: levels for name, levels in study.factors.items() if name not in test.covariates}
+    found += [
+        text.replace("as the levels of by=", "with censoring_by=")
+        for text in covariate_cautions(test.design, others)
+    ]
     found += interval_cautions(test.design, test.probs)
     if thin := [each.name for each in study.subgroups if each.assessment.is_thin]:
         found.append(

@@ -87,7 +87,7 @@ def _judged(
             if column is None and limit.scope == "error" and assessment.is_measurable:
                 column = assessment.final.worst_error(limit.measure.key)[0]
             verdict, basis = judge_interval(found, bound, limit.side == "max"), "interval"
-            if _is_in_sample(study, limit, column):
+            if _is_in_sample(study, limit, column, subgroup):
                 if verdict != "fail" and _is_certified(study, limit, bound, subgroup):
                     verdict, basis = "pass", "certificate"
                 else:
@@ -97,12 +97,16 @@ def _judged(
             yield Verdict(key, name, bound, *figures, verdict, subgroup, basis, found.method)
 
 
-def _is_in_sample(study: Study, limit: Limit, column: int | None) -> bool:
+def _is_in_sample(study: Study, limit: Limit, column: int | None, subgroup: str | None) -> bool:
     """Whether the figure comes from the rows that chose the rule, or fitted the map, and is not corrected."""
     key, test = limit.measure.key, study.test
     if study.division.tested_on == "certify":
         is_of_rule = limit.scope == "rule" or (limit.scope == "threshold" and not test.is_at_threshold(limit))
         return is_of_rule and key != "deferral_rate" and study.rule is not None and study.rule._is_fitted
+    has_covariates = study.calibrator is not None and bool(study.calibrator._needs)
+    if test.optimism and has_covariates and (key == "auroc" or subgroup is not None):
+        # Covariates reorder the risks, and flatter a level by more than the whole's optimism.
+        return True
     if key == "auroc" and len(test.given.classes) == 2:
         # A two-class map that keeps the order of the risks keeps their AUROC.
         return False

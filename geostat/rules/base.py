@@ -14,7 +14,7 @@ from geostat._docstrings import shared
 from geostat._types import BoolArray, Data, FloatArray, IntArray, IntervalKind, Label, Prevalence, Scale
 from geostat.calibrators.base import Calibrator, as_forecast, read_with
 from geostat.deployable import DEFERRED, Deployable, from_dict
-from geostat.exceptions import InputError
+from geostat.exceptions import InputError, warn
 from geostat.inference.design import EstimatedShares
 from geostat.inputs.columns import Schema, as_label
 from geostat.inputs.options import check_fraction
@@ -352,6 +352,15 @@ class FittedRule(DecisionRule[Result]):
     @property
     def _warning_notes(self) -> list[str]:
         return [f"Warning: {text}" for text in self.warnings]
+
+    def _decided(self, calibrated: Sample, event: int | None = None) -> "Decided":
+        outcome = calibrated.outcome
+        if outcome is not None and self.horizon is not None and outcome.horizon != self.horizon:
+            warn(
+                f"The rule was chosen for the outcome by {self.horizon:g}, and promises nothing of this one, "
+                f"by {outcome.horizon:g}. Check the horizon and its unit."
+            )
+        return super()._decided(calibrated, event)
 
     @abstractmethod
     def _search(self) -> "Search":

@@ -128,8 +128,9 @@ class Search(ABC):
         """How many levels share delta. One that is too small to certify anything cannot spend its share.
 
         Given the levels' sizes, each level's rows are still independent draws, so the sizes may decide this.
+        That is not so of groups, whose sizes may go with their errors.
         """
-        if not any(part.design.is_weighted for part in parts):
+        if all(part.design.is_simple for part in parts):
             for sharers in range(1, len(parts)):
                 fewest = replace(self, delta=self.delta / sharers).fewest_cases()
                 if sum(part.nobs >= fewest for part in parts) <= sharers:

@@ -61,6 +61,7 @@ def test_the_expected_events_are_those_of_all_cases_and_their_error_is_the_jackk
     )
 
 
+@pytest.mark.filterwarnings("ignore:Censoring depends on the risk")
 def test_an_infinite_loss_of_a_lost_case_counts_for_nothing():
     certain = np.where(IS_LOST, 1.0, RISK)
     for measure in (gs.metrics.log_loss, gs.metrics.calibration_error):

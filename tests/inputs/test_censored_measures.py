@@ -75,6 +75,7 @@ def test_cross_validation_finds_that_a_map_mends_risks_that_are_too_low():
     assert (found.differences.loc[["geometric", "regularized", "platt"], "brier_score_high"] < 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:Censoring depends on")
 def test_a_subgroup_that_does_not_reach_the_horizon_has_no_figures():
     late = pd.DataFrame({"late": MGUS.time < 60})
     with pytest.warns(CalibrationWarning, match="followed to the horizon"):

@@ -161,3 +161,38 @@ def test_what_has_not_allowed_for_censoring_refuses_it(use):
 def test_the_error_for_missing_labels_warns_against_dropping_censored_cases():
     with pytest.raises(InputError, match=r"biases the result: pass gs\.censored"):
         read_sample([1, None], [0.5, 0.5])
+
+
+def uneven_cohort(loss_rate, n=3000):
+    """True risks, and a site that has no bearing on the outcome."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": rng.choice(["a", "b"], n), "rate": 0.08 * rng.lognormal(0, 0.7, n)})
+    event, loss = rng.exponential(1 / frame.rate), rng.exponential(1 / loss_rate(frame))
+    return (np.minimum(event, loss), event <= loss, 5), 1 - np.exp(-5 * frame.rate), frame[["site"]]
+
+
+def test_the_expected_losses_are_each_cases_cumulative_hazard_of_censoring():
+    follow_up = read(censored(TIME, STATUS, 5), RISK).design.follow_up
+    assert follow_up.expected_losses == pytest.approx([0, 1 / 5, 0, *[1 / 5 + 1 / 4] * 4])
+
+
+def test_censoring_that_depends_on_a_covariate_warns_until_it_is_estimated_within_its_levels():
+    follow_up, risk, sites = uneven_cohort(lambda frame: np.where(frame.site == "a", 0.02, 0.25))
+    with pytest.warns(CalibrationWarning, match="Censoring depends on 'site'"):
+        biased = gs.GeometricCalibrationModel(censored(*follow_up), risk, covariates=sites).fit()
+    sound = gs.GeometricCalibrationModel(censored(*follow_up, by=sites.site), risk, covariates=sites).fit()
+    assert biased.test_covariates().pvalue["site"] < 1e-4 < 0.05 < sound.test_covariates().pvalue["site"]
+
+
+def test_censoring_that_depends_on_the_risk_warns():
+    follow_up, risk, _ = uneven_cohort(lambda frame: frame.rate)
+    with pytest.warns(CalibrationWarning, match="Censoring depends on the risk"):
+        read(censored(*follow_up), risk)
+    assert read(censored(*follow_up, by=pd.qcut(risk, 4, labels=False)), risk).caution is None
+
+
+def test_even_censoring_is_not_remarked_on_though_each_group_leaves_together():
+    (time, status, horizon), risk, sites = uneven_cohort(lambda frame: np.full(len(frame), 0.15), n=300)
+    rows = np.repeat(np.arange(300), 100)
+    outcome, frame = censored(time[rows], status[rows], horizon), sites.iloc[rows].reset_index(drop=True)
+    assert read(outcome, risk.to_numpy()[rows], covariates=frame, groups=rows).caution is None

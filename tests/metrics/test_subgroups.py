@@ -92,3 +92,9 @@ def test_the_forest_draws_each_level_under_its_column():
     }
     assert [names[y] for y in range(4)] == ["sex", "f (20)", "m (40)", "$site$"]
     assert ax.get_title() == "Risk of 1"
+
+
+def test_the_summary_says_when_groups_tie_two_levels_together():
+    for groups, is_said in [(np.arange(120) % 40, True), (np.arange(120) // 2, False)]:
+        notes = subgroup_measures(LABELS, RISKS, SEX, groups=groups).summary().notes
+        assert any("span levels of 'sex'" in note for note in notes) == is_said

@@ -182,3 +182,20 @@ def test_the_command_takes_a_cohort_with_covariates_into_word(tmp_path):
 def test_an_option_that_cannot_be_honoured_is_refused(study, plan, options, message):
     with pytest.raises(InputError, match=message):
         study(risks(300, centre=0), plan, **options)
+
+
+def test_a_subgroup_with_shorter_follow_up_is_warned_of_until_censoring_is_estimated_within_it(study):
+    frame = cohort(2000).assign(ward=np.where(np.arange(2000) % 2, "east", "west"))
+    leaves = np.where(frame.ward == "east", np.random.default_rng(1).exponential(1, 2000), np.inf)
+    frame = frame.assign(label=frame.label * (frame.time < leaves), time=np.minimum(frame.time, leaves))
+    for by, is_warned in [(None, True), ("ward", False)]:
+        options = {"follow_up": "time", "horizon": 1, "subgroups": ["ward"], "censoring_by": by}
+        report = study(frame, probs="risk", raw=True, **options)
+        assert any("Censoring depends on 'ward'" in text for text in report.warnings) == is_warned
+
+
+@pytest.mark.slow
+def test_covariates_fitted_on_the_judged_rows_cannot_pass_a_limit_on_the_auroc_or_in_a_level(study):
+    plan = "subgroups = ['sex']\n[limits]\nmin_auroc = 0.6\n[subgroup_limits]\nmax_log_loss = 2"
+    report = study(by_sex(600), plan, factors=["sex"], shares=(1, 0, 0), fit="full")
+    assert report.verdicts[["verdict", "basis"]].to_numpy().tolist() == [["inconclusive", "in-sample"]] * 3

@@ -145,3 +145,10 @@ def test_with_much_censoring_the_threshold_nears_the_true_one():
 def test_a_censored_guarantee_is_false_no_more_often_than_delta():
     rules = [fit_triage(*cohort(1000, seed)[:2], min_sensitivity=0.9, delta=0.1) for seed in range(300)]
     assert 0 < sum(rule.rule_out**2 > 0.1 for rule in rules) <= stats.binom.isf(0.01, 300, 0.1)
+
+
+def test_a_rule_that_is_judged_at_another_horizon_says_so():
+    time, status = [0.5, 0.7, 3, 3] * 50, [1, 0, 0, 0] * 50
+    rule = fit_triage(gs.censored(time, status, 1), [0.5] * 200, min_sensitivity=0.9)
+    with pytest.warns(gs.exceptions.CalibrationWarning, match="outcome by 1, and promises nothing .* by 2"):
+        rule.evaluate(gs.censored(time, status, 2), [0.5] * 200)

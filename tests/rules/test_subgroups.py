@@ -91,6 +91,11 @@ def test_levels_share_delta_but_one_too_small_to_use_it_gets_none():
     assert fit_neutral_zone(**sized(a=59, b=59), shared_threshold=True).threshold.tolist() == [0, 0]
 
 
+def test_with_groups_the_levels_sizes_do_not_decide_their_shares_of_delta():
+    zone = fit_neutral_zone(**sized(a=200, b=5), groups=np.arange(205), estimand="group")
+    assert [rule.delta for rule in zone.rules] == [0.025, 0.025]
+
+
 def test_a_level_that_is_not_certified_or_not_seen_is_deferred():
     zone = fit_neutral_zone(**sized(a=100, b=20))
     with pytest.warns(CalibrationWarning, match="not seen: 'c'. They are deferred"):
