@@ -31,6 +31,11 @@ from geostat.rules.guarantee import Guarantee
 from geostat.tables import Summarised, Summary, Table, count
 
 _MOST_CLASSES_SHOWN = 8
+_OF_EVERY_CLASS = (
+    "This zone decides only some classes. But the error with no deferral, and the lines below it, take each "
+    "case as its most probable class, whichever that is. So they do not say how many answers would be wrong "
+    "if all were kept."
+)
 _TITLES = {key: each.title for key, each in OF_RULE.items()}
 _TITLES |= {key: each.title for key, each in AT_THRESHOLD.items()}
 _TITLES |= {"ruled_out": "Share ruled out", "ruled_in": "Share ruled in"}
@@ -145,7 +150,7 @@ class Decided(Decisions):
             measures, self.confusion, alpha, self.titles | titles, heading, self._parts(alpha)
         )
 
-    def zone_evaluation(self, sensitivity: float, alpha: float) -> "ZoneEvaluation":
+    def zone_evaluation(self, sensitivity: float, alpha: float, *, is_restricted: bool) -> "ZoneEvaluation":
         return ZoneEvaluation(
             **measure_all(OF_RULE, self, alpha),
             confusion=self.confusion,
@@ -155,6 +160,7 @@ class Decided(Decisions):
             nobs=self.sample.nobs,
             n_groups=self.sample.n_groups,
             _rows=describe_rows(self.sample.design),
+            _notes=[_OF_EVERY_CLASS] if is_restricted else [],
         )
 
     def _per_class(self, alpha: float) -> pd.DataFrame:
@@ -295,6 +301,7 @@ class ZoneEvaluation(Summarised):
     nobs: float
     n_groups: int | None
     _rows: str = ""
+    _notes: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each overall figure.
@@ -315,7 +322,9 @@ class ZoneEvaluation(Summarised):
             With each interval's method.
         """
         table = _measures_table(self._measures, _TITLES, self.alpha, digits=3)
-        return Summary(f"Neutral zone on {self._rows}", [table, *confusion_summary(self.confusion)])
+        return Summary(
+            f"Neutral zone on {self._rows}", [table, *confusion_summary(self.confusion)], list(self._notes)
+        )
 
     @property
     def _measures(self) -> dict[str, Interval]:

@@ -272,7 +272,7 @@ class NeutralZone(FittedRule["ZoneEvaluation"]):
         return zone_summary.hidden_misses(self, decided)
 
     def _evaluate(self, decided: "Decided", alpha: float) -> "ZoneEvaluation":
-        return decided.zone_evaluation(self.sensitivity, alpha)
+        return decided.zone_evaluation(self.sensitivity, alpha, is_restricted=self.automate is not None)
 
     def _search(self) -> "Search":
         from geostat.rules.zone_search import ZoneSearch

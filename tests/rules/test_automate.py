@@ -84,3 +84,11 @@ def test_a_summary_says_that_its_share_automated_is_not_of_all_cases():
     assert f" {np.sum(CONFIDENCE > 0.5):,} " in text
     assert "cases so predicted" in text
     assert "The table leaves those out" in text
+
+
+def test_an_evaluation_says_that_its_error_with_no_deferral_is_not_that_of_keeping_every_answer():
+    found = fit_neutral_zone(RIGHT, CONFIDENCE, alpha=0.1, automate=[True]).evaluate(RIGHT, CONFIDENCE)
+    # Half of the answers are wrong, but calling the likelier of right and wrong errs for a quarter.
+    assert found.overall_error.estimate == pytest.approx(0.25, abs=0.01)
+    assert "if all were kept" in found.summary().notes[0]
+    assert not fit_neutral_zone(RIGHT, CONFIDENCE, alpha=0.1).evaluate(RIGHT, CONFIDENCE).summary().notes
