@@ -20,7 +20,6 @@ import numpy as np
 import pandas as pd
 
 from geostat._extras import require
-from geostat._files import check_not_an_input as check_not_an_input  # FORWARDING
 from geostat._files import replacing
 from geostat.exceptions import InputError
 from geostat.files.binary import PARQUET_ENDINGS, FrameSource, ParquetSource, Percentage
