@@ -12,6 +12,7 @@ from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence, Seed
 from geostat.diagnostics.segments import Paths
 from geostat.inference.design import sum_by
+from geostat.inputs.covariates import check_not_outcome
 from geostat.inputs.options import check_count
 from geostat.inputs.order import canonical_order
 from geostat.inputs.sample import Sample, choose_event, for_inference, read_sample
@@ -157,6 +158,7 @@ def subgroup_audit(
     check_count("resamples", resamples, least=19, most=100_000)
     design = freq_weights, sampling_weights, prevalence, groups
     sample = read_sample(labels, probs, classes, *design, covariates=covariates, allow_censored=True)
+    check_not_outcome(sample.covariates, sample.labels, sample.weights)
     column = None
     if event is not None or len(sample.classes) == 2:
         column = choose_event(sample, event)

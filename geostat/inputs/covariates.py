@@ -20,6 +20,8 @@ Covariates: TypeAlias = Mapping[str, Covariate]
 MISSING_LEVEL = "(missing)"
 MOST_COVARIATES = 100
 MOST_LEVELS = 200
+# With fewer rows of a class than this, a covariate can set them apart by chance.
+_ENOUGH_ROWS = 20
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time")
 
@@ -115,6 +117,36 @@ def check_levels(covariates: Covariates, most: int = MOST_LEVELS) -> None:
                 f"The covariate {name!r} has {n_levels:,} levels, and the limit is {most:,}. Merge its rare "
                 "levels; or if it holds numbers, convert it from text."
             )
+
+
+def check_not_outcome(covariates: Covariates, labels: IntArray, weights: FloatArray) -> None:
+    """Given the whole table, a map would read the labels, and a rule would be certified as never wrong."""
+    is_known = weights > 0
+    for name, column in covariates.items():
+        if _gives_labels_away(column[is_known], labels[is_known]):
+            raise InputError(
+                f"The covariate {name!r} tells the classes apart without one error, so it seems to be the "
+                "outcome itself, or to be made from it. Use only the columns that are known before the "
+                "outcome, and not the whole table."
+            )
+
+
+def _gives_labels_away(column: Covariate, labels: IntArray) -> bool:
+    """Each level has one class; or a cut on the number sets a class apart from all the others."""
+    sizes = np.bincount(labels)
+    if isinstance(column, pd.Categorical):
+        n_levels = np.count_nonzero(np.bincount(column.codes))
+        n_pairs = len(pd.unique(column.codes.astype(np.intp) * len(sizes) + labels))
+        # A level's first row cannot disagree with it, and so is no evidence.
+        return n_pairs == n_levels and len(labels) - sizes.max() - n_levels >= _ENOUGH_ROWS
+    if np.isnan(column).any():
+        return False
+    for values in (column, -column):
+        is_top = labels == labels[values.argmax()]
+        has_enough = min(is_top.sum(), (~is_top).sum()) >= _ENOUGH_ROWS
+        if has_enough and values[is_top].min() > values[~is_top].max():
+            return True
+    return False
 
 
 def subgroup_factors(covariates: Covariates, counts: FloatArray, bands: int) -> dict[str, pd.Categorical]:

@@ -18,13 +18,11 @@ from geostat.estimation.parameters import Layout
 from geostat.estimation.rows import Profile
 from geostat.exceptions import EstimationError, InputError, SeparationError
 from geostat.inference.design import sum_by
-from geostat.inputs.covariates import Covariate, Covariates, as_numbers, check_levels, level_codes
+from geostat.inputs.covariates import Covariates, as_numbers, check_levels, check_not_outcome, level_codes
 from geostat.inputs.sample import Sample
 
 # The Hessian is dense: 50 MB at this size.
 MOST_PARAMETERS = 2500
-# With fewer rows of a class than this, a covariate can set them apart by chance.
-_ENOUGH_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Terms:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         check_levels(sample.covariates)
-        _check_none_is_the_outcome(sample)
+        check_not_outcome(sample.covariates, sample.labels, sample.weights)
         c, found = len(sample.classes), []
         for name, column in sample.covariates.items():
             if isinstance(column, pd.Categorical):
@@ -278,34 +276,3 @@ class Terms:
 
 def layout_of(n_classes: int, terms: Terms | None, has_slopes: bool = False) -> Layout:
     return Layout(n_classes, () if terms is None else terms.names, has_slopes)
-
-
-def _check_none_is_the_outcome(sample: Sample) -> None:
-    """Given the whole table, a map would read the labels, and a rule would be certified as never wrong."""
-    is_known = sample.weights > 0
-    labels = sample.labels[is_known]
-    for name, column in sample.covariates.items():
-        if _gives_labels_away(column[is_known], labels):
-            raise InputError(
-                f"The covariate {name!r} tells the classes apart without one error, so it seems to be the "
-                "outcome itself, or to be made from it. Pass as covariates only the columns that are known "
-                "before the outcome, and not the whole table."
-            )
-
-
-def _gives_labels_away(column: Covariate, labels: IntArray) -> bool:
-    """Each level has one class; or a cut on the number sets a class apart from all the others."""
-    sizes = np.bincount(labels)
-    if isinstance(column, pd.Categorical):
-        n_levels = np.count_nonzero(np.bincount(column.codes))
-        n_pairs = len(pd.unique(column.codes.astype(np.intp) * len(sizes) + labels))
-        # A level's first row cannot disagree with it, and so is no evidence.
-        return n_pairs == n_levels and len(labels) - sizes.max() - n_levels >= _ENOUGH_ROWS
-    if np.isnan(column).any():
-        return False
-    for values in (column, -column):
-        is_top = labels == labels[values.argmax()]
-        has_enough = min(is_top.sum(), (~is_top).sum()) >= _ENOUGH_ROWS
-        if has_enough and values[is_top].min() > values[~is_top].max():
-            return True
-    return False

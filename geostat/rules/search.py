@@ -11,7 +11,7 @@ from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, read_with, rows_fitted_on
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import EstimatedShares, SamplingDesign
-from geostat.inputs.covariates import as_factor, check_levels
+from geostat.inputs.covariates import as_factor, check_levels, check_not_outcome
 from geostat.inputs.options import check_fraction
 from geostat.inputs.sample import Sample, copies_caution
 from geostat.rules.base import FittedRule
@@ -102,6 +102,7 @@ class Search(ABC):
             )
         factor = as_factor(sample.covariates[by])
         check_levels({by: factor})
+        check_not_outcome({by: factor}, sample.labels, sample.weights)
         parts = [sample.subpopulation(factor.codes == code) for code in range(len(factor.categories))]
         if self.shared_threshold:
             # A threshold is wrong if it is wrong in any level, so the largest p-value tests it with all of

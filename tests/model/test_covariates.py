@@ -401,8 +401,17 @@ def test_the_outcome_is_refused_as_a_covariate(c, coding):
         Model(labels, probs, covariates=table)
     with pytest.raises(InputError, match="'outcome' tells the classes apart"):
         gs.calibrate_and_certify(labels, probs, covariates=table, by="site")
+    with pytest.raises(InputError, match="'outcome' tells the classes apart"):
+        gs.diagnostics.subgroup_audit(labels, probs, table)
 
 
+def test_a_rule_is_not_certified_within_each_true_class():
+    labels, probs, frame = cohort(n=400)
+    with pytest.raises(InputError, match="'outcome' tells the classes apart"):
+        gs.deferral.fit_neutral_zone(labels, probs, covariates=frame.assign(outcome=labels), by="outcome")
+
+
+@pytest.mark.filterwarnings("ignore:Censoring depends on")
 def test_the_time_followed_is_refused_as_a_covariate():
     days, lost = np.random.default_rng(0).exponential(size=(2, 400))
     frame = pd.DataFrame({"days": np.minimum(days, lost)})
