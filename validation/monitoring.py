@@ -194,10 +194,10 @@ def main() -> None:
         "monitor-error-delay",
         ["alpha", "change at case", *oracles, "MAPIE"],
         in_parallel(
-            error_delay, [(folder, alpha, start, few) for alpha in (0.04, 0.05) for start in (0, 5000)]
+            error_delay, [(folder, alpha, start, runs) for alpha in (0.04, 0.05) for start in (0, 5000)]
         ),
         "Median audited, automated cases of imdb from a rise in their error from 4% to 10%, to the alarm, "
-        f"in {few} runs. Every method must stay quiet up to an error of alpha.",
+        f"in {runs} runs. Every method must stay quiet up to an error of alpha.",
         left=0,
     )
     write(

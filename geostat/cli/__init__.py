@@ -18,7 +18,7 @@ from typing import Annotated
 import typer
 
 from geostat._version import __version__
-from geostat.cli import calibrating, checking, deploying, fitting, options, validating
+from geostat.cli import calibrating, checking, deploying, fitting, monitoring, options, validating
 from geostat.cli.console import Status, complain, saying_warnings
 from geostat.exceptions import (
     EstimationError,
@@ -38,7 +38,7 @@ for command in (
     calibrating.apply,
     validating.validate,
     calibrating.compare,
-    deploying.monitor,
+    monitoring.monitor,
     deploying.recertify,
     deploying.export,
     checking.plan,

@@ -62,6 +62,7 @@ class Dialect:
     most_name_bytes: int | None = None
     fence: str = ""
     shield: str = "{0}"
+    shield_source: str = ""  # What the shield reads, to follow the last step.
     materialized: bool = False
 
     def identifier(self, name: str) -> str:
@@ -137,5 +138,7 @@ DIALECTS: dict[str, Dialect] = {
         from_hex="CAST(X'{0}' AS STRING)",
         bad_name=r"\$\{",
         name_rule="it takes ${...} for a variable",
+        shield="IF(shield, {0}, NULL)",
+        shield_source="LATERAL VIEW EXPLODE(ARRAY(TRUE)) once AS shield",
     ),
 }

@@ -32,7 +32,8 @@ def write_query(
         foot = f"FROM {source} {fence}".rstrip()
         clauses.append(f"{prefix}{place} {keyword} (SELECT{head}\n{_lines(level)}\n{foot})")
         source = f"{prefix}{place}"
-    return f"WITH {', '.join(clauses)}\nSELECT\n{last}\nFROM {source}\n"
+    foot = f"FROM {source} {dialect.shield_source}".rstrip()
+    return f"WITH {', '.join(clauses)}\nSELECT\n{last}\n{foot}\n"
 
 
 def _lines(step: Step) -> str:

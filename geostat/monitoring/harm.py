@@ -49,13 +49,17 @@ class _Stream:
     """
 
     limit: MeanLimit
-    name: str
+    where: str
     rows: IntArray
     log_share: float
     a: FloatArray
     b: FloatArray
     least: FloatArray
     most: FloatArray
+
+    @property
+    def name(self) -> str:
+        return self.limit.breach + self.where
 
     def breaches(self, line: float, end_line: float) -> Iterator[Episode]:
         against, in_favour = self.limit.against(self.least), self.limit.in_favour(self.most)
@@ -110,20 +114,28 @@ class HarmDetector:
         names: list[str] = []
         episodes: list[Episode] = []
         suspects = []
+        peaks: dict[str, tuple[IntArray, FloatArray]] = {}
         for stream in self._streams(whole, each, weight):
             # A missing label counts in the limit's favour, so no reason for that can raise an alarm.
             own = log_evidence(stream.limit.against(stream.least)) + stream.log_share
             leading[stream.rows[own > best[stream.rows]]] = len(names)
             best[stream.rows] = np.maximum(best[stream.rows], own)
             names.append(stream.name)
+            rows, peak = peaks.get(stream.where, (stream.rows, own))
+            peaks[stream.where] = rows, np.maximum(peak, own)
             if own.max() >= self.line:
                 episodes += stream.breaches(self.line, self.end_line)
-            elif self._fires_without_lost(stream):
+            elif self._could_hide_a_breach(stream):
                 suspects.append(stream.name)
+        for rows, peak in peaks.values():
+            # A segment's evidence stands until its next case.
+            standing = np.repeat(peak, np.diff(rows, append=len(best)))
+            np.maximum(best[rows[0] :], standing, out=best[rows[0] :])
         if suspects:
             doubts.append(
-                f"The labels that came show {suspects[0]}, but the lost ones could account for that. "
-                "Recover a random sample of them."
+                f"The lost labels could hide a breach: at worst they would show {suspects[0]}. Recover "
+                "them; or if their loss has nothing to do with their outcomes, leave those cases out of "
+                "the log."
             )
         has_read = (self.used & self.log.audited & self.log.is_labelled).any()
         if (
@@ -158,11 +170,12 @@ class HarmDetector:
     def _deferred_audit_z(self) -> float:
         return _association(self.log.deferred, self.log.audited)
 
-    def _fires_without_lost(self, stream: _Stream) -> bool:
+    def _could_hide_a_breach(self, stream: _Stream) -> bool:
+        """Whether it would fire if every lost label were the worst for the limit."""
         lost = self.lost[stream.rows]
         if not stream.limit.needs_labels or not lost.any():
             return False
-        against = stream.limit.against(np.where(lost, 0.0, stream.least))
+        against = stream.limit.against(np.where(lost, stream.most, stream.least))
         return bool(log_evidence(against).max() + stream.log_share >= self.line)
 
     def _streams(
@@ -176,7 +189,7 @@ class HarmDetector:
                 log_share, values = math.log(weight / (len(limits) * len(columns))), self._values(limit)
                 for segments in columns:
                     for where, rows in segments.items():
-                        yield _Stream(limit, limit.breach + where, rows, log_share, *values[:, rows])
+                        yield _Stream(limit, where, rows, log_share, *values[:, rows])
 
     @cached_property
     def _segments(self) -> list[dict[str, IntArray]]:

@@ -232,6 +232,7 @@ def monitor(
         horizon=horizon,
         delta=delta,
         cautions=cautions,
+        follow_up=getattr(rule, "horizon", None),
     )
     for message in watch.warnings:
         warn(message)

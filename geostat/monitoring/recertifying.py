@@ -36,9 +36,10 @@ def recertify(
             "column of ids."
         )
     estimated = target if isinstance(target, EstimatedShares) else None
-    shares = target if estimated is None else estimated.estimate
+    shares = target.estimate if isinstance(target, EstimatedShares) else target
     by = None if rule is None else rule._by
     sample = read_with(saved, labels, probs, None, prevalence=shares, by=by, **design)
+    certified: DecisionRule[Any]
     if alpha is not None:
         certified = zone_for(sample, calibrator, alpha, estimated=estimated, **_zone_settings(rule, delta))
     elif rule is not None:

@@ -69,6 +69,7 @@ class Watch(Summarised):
     _doubts: Sequence[str] = ()
     _by: Sequence[str] = ()
     _event: Label | None = None
+    _follow_up: float | None = None
     labels_lost: int = 0
 
     def __init__(
@@ -90,6 +91,7 @@ class Watch(Summarised):
         horizon: int,
         delta: float,
         cautions: Sequence[str],
+        follow_up: float | None,
     ) -> None:
         found = dict(changes) | {
             name: (own.evidence, own.episodes) for name, own in harms.items() if own.evidence
@@ -99,6 +101,7 @@ class Watch(Summarised):
         self._harms, self._log, self._used, self._event, self._by = harms, log, used, event, by
         self._n_reference, self._reference_covariates = n_reference, reference.covariates
         self._measure_periods, self._measure_reference = measure_periods, measure_reference
+        self._follow_up = follow_up
         self.horizon, self.delta, self.alarm_line = horizon, delta, line / math.log(10)
         self.cases_read = {name: len(evidence.log_value) for name, evidence in self._found.items()}
         self.alarms = self._first_alarms()
@@ -183,7 +186,7 @@ class Watch(Summarised):
     def evidence(self) -> pd.DataFrame:
         """The log10 of each detector's evidence after each case. It is NaN past ``cases_read``.
 
-        That of harm is the greatest of any limit's, in the whole log or in that case's own segment.
+        That of harm is the greatest of any limit's, in the whole log or in any segment.
         """
         columns = {name: pd.Series(each.log_value / np.log(10)) for name, each in self._found.items()}
         table, times = pd.DataFrame(columns), self._log.times
@@ -222,6 +225,8 @@ class Watch(Summarised):
         title = f"Monitoring of {len(self._log):,} cases: {self.verdict}"
         if self.verdict == CHANGED and not self._watches_harm:
             title += " (none is watched)"
+        if self.is_harmed and "limits" not in self.alarms.index:
+            title += " (the rule's guarantee)"
         if self._unread:
             title += f", with {self._unread:,} labels unread"
         notes = [*(f"Warning: {text}" for text in self.warnings), _MEANING, *self._basis()]
@@ -266,9 +271,9 @@ class Watch(Summarised):
         if self._is_held_up:
             texts.append(
                 f"The label of {self._place(self.cases_read['calibration'])} is due and has not come, so "
-                f"{self._unread:,} later labels wait unread for calibration. Supply it, or give a label "
-                "delay, after which it counts as lost. If only deferred and audited cases get labels, say "
-                "which were audited."
+                f"{self._unread:,} later labels wait unread for calibration. Supply it, or say in "
+                "label_delay (--label-delay) when it counts as lost. If only deferred and audited cases "
+                "get labels, say which were audited."
             )
         elif self._has_no_labels:
             texts.append("No label that is due has come, so only the outputs are watched.")
@@ -304,7 +309,7 @@ class Watch(Summarised):
             texts.append(
                 f"{self.labels_lost:,} of the {self._n_due:,} labels that were due are lost. Each counts in "
                 "a limit's favour, so the bound on false alarms of harm holds whatever the reason, but a "
-                "small breach can hide behind them. Calibration and the periods skip them, and for those the "
+                "breach can hide behind them. Calibration and the periods skip them, and for those the "
                 "bound holds only if the loss has nothing to do with the case or its outcome."
             )
         if self._log.groups is not None:
@@ -312,6 +317,11 @@ class Watch(Summarised):
                 f"The detectors read only the first case of each new group, {self._used.sum():,} in all, so "
                 "they speak of first cases, which can miss a limit that all cases together meet. The "
                 "periods' figures use every case."
+            )
+        if self._follow_up is not None:
+            texts.append(
+                f"The rule is about the outcome after a follow-up of {self._follow_up:g}. Each label must be "
+                "the case's state at that time, and not its latest status."
             )
         if self._not_due:
             texts.append(f"{self._not_due:,} labels are of cases that were not due one. They are not used.")

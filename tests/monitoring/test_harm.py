@@ -170,7 +170,8 @@ def test_a_segment_has_half_the_weight_and_only_its_own_cases():
     shops, limits = pd.DataFrame({"shop": [1, None, 1, None]}), {"max_observed_expected": 1.25}
     options = {"reference": REFERENCE, "covariates": shops, "by": "shop"}
     factors = 1 + np.outer(Y / 1.25 - Q, STAKES)
-    own = np.array([recursion(factors[::2]), recursion(factors[1::2])]).T.ravel()
+    (a, c), (b, d) = recursion(factors[::2]), recursion(factors[1::2])
+    own = np.array([a, max(a, b), max(b, c), max(c, d)])
     assert_allclose(10 ** monitor(Y, Q, subgroup_limits=limits, **options).evidence["limits"], own)
     both = 10 ** monitor(Y, Q, limits=limits, **options).evidence["limits"]
     assert_allclose(both, np.maximum(own, recursion(factors)) / 2)
@@ -184,7 +185,7 @@ def test_a_few_lost_labels_do_not_hide_a_break():
     assert watch.labels_lost == np.isnan(labels[:-500]).sum()
     assert watch.periods.xs("labels_lost", level="measure")["estimate"].sum() == watch.labels_lost
     assert watch.periods.xs("accuracy", level="measure")["estimate"][:-1].notna().all()
-    with pytest.warns(CalibrationWarning, match="give a label delay"):
+    with pytest.warns(CalibrationWarning, match="say in label_delay"):
         waiting = monitor(labels, risk, reference=REFERENCE, rule=ZONE)
     assert waiting.alarms.loc["error", "case"] == watch.alarms.loc["error", "case"]
 
@@ -201,9 +202,16 @@ def test_a_missing_label_counts_as_the_one_that_suits_the_limit():
 def test_lost_events_raise_no_alarm_of_harm_and_no_all_clear():
     labels, risk = draw(10_000, 1)
     labels[(labels == 1) & (np.arange(10_000) % 3 > 0)] = np.nan
-    with pytest.warns(CalibrationWarning, match="show O:E of 1 below 0.8, but the lost ones could account"):
+    with pytest.warns(CalibrationWarning, match="The lost labels could hide a breach"):
         watch = monitor(labels, risk, reference=REFERENCE, limits=BOTH_SIDES, label_delay=100)
     assert watch.verdict == "cannot tell"
+
+
+def test_errors_that_lose_their_labels_give_no_all_clear():
+    labels, risk = draw(6000, 1, slope=0.5)
+    labels[(labels != (risk > 0.5)) & ~ZONE.defer(risk)] = np.nan
+    with pytest.warns(CalibrationWarning, match="at worst they would show error above 10%"):
+        assert monitor(labels, risk, reference=REFERENCE, rule=ZONE, label_delay=100).verdict == "cannot tell"
 
 
 @pytest.mark.parametrize("delay", ["2 days", "48h", timedelta(days=2), np.timedelta64(2, "D"), 30])
