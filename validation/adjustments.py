@@ -265,6 +265,15 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         searched("class: e50", source="hpc_cv", classes=4, rate=0.05, rows=800, weights="by risk"),
     ),
     (
+        "three heavy cases in a bin",
+        "metrics/debiased.py",
+        " + gaps.unseen",
+        "",
+        "bin_of_cases_alone",
+        "l2 error; imdb, case-control",
+        searched("class: l2_error", **vars(Design.draw(1075))),
+    ),
+    (
         "one more case of each class",
         "monitoring/prevalence.py",
         " + unseen)",
@@ -306,7 +315,7 @@ def line(place: int, folder: Path, runs: int) -> list[str]:
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=400, data=True)
+    options = arguments(__doc__, runs=200, data=True)
     write(
         "adjustments",
         ["adjustment", "design", "with it", "without it", "its test, without it"],

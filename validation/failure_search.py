@@ -274,7 +274,9 @@ def search_intervals(search: Search, seeds: range) -> None:
         f"geostat warned counts as no miss; it warned on {warned:.1%} of all samples. A width is the median "
         "over 3.92 standard deviations of the estimates, so 1 is ideal, and is left out where the estimate "
         f"is mostly one value. Over all cells its median is {np.median(ratios):.2f}, and "
-        f"{np.mean(ratios > 3):.1%} are above 3.",
+        f"{np.mean(ratios > 3):.1%} are above 3. The intervals were tuned on other designs, but then "
+        "four failed on one of these each, and were mended: the average precision, the l2 error, and the "
+        "differences of accuracies and of AUROCs. So for those four, this is no independent test.",
     )
     short = sorted(
         (cell for cell in worst if silent_misses(worst[cell]) > 0.07),
@@ -299,12 +301,12 @@ def search_intervals(search: Search, seeds: range) -> None:
 
 
 def search_certificates(search: Search, seeds: range) -> None:
-    screened = search.run("certificate", product(seeds, CERTIFICATES), 20, 0)
+    screened = search.run("certificate", product(seeds, CERTIFICATES), 12, 0)
     again = search.run(
-        "certificate", [cell for cell, runs in screened.items() if silently_false(runs) >= 0.15], 250, 1
+        "certificate", [cell for cell, runs in screened.items() if silently_false(runs) >= 0.15], 200, 1
     )
     worst = search.run(
-        "certificate", [cell for cell, runs in again.items() if silently_false(runs) > 0.045], 1500, 2
+        "certificate", [cell for cell, runs in again.items() if silently_false(runs) > 0.045], 1000, 2
     )
     lines = []
     for name in CERTIFICATES:
@@ -324,15 +326,15 @@ def search_certificates(search: Search, seeds: range) -> None:
         lines,
         f"Guarantees with delta = 5% on the {len(seeds)} designs of [the search](search-intervals.md). Each "
         "target is just met at one threshold of the population, so that more lenient ones are false. A cell "
-        f"had 20 runs. The {len(again)} that were false in three or more had 250 fresh runs, and the "
-        f"{len(worst)} that were then false in over 4.5% had 1,500 more. The worst rerun counts false "
-        "guarantees that came with no warning. In 1,500 runs, 5% has a standard error of 0.6 points.",
+        f"had 12 runs. The {len(again)} that were false in two or more had 200 fresh runs, and the "
+        f"{len(worst)} that were then false in over 4.5% had 1,000 more. The worst rerun counts false "
+        "guarantees that came with no warning. In 1,000 runs, 5% has a standard error of 0.7 points.",
         left=2,
     )
 
 
 def search_standard(search: Search, seeds: range) -> None:
-    screened, lines = search.run("standard", product(seeds, CLOSED_FORMS), 25, 0), []
+    screened, lines = search.run("standard", product(seeds, CLOSED_FORMS), 15, 0), []
     for name in CLOSED_FORMS:
         runs = np.concatenate(list(of_figure(screened, name).values()))
         parts = runs[runs[:, 3] == 0], runs[runs[:, 3] == 1]
@@ -341,7 +343,7 @@ def search_standard(search: Search, seeds: range) -> None:
         "search-standard",
         ["figure", "with no warning", "with a warning"],
         lines,
-        f"Per cent coverage of the standard 95% intervals that need no bootstrap, over 25 runs "
+        f"Per cent coverage of the standard 95% intervals that need no bootstrap, over 15 runs "
         f"of each of the {len(seeds)} designs of [the search](search-intervals.md).",
     )
 

@@ -162,6 +162,11 @@ class SamplingDesign:
         new = factors[np.where(classes == first, second, first) if other else classes]
         return np.asarray(self.case_weights * new / factors[self.labels])
 
+    @property
+    def heaviest_weights(self) -> FloatArray:
+        """The most that a case with each row's scores could weigh, whatever its class."""
+        return np.maximum(self.case_weights, self.weights_if(self.labels, other=True))
+
     def _weights_if_followed(self, classes: IntArray | int, *, other: bool) -> FloatArray:
         """An event's time is not given, so a case has the factor that is typical of its class."""
         assert self.follow_up is not None

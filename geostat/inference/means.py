@@ -175,7 +175,9 @@ def paired_proportions_interval(change: FloatArray, design: SamplingDesign, alph
         units, method = np.inf, "Agresti-Min"
     else:
         spread = Spread.of((change - mean) / n, design)
-        heaviest = unseen_difference(change != 0, design.case_weights, design) or design.case_weights.max()
+        heaviest = (
+            unseen_difference(change != 0, design.heaviest_weights, design) or design.case_weights.max()
+        )
         step = spread.clustered(heaviest / n)
         centre, variance = mean, spread.variance + step**2
         units, method = spread.units, "Agresti-Min, design-based"

@@ -272,7 +272,7 @@ def log_loss(one: OneClass, alpha: float) -> Interval:
 
 
 def log_loss_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
-    steps = UNSEEN_LOG_LOSS * second.sample.design.case_weights
+    steps = UNSEEN_LOG_LOSS * second.sample.design.heaviest_weights
     return _log_loss_less(_log_losses(first), second, alpha, steps)
 
 
@@ -308,7 +308,9 @@ def brier_score(one: OneClass, alpha: float) -> Interval:
 
 def brier_change(first: OneClass, second: OneClass, alpha: float) -> Interval:
     if_event, if_not = np.subtract(squared_errors(second), squared_errors(first))
-    return second.mean_interval(if_event, if_not, alpha, UNSEEN_BRIER / 2 * second.sample.design.case_weights)
+    return second.mean_interval(
+        if_event, if_not, alpha, UNSEEN_BRIER / 2 * second.sample.design.heaviest_weights
+    )
 
 
 def scaled_brier(one: OneClass, alpha: float) -> Interval:

@@ -11,7 +11,14 @@ from scipy import sparse
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, IntervalKind, Prevalence
 from geostat.exceptions import InputError
-from geostat.inference.design import SamplingDesign, crossed, design_effect, student_quantile, sum_by
+from geostat.inference.design import (
+    PSEUDO_EVENTS,
+    SamplingDesign,
+    crossed,
+    design_effect,
+    student_quantile,
+    sum_by,
+)
 from geostat.inference.interval import Interval
 from geostat.inference.standard import bootstrap, can_resample, percentile_distance, percentile_interval
 from geostat.inputs.options import check_fraction
@@ -91,6 +98,7 @@ class Gaps:
     covariance: FloatArray
     padded_variance: FloatArray  # Agresti and Coull's: as if each cell had two more events and non-events.
     mass_variance: float  # What the cells' random sizes add to the variance of the squared error.
+    unseen: float  # What three more cases of a thinly sampled class could add to the squared error.
     influence: FloatArray  # Of each row on the squared error, up to a factor.
 
     @property
@@ -153,6 +161,7 @@ def measure_gaps(sample: Sample, divisions: Iterable[Cells]) -> Gaps:
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least))
     deviations = design.unit_sums(row_squares - sample.mean(row_squares)) / (len(kept) * sample.nobs)
     mass_variance = float(design.unit_counts @ deviations**2)
+    unseen = float(np.mean([_unseen_square(cells, sample) for cells in kept]))
     return Gaps(
         kept,
         design,
@@ -163,6 +172,7 @@ def measure_gaps(sample: Sample, divisions: Iterable[Cells]) -> Gaps:
         covariance,
         padded,
         mass_variance,
+        unseen,
         row_influence,
     )
 
@@ -211,6 +221,18 @@ def _debiased_squares(cells: Cells, design: SamplingDesign) -> tuple[FloatArray,
     return square, np.broadcast_to(1.0 * is_alone[:, None], gap.shape), errors, size
 
 
+def _unseen_square(cells: Cells, sample: Sample) -> float:
+    """Sampled by class, a bin can show only its light cases, and lack the heavy ones that would spoil it."""
+    if sample.design.class_weights is None:
+        return 0.0
+    size, rises = cells.size[:, None], []
+    heaviest = np.transpose([[w.max() for w in outcome_weights(sample, j)] for j in cells.columns])
+    for outcome, weight in zip((1.0, 0.0), PSEUDO_EVENTS * heaviest, strict=True):
+        total = size * cells.gap + weight * (outcome - cells.means(cells.forecast))
+        rises.append(total**2 / (size + weight) - size * cells.gap**2)
+    return max(float(np.max(rises)), 0.0) / sample.nobs
+
+
 def _least_variances(cells: Cells, sample: Sample, size: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each gap's variance if it is 0, and as if its cell had two more events and two more non-events."""
     null = [sum_by(cells.cell, variance_if_calibrated(sample, column)) for column in cells.columns]
@@ -230,7 +252,7 @@ def l2_interval(gaps: Gaps, alpha: float) -> Interval:
     lone = float(gaps.mass @ (gaps.is_alone * gaps.gap**2))
     low = _invert(gaps, gaps.covariance, estimate, z)
     # An estimate below zero is noise. Inverting it as it stands would give a falsely tight upper limit.
-    high = _invert(gaps, gaps.upper_covariance, max(estimate, 0.0) + lone, -z)
+    high = _invert(gaps, gaps.upper_covariance, max(estimate, 0.0) + lone + gaps.unseen, -z)
     return Interval(
         point**0.5, min(low, point) ** 0.5, max(high, point) ** 0.5, "debiased, by test inversion"
     )

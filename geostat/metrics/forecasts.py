@@ -129,7 +129,7 @@ def loss_interval(loss: Loss, sample: Sample, alpha: float, baseline: Sample | N
     if baseline is None:
         return mean_interval(seen, design, alpha, pseudo)
     unseen = UNSEEN_BRIER if loss is row_brier else UNSEEN_LOG_LOSS
-    return difference_interval(seen, design, alpha, pseudo, unseen * design.case_weights)
+    return difference_interval(seen, design, alpha, pseudo, unseen * design.heaviest_weights)
 
 
 def log_loss_interval(sample: Sample, alpha: float, baseline: Sample | None = None) -> Interval:

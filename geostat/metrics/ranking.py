@@ -127,6 +127,10 @@ def auroc_difference(
     # Where few cases differ: one more event, or non-event, that moves past a quarter of the others.
     shares = [design.weights_if(design.labels[side][0]) / (design.weights @ side) for side in (event, ~event)]
     unseen = unseen_difference(np.abs(second - first) > 1e-12, np.maximum(*shares) / 4, design)
+    if design.sampling_weights is not None:
+        # Or one more at the largest weight, which the two scores place as differently as a typical case.
+        places = (v - u) * np.where(event, design.weights @ event, design.weights @ ~event)
+        unseen = max(unseen, design.mean(places**2) ** 0.5 * float(np.max(shares)))
     misranked = spread.units * min(before, after, 1 - before, 1 - after)
     if not unseen and design.groups is None and misranked >= LEAST_MISRANKED:
         return wald_interval(change, spread.variance, alpha, name)

@@ -10,7 +10,10 @@ from geostat.comparison import _fold_factor
 from geostat.inference.design import SamplingDesign, design_effect, error_correlation
 from geostat.inference.means import paired_proportions_interval
 from geostat.inference.proportions import proportion_interval
-from geostat.inputs.sample import read_sample
+from geostat.inputs.sample import for_inference, read_sample
+from geostat.metrics.binned import partitions
+from geostat.metrics.debiased import measure_gaps
+from geostat.metrics.forecasts import Forecasts
 
 
 def test_three_pseudo_events_pull_a_design_effect_towards_their_own():
@@ -199,3 +202,41 @@ def test_a_perfect_ranking_allows_for_events_that_are_ranked_last():
     ]
     assert (found.estimate, found.high) == (1, 1)
     assert 0.85 < found.low < 0.025 ** (1 / 50)
+
+
+def test_a_bin_of_cases_alone_may_lack_its_controls():
+    """Among the 95% of the population that are controls, 1.5% at a risk of 99.9% go unseen in 100 often."""
+    event, risk = np.arange(200) < 100, np.repeat([0.999, 1e-4], 100)
+    share = 0.95 * 0.015
+    error = (0.999 - 0.05 / (0.05 + share)) * np.sqrt(0.05 + share)
+    found = gs.metrics.calibration_error_interval(event, risk, prevalence={True: 0.05})
+    sample = for_inference(read_sample(event, risk, prevalence={True: 0.05}))
+    unseen = measure_gaps(sample, partitions(sample, None, 15, "width")).unseen
+    assert unseen == pytest.approx((0.05 * 0.001 - 0.0285 * 0.999) ** 2 / 0.0785, rel=1e-3)
+    assert found.high > max(error, unseen**0.5)
+
+
+def test_changes_among_the_cases_do_not_show_that_no_control_changes():
+    """A control weighs 49 times as much as a case, and one in 500 of them may be decided differently too."""
+    event, old = np.arange(1000) < 500, np.full(1000, 0.1)
+    new = np.where(np.arange(1000) < 30, 0.9, old)
+    before, after = (read_sample(event, risk, prevalence={True: 0.02}) for risk in (old, new))
+    found = Forecasts(before).accuracy_change(Forecasts(after), 0.05)
+    assert found.low < found.estimate - 0.98 / 500
+
+
+def test_a_difference_of_aurocs_in_an_audit_allows_for_a_heavy_event():
+    rng = np.random.default_rng(0)
+    risk = np.append(rng.uniform(0.01, 0.1, 300), rng.uniform(0.1, 0.3, 300))
+    rival = expit(logit(risk) + rng.standard_normal(600))
+    event, weights = (np.arange(600) >= 300) & (np.arange(600) % 10 == 0), np.repeat([30.0, 1.0], 300)
+
+    def difference(labels):
+        models = {"old": risk, "new": rival}
+        return gs.compare_models(labels, models, sampling_weights=weights).differences.loc["new", "auroc"]
+
+    seen, with_one = (
+        difference(event),
+        [difference(event | (np.arange(600) == row)).estimate for row in range(6)],
+    )
+    assert seen.low < min(with_one) < max(with_one) < seen.high
