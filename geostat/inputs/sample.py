@@ -37,6 +37,8 @@ _ENOUGH_ROWS = 10
 _CLEAR_MAJORITY = 2 / 3
 # A calibrated model that expects this many errors makes none in under 1 sample of 20,000.
 _LEAST_EXPECTED_ERRORS = 10
+# In standard errors: a useless score is this far against the labels in 1 sample of 3 million.
+_CLEARLY_REVERSED = 5
 _STRAY_SHARE = 0.01
 _REFUSED_SHARE = 0.5
 
@@ -216,7 +218,9 @@ def read_sample(
         codes = columns[outcome._states]
     design, caution = read_design(codes, vectors, prevalence, scores)
     found = [caution, winners_score_caution(scores, codes, scale), percent_caution(scores, scale)]
-    if outcome is not None:
+    if outcome is None:
+        found.append(reversed_classes_caution(scores, codes))
+    else:
         design = _with_censoring(design, outcome)
         found += follow_up_cautions(outcome, design, scores.values, columns[0])
         found += dropout_cautions(design, scores, columns[0])
@@ -266,6 +270,23 @@ def winners_score_caution(scores: Scores, labels: IntArray, scale: str) -> str |
         "The one column of probabilities is never below 0.5, so it may be the score of whichever class won, "
         f"as PyCaret's prediction_score is. It was read as the probability of {scores.schema.classes[1]!r}. "
         "If it is the winner's score, use 1 - score where the other class won."
+    )
+
+
+def reversed_classes_caution(scores: Scores, labels: IntArray) -> str | None:
+    """One column that is clearly higher for the first of two named classes, as if they had been sorted."""
+    if not scores.is_vector or scores.schema.is_positional:
+        return None
+    risk, n = scores.values[:, 1], len(labels)
+    # With no association, this sum has mean 0 and variance n var(risk) var(labels).
+    products = (risk - risk.mean()) @ (labels - labels.mean())
+    if products >= -_CLEARLY_REVERSED * math.sqrt(n * risk.var() * labels.var()):
+        return None
+    first, second = scores.schema.classes
+    return (
+        f"The one column was read as the probability of {second!r}, the second class, but it is clearly "
+        f"higher for the cases of {first!r}. If it is the probability of {first!r}, give the classes in the "
+        "other order."
     )
 
 

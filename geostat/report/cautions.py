@@ -15,6 +15,7 @@ from geostat.report.checks import CHECKS
 from geostat.report.findings import search
 from geostat.report.plan import STATEMENTS
 from geostat.report.study import MOST_COPIED, Study
+from geostat.rules.base import FittedRule
 from geostat.rules.evaluation import Decided
 from geostat.rules.guarantee import Guarantee, rate
 from geostat.tables import count, percent
@@ -30,6 +31,15 @@ def cautions_of(study: Study) -> list[str]:
     found = []
     if broken := list(study.ledger.index[~study.ledger["passed"]]):
         found.append(f"The proof checks of {list_names(broken)} failed: this installation is faulty.")
+    if (
+        isinstance(study.rule, FittedRule)
+        and study.rule.horizon is not None
+        and study.test.given.outcome is None
+    ):
+        found.append(
+            f"The rule was chosen for the outcome by {study.rule.horizon:g}, but no follow-up was given. "
+            "Unless each label is the state at that time, give the times followed and that horizon."
+        )
     found += [
         *study.division.cautions,
         *study.copies,

@@ -138,3 +138,19 @@ def test_one_binary_case_as_a_series_is_not_read_as_two_cases():
     identity = gs.calibrators.GeometricCalibrator(A=[[1]], b=[0], classes=["no", "yes"])
     with pytest.raises(InputError, match="one case"):
         identity.predict(pd.Series({"no": 0.3, "yes": 0.7}))
+
+
+def test_one_column_for_the_first_of_two_named_classes_gets_a_warning():
+    risk = np.linspace(0.01, 0.99, 400)
+    state = np.where(np.random.default_rng(0).random(400) < risk, "died", "survived")
+    with pytest.raises(InputError, match="put last the one whose probability the column holds"):
+        gs.metrics.risk_measures(state, risk)
+    with pytest.warns(gs.exceptions.CalibrationWarning, match="clearly higher for the cases of 'died'"):
+        gs.decisions.fit_triage(state, risk, classes=["died", "survived"], event="died", min_sensitivity=0.8)
+    table = gs.metrics.risk_measures(state, risk, classes=["survived", "died"])
+    assert table.loc["auroc", "estimate"] == pytest.approx(5 / 6, abs=0.05)
+
+
+def test_probabilities_in_the_place_of_labels_are_named_as_such():
+    with pytest.raises(InputError, match="looks like a probability"):
+        gs.metrics.risk_measures([0.2, 0.7, 0.4], [0, 1, 1])

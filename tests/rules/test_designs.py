@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -152,3 +153,10 @@ def test_a_rule_that_is_judged_at_another_horizon_says_so():
     rule = fit_triage(gs.censored(time, status, 1), [0.5] * 200, min_sensitivity=0.9)
     with pytest.warns(gs.exceptions.CalibrationWarning, match="outcome by 1, and promises nothing .* by 2"):
         rule.evaluate(gs.censored(time, status, 2), [0.5] * 200)
+
+
+def test_a_review_of_a_censored_rule_says_when_the_follow_up_was_left_out():
+    outcome, risks, event = cohort(600, 0)
+    rule = fit_triage(outcome, risks, min_sensitivity=0.8)
+    report = gs.validate(pd.DataFrame({"y": event, "p": risks}), label="y", probs="p", calibrator=rule)
+    assert "outcome by 1, but no follow-up was given" in " ".join(str(report).split())

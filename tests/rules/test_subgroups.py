@@ -151,6 +151,7 @@ def test_a_rule_takes_a_map_with_covariates_of_its_own(in_sql, applied):
     found = gs.calibrate_and_certify(LABELS, RISKS, alpha=0.1, fit="full", covariates=frame, by="ward")
     assert [effect.name for effect in found.zone.calibrator.effects] == ["age", "sex"]
     assert "tested on the other 4,800" in " ".join(found.summary().notes)
+    assert "The map also reads 'age', 'sex'." in " ".join(found.summary().notes)
     cases = frame.assign(p=RISKS)[:300]
     expected = found.zone.decide(cases.p.to_numpy(), covariates=cases).tolist()
     assert set(expected) == {0, 1, None}
