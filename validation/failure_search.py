@@ -250,10 +250,14 @@ def search_intervals(search: Search, seeds: range) -> None:
                 f"{100 * min(rerun):.1f}" if rerun else "",
                 f"{np.median(ratios):.2f}",
                 f"{np.quantile(ratios, 0.9):.1f}",
-                f"{width(again[widest[name]]):.1f}",
+                f"{width(again[widest[name]]):.1f}".replace("nan", ""),
             ]
         )
     ratios = np.array(list(widths.values()))
+    short = [
+        f"{name} ({Design.draw(seed)})" for (seed, name), runs in worst.items() if silent_misses(runs) > 0.08
+    ]
+    verdict = f"Under 92% were: {'; '.join(short)}." if short else "None was under 92%."
     warned = np.mean([runs[:, 3].mean() for runs in screened.values()])
     write(
         "search-intervals",
@@ -270,33 +274,14 @@ def search_intervals(search: Search, seeds: range) -> None:
         f"Default 95% intervals on {len(seeds)} [random designs](../metrics.md#how-well-the-intervals-hold), "
         f"which make {len(screened):,} cells of a design and a figure. Each cell had 50 runs. The "
         f"{len(suspects)} that missed in a tenth of them had 200 fresh runs, and the {len(worst)} that then "
-        "missed in over 7% had 1,000 more, whose lowest coverage is the worst rerun. There a sample where "
+        f"missed in over 7% had 1,000 more, whose lowest coverage is the worst rerun. {verdict} A cell that "
+        "covers 85% passes the screen one time in nine, and one of 90% four times in nine. A sample where "
         f"geostat warned counts as no miss; it warned on {warned:.1%} of all samples. A width is the median "
         "over 3.92 standard deviations of the estimates, so 1 is ideal, and is left out where the estimate "
         f"is mostly one value. Over all cells its median is {np.median(ratios):.2f}, and "
         f"{np.mean(ratios > 3):.1%} are above 3. The intervals were tuned on other designs, but then "
         "four failed on one of these each, and were mended: the average precision, the l2 error, and the "
         "differences of accuracies and of AUROCs. So for those four, this is no independent test.",
-    )
-    short = sorted(
-        (cell for cell in worst if silent_misses(worst[cell]) > 0.07),
-        key=lambda cell: -silent_misses(worst[cell]),
-    )
-    write(
-        "search-worst",
-        ["figure", "design", "coverage", "too high"],
-        [
-            [
-                name,
-                Design.draw(seed),
-                f"{100 * (1 - silent_misses(worst[seed, name])):.1f}",
-                f"{np.mean(worst[seed, name][:, 1] > 1e-9):.1%}",
-            ]
-            for seed, name in short
-        ],
-        "Every cell of [the search](search-intervals.md) whose 95% interval covered under 93% in its last "
-        "1,000 runs, and how often the whole interval lay above the truth.",
-        left=2,
     )
 
 

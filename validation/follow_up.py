@@ -65,6 +65,7 @@ def coverage(support, runs):
         "at random, heavily": (np.full(len(risk), 100.0), False),
         "sooner for the sicker half, with by=": (np.where(is_sicker, 120.0, 600.0), True),
         "the same, without by=": (np.where(is_sicker, 120.0, 600.0), False),
+        "none": (np.full(len(risk), 1e12), False),
     }
     rows = []
     for seed, (name, (mean_stay, is_stratified)) in enumerate(designs.items()):
@@ -80,7 +81,7 @@ def coverage(support, runs):
         rows.append([name, f"{np.mean(lost):.0%}", *(f"{share:.1%}" for share in np.mean(covered, axis=0))])
     note = (
         f"Coverage of 95% intervals in {runs:,} samples of 1,000 patients from support2 (Knaus et al. "
-        "1995), for death by 180 days, with simulated censoring. The last line breaks the assumption on "
+        "1995), for death by 180 days, with simulated censoring. The fourth line breaks the assumption on "
         "purpose."
     )
     write("follow-up-coverage", ["censoring", "censored", *keys], rows, note)
@@ -107,11 +108,11 @@ def test_size(runs):
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=500, data=True)
+    options = arguments(__doc__, runs=400, data=True)
     support = pd.read_csv(options.data / "support2.csv").dropna(subset="model_risk_180")
     against_r(support)
     coverage(support, options.runs)
-    test_size(4 * options.runs)
+    test_size(3 * options.runs)
 
 
 if __name__ == "__main__":

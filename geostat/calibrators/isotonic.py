@@ -114,7 +114,17 @@ def fit_isotonic(
     array([0.5 , 0.75])
     """
     return isotonic_for(
-        read_sample(labels, probs, classes, freq_weights, sampling_weights, prevalence, scale=scale), scale
+        read_sample(
+            labels,
+            probs,
+            classes,
+            freq_weights,
+            sampling_weights,
+            prevalence,
+            scale=scale,
+            allow_censored=True,
+        ),
+        scale,
     )
 
 

@@ -11,7 +11,7 @@ from geostat.exceptions import EstimationError
 from geostat.inference.design import FEW_UNITS
 from geostat.inference.interval import Interval, without_limits
 from geostat.metrics.binary import fit_coefficient
-from geostat.metrics.measures import LIMITS, Limit
+from geostat.metrics.measures import LIMITS, ONE_CLASS, Limit
 from geostat.metrics.sites import POOLED
 from geostat.report.assessment import Assessment, Stage, Subgroup
 from geostat.report.findings import Comparison, Fact, measure_name, name_of
@@ -26,6 +26,8 @@ _LITTLE_SKILL = 0.6
 _NEGLIGIBLE = 0.1
 # Nor is its slope fitted, or its AUROC measured, on fewer cases of it than this.
 _FEWEST_EVENTS = 10
+# A low slope must not rest on this many of the most surprising events, or non-events.
+_SURPRISES = 3
 # A subgroup is hardly tested if it has less than this part of its fair share of the judged rows.
 _HARDLY_TESTED = 0.25
 
@@ -51,26 +53,39 @@ def _gross_errors(
     alike = classes if len(classes) == 2 else [one.name]
     within = [*within, *(name_of("class_calibration", name) for name in alike)]
     risks = f"{opening} {'risks' if study.calibrator is None else 'recalibrated risks'} of {one.name!r}"
-    sentences = {
-        "observed_expected": (
-            f"{risks} average {percent(expected)} where {percent(observed)} was observed, an O:E of"
-        )
-    }
+    gross = partial(
+        Comparison,
+        subject,
+        after="clearly outside 2/3 to 3/2",
+        least=LEAST_RATIO,
+        most=MOST_RATIO,
+        within=within,
+    )
+    before = f"{risks} average {percent(expected)} where {percent(observed)} was observed, an O:E of"
+    yield gross(partial(stage.of_class, j, "observed_expected"), before)
     if _has_own_ranking(study, stage, j):
-        sentences["slope"] = f"{risks} have a calibration slope of"
-    for key, before in sentences.items():
-        measure, after = partial(_ratio, stage, j, key), "clearly outside 2/3 to 3/2"
-        yield Comparison(subject, measure, before, after, LEAST_RATIO, MOST_RATIO, within)
+        yield gross(partial(_slope, stage, j), f"{risks} have a calibration slope of")
 
 
-def _ratio(stage: Stage, j: int, key: str, tail: float) -> Interval:
-    """A slope's interval takes many fits, and one that is in range needs none."""
-    if key == "slope" and not stage.optimism:
-        with suppress(EstimationError):
-            uncertainty, place = fit_coefficient(stage.binary[j], key)
-            if LEAST_RATIO <= (slope := uncertainty.fit.theta[place]) <= MOST_RATIO:
-                return without_limits(slope)
-    return stage.of_class(j, key, tail)
+def _slope(stage: Stage, j: int, tail: float) -> Interval:
+    """A calibration slope, with an interval that also covers the slope without the most surprising cases.
+
+    One event at a risk near 0 can pull a slope to 0, and its interval does not show how little that rests on.
+    """
+    one = stage.binary[j]
+    # An interval takes many fits, and a slope that is in range needs none.
+    with suppress(EstimationError):
+        uncertainty, place = fit_coefficient(one, "slope")
+        if not stage.optimism and LEAST_RATIO <= (slope := uncertainty.fit.theta[place]) <= MOST_RATIO:
+            return without_limits(slope)
+    found = stage.of_class(j, "slope", tail)
+    if not found.high < LEAST_RATIO:
+        return found
+    events, others = np.sort(one.log_odds[one.event]), np.sort(one.log_odds[~one.event])[::-1]
+    lowest, highest = (own[min(_SURPRISES, len(own) - 1)] for own in (events, others))
+    tamed = np.where(one.event, np.maximum(one.log_odds, lowest), np.minimum(one.log_odds, highest))
+    robust = ONE_CLASS["slope"].compute(replace(one, log_odds=tamed), tail)
+    return Interval(found.estimate, found.low, float(np.maximum(found.high, robust.high)), found.method)
 
 
 def _has_own_ranking(study: Study, stage: Stage, j: int) -> bool:

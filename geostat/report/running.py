@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from geostat.metrics.binary import fit_coefficient, one_class
 from geostat.metrics.measures import LIMITS
 from geostat.metrics.scores import row_brier, row_log_loss
 from geostat.model import GeometricCalibrationResults
-from geostat.model.penalized import PenalizedResults
+from geostat.model.results import PenalizedResults
 from geostat.report.assessment import Assessment
 from geostat.report.checks import CHECKS
 from geostat.report.parts import BANDS, ONE_OR_THREE, Division, check_copies, divide, open_tables
@@ -175,17 +175,17 @@ def _rule(
     levels: dict[str, Any] = {"by": settings.by, "shared_threshold": settings.shared_threshold}
     if not settings.triage or event is None:
         alpha, automate = settings.alpha, settings.automate
-        rule: DecisionRule[Any] = zone_for(
+        zone = zone_for(
             sample, calibrator, alpha, settings.delta, settings.estimand, automate=automate, **levels
         )
-        return rule
+        return cast(DecisionRule[Any], zone)
     targets = {
         key.removeprefix("min_"): value for key, value in settings.triage.items() if key.startswith("min_")
     }
     fixed = settings.triage.get("rule_out"), settings.triage.get("rule_in")
     check_targets(targets, *fixed)
-    rule = triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed, **levels)
-    return rule
+    triage = triage_for(sample, calibrator, sample.classes[event], targets, settings.delta, *fixed, **levels)
+    return cast(DecisionRule[Any], triage)
 
 
 def _checked(test: Sample) -> Sample:
@@ -216,7 +216,7 @@ def _fit(sample: Sample, settings: Settings, event: int | None) -> GeometricCali
         return fit(settings.fit)
     if not covariates and len(sample.classes) <= _MOST_CLASSES_FOR_FULL and (sample.n_groups or 2) > 1:
         with suppress(EstimationError):
-            full: GeometricCalibrationResults = fit("full")
+            full = fit("full")
             if isinstance(full, PenalizedResults) and full.supports_intervals:
                 return full
     return fit("regularized")

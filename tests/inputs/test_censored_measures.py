@@ -114,3 +114,12 @@ def test_a_table_says_how_many_were_censored():
     lost = ((MGUS.status == 0) & (MGUS.time < 120)).sum()
     found = gs.compare_models(OUTCOME, {"a": STATES, "b": STATES})
     assert f"{lost} censored before time 120" in found.summary().title
+
+
+@pytest.mark.parametrize(
+    "fit", [gs.calibrators.fit_isotonic, gs.calibrators.fit_platt, gs.calibrators.fit_temperature]
+)
+def test_a_simple_map_of_a_constant_risk_gives_the_cumulative_incidence(fit):
+    outcome = gs.censored(MGUS.time, MGUS.status, 120, event=2)
+    mapped = fit(outcome, np.full(len(MGUS), 0.8)).predict([0.8])
+    assert mapped == pytest.approx([R["incidence"]["estimate"][1]], abs=1e-3)

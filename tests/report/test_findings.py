@@ -331,3 +331,11 @@ def test_a_guarantee_that_holds_only_on_average_is_found_and_can_be_asked_of_eac
     report = study(frame, f"{plan}by = 'age'\n{RANKS_WELL}")
     assert report.verdict == "pass"
     assert [line["estimate"] < 0.1 for line in report.figures["decisions"]["parts"]] == [True, True]
+
+
+def test_one_surprising_case_does_not_make_a_finding_of_the_slope(study):
+    frame = risks(600, centre=-1, sd=0.6)
+    frame.loc[0, ["label", "well", "ill"]] = ["ill", 1 - 1e-30, 1e-30]
+    report = study(frame, raw=True)
+    assert report.figures["before"]["risk"]["slope"]["estimate"] < 0.2
+    assert report.findings.empty
