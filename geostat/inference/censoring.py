@@ -21,7 +21,7 @@ class Censoring:
     strata: IntArray | None = None  # Censoring is estimated within each.
     horizon: float = np.nan
 
-    def take(self, rows: IntArray | BoolArray) -> "Censoring":
+    def take(self, rows: IntArray | BoolArray | slice) -> "Censoring":
         strata = None if self.strata is None else self.strata[rows]
         return replace(self, time=self.time[rows], is_lost=self.is_lost[rows], strata=strata)
 

@@ -243,7 +243,7 @@ class SamplingDesign:
         uv, uu, vv = (float(self.unit_counts @ product) for product in (u * v, u * u, v * v))
         return float(np.clip(uv / max(uu * vv, 1e-300) ** 0.5, -1, 1))
 
-    def take(self, rows: IntArray | BoolArray) -> "SamplingDesign":
+    def take(self, rows: IntArray | BoolArray | slice) -> "SamplingDesign":
         """A random part of the sample, which stands for the same population."""
         counts = None if self.counts is None else self.counts[rows]
         weights = None if self.sampling_weights is None else self.sampling_weights[rows]

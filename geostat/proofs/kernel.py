@@ -118,6 +118,9 @@ class Proof:
             if theorem.name:
                 work.implications += [each for step in theorem.steps for each in step.implications]
             _check_dependence(whole, spelled)
+            for name in self._where:
+                if uses_of(name, sp.Tuple(*conclusions)):
+                    raise Unproved(f"{plain(name)} is an abbreviation here: give the theorem's own a value")
             for key, value in values.items():
                 self._check_value(key, value, work)
             for key, use in uses:

@@ -268,6 +268,16 @@ def test_a_theorems_terms_must_exist_at_values_that_cancel_them():
     assert not uses(theorems.taylor(curve, 0), {a: 0})
 
 
+@pytest.mark.parametrize(("own", "abbreviation"), [(x, x), (p(n), p(k))])
+def test_a_lemmas_own_name_cannot_pass_for_an_abbreviation(own, abbreviation):
+    """Left without a value, it would print as a fact about log(y), which it is not."""
+    lemma = Proof(Goal([], [ge(own**2, 0)])).conclude()
+    for values, is_sound in [({}, False), ({abbreviation: 2}, True)]:
+        proof = Proof(Goal([gt(y, 0)], [ge(1, 0)], where={abbreviation: sp.log(y)}))
+        proof.use("", lemma, values)
+        assert proof.conclude().is_sound == is_sound
+
+
 def test_a_theorem_with_no_steps_must_be_on_the_closed_list():
     false = Goal([], [ge(0, 1)])
     taylor, linearity = theorems.taylor(h**2, 2), theorems.linearity(1)
