@@ -85,7 +85,7 @@ def level_codes(covariate: Covariate, levels: Sequence[str]) -> IntArray:
     places = {normalize("NFC", level): place for place, level in enumerate(levels)}
     places |= {level: place for place, level in enumerate(levels)}
     found = [places.get(name, places.get(normalize("NFC", name), -1)) for name in factor.categories]
-    return np.array(found, dtype=np.intp).take(factor.codes)
+    return np.array(found, dtype=np.intp)[np.asarray(factor.codes)]
 
 
 def as_numbers(covariate: Covariate, name: str) -> FloatArray:
