@@ -85,7 +85,8 @@ def level_codes(covariate: Covariate, levels: Sequence[str]) -> IntArray:
     places = {normalize("NFC", level): place for place, level in enumerate(levels)}
     places |= {level: place for place, level in enumerate(levels)}
     found = [places.get(name, places.get(normalize("NFC", name), -1)) for name in factor.categories]
-    return np.array(found, dtype=np.intp)[np.asarray(factor.codes)]
+    codes: IntArray = np.array(found, dtype=np.intp)[factor.codes]
+    return codes
 
 
 def as_numbers(covariate: Covariate, name: str) -> FloatArray:
