@@ -39,10 +39,10 @@ class SubgroupAudit(Summarised):
     Examples
     --------
     >>> import pandas as pd
-    >>> shops = pd.DataFrame({"shop": ["a"] * 50 + ["b"] * 50})
+    >>> shops = pd.DataFrame({"shop": ["a"] * 40 + ["b"] * 60})
     >>> found = subgroup_audit([0, 1] * 50, [0.5] * 100, shops)
-    >>> found.to_frame()["cases"].tolist(), found.summary().title
-    ([50.0, 50.0, 100.0], 'Subgroup audit of the risk of 1, on 100 rows')
+    >>> sorted(found.to_frame()["cases"].tolist()), found.summary().title
+    ([40.0, 60.0, 100.0], 'Subgroup audit of the risk of 1, on 100 rows')
     """
 
     statistic: float
