@@ -102,8 +102,13 @@ class OneClass:
         return measure_gaps(self.sample, [interval_cells(self.sample, self.column, BINS, "width")])
 
     def pseudo_observation(self, if_event: Numbers, if_not: Numbers) -> PseudoObservation:
-        """For the sum of a value that depends on the outcome: one more row has its less likely one."""
+        """For the sum of a value that depends on the outcome: one more row has its less likely one.
+
+        If the sample lacks an outcome altogether, it is that one.
+        """
         is_low = self.risk < 0.5
+        if self.event.all() or not self.event.any():
+            is_low = ~self.event
         change = np.where(is_low, if_event - if_not, if_not - if_event)
         chance, weights = np.minimum(self.risk, 1 - self.risk), np.where(is_low, *self.outcome_weights)
         return pseudo_observation(change, chance, weights, self.sample.design)
@@ -238,7 +243,7 @@ def observed_expected(one: OneClass, alpha: float) -> Interval:
     observed, expected = design.mean(event), design.at_entry.mean(risk)
     if expected == 0:
         return UNDEFINED
-    if observed == 0:
+    if observed == 0 or event.all():
         return transformed(proportion_interval(event, None, design, alpha), lambda rate: rate / expected)
     ratio, events, share = observed / expected, observed * design.nobs, risk / (expected * design.nobs)
     # On the logarithm of the ratio. Every case has a risk, even if it was lost.

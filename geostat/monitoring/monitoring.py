@@ -16,10 +16,10 @@ from geostat.deployable import Deployable
 from geostat.exceptions import InputError, warn
 from geostat.inputs.censoring import CensoredOutcome
 from geostat.inputs.columns import Schema
+from geostat.inputs.copies import copies_caution
 from geostat.inputs.event import event_column, guessed_event_caution
 from geostat.inputs.options import check_count, check_fraction
 from geostat.inputs.order import shuffled_rows
-from geostat.inputs.sample import copies_caution
 from geostat.inputs.scores import Scores
 from geostat.monitoring.cases import Cases, in_order_of_time, lost_labels, read_cases
 from geostat.monitoring.detectors import ChangeDetector, calibration_bets, output_bets

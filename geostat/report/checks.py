@@ -9,6 +9,7 @@ import numpy as np
 from geostat.calibrators.base import as_forecast
 from geostat.inference.interval import Interval
 from geostat.inference.proportions import proportion_interval
+from geostat.inputs.copies import repeats_caution
 from geostat.inputs.event import guessed_event_caution
 from geostat.inputs.sample import predicted_labels_caution
 from geostat.metrics.measures import LIMITS, Limit, show
@@ -49,6 +50,12 @@ def _predicted_labels(study: Study) -> Iterator[Fact | Comparison]:
             "so many labels may be the model's own predictions",
             most=_MOST_RIGHT_AT_A_TIE,
         )
+
+
+def _repeated_rows(study: Study) -> Iterator[Fact]:
+    if study.test.given.groups is None:
+        cautions = [repeats_caution(part.sample) for part in study.division.parts.values()]
+        yield Fact(next(filter(None, reversed(cautions)), None))
 
 
 # The probabilities
@@ -210,6 +217,7 @@ CHECKS = (
         _common_event,
     ),
     Check("predicted_labels", "The labels look like the model's own predictions", "", _predicted_labels),
+    Check("repeated_rows", "Many rows are copies of others", "rows without groups", _repeated_rows),
     Check(
         "untested_subgroup",
         "A subgroup is in the data, but was hardly judged",

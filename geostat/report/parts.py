@@ -18,8 +18,9 @@ from geostat.files.opening import open_table, table_of_frame, with_labels
 from geostat.files.samples import identifiers, read_predictions, read_probabilities
 from geostat.files.table import CaseTable
 from geostat.inputs.columns import Schema, list_names, loose
+from geostat.inputs.copies import copies_caution
 from geostat.inputs.covariates import MISSING_LEVEL, as_bands
-from geostat.inputs.sample import Sample, copies_caution
+from geostat.inputs.sample import Sample
 from geostat.metrics.sites import MOST_SITES
 from geostat.report.settings import DEFAULT_SHARES, PARTS, Settings
 from geostat.splitting import as_cases, split_by_group

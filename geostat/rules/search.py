@@ -11,9 +11,10 @@ from geostat._types import BoolArray, Data, FloatArray, Prevalence
 from geostat.calibrators.base import Calibrator, as_calibrator, read_with, rows_fitted_on
 from geostat.exceptions import InputError, warn
 from geostat.inference.design import EstimatedShares, SamplingDesign
+from geostat.inputs.copies import copies_caution
 from geostat.inputs.covariates import as_factor, check_levels, check_not_outcome
 from geostat.inputs.options import check_fraction
-from geostat.inputs.sample import Sample, copies_caution
+from geostat.inputs.sample import Sample
 from geostat.rules.base import FittedRule
 from geostat.rules.certify import rejections
 from geostat.rules.subgroups import SubgroupRule

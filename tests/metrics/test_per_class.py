@@ -8,6 +8,7 @@ from sklearn import metrics as sk
 import geostat as gs
 from geostat import metrics
 from geostat.inputs.sample import read_sample
+from geostat.metrics import binary
 from geostat.metrics.ranking import auroc_interval
 
 DATA = gs.datasets.simulate(3000, A=0.6 * np.eye(2), b=[0.4, 0])
@@ -81,6 +82,20 @@ def test_an_absent_class_keeps_its_line():
     line = metrics.class_calibration(labels, probs).loc[1]
     assert line[["intercept", "slope"]].isna().all()
     assert line["observed_expected"] == 0 < line["observed_expected_high"]
+
+
+def test_a_class_that_every_case_has_gets_the_interval_of_a_count():
+    line = metrics.class_calibration([1] * 40, [[0.9, 0.1]] * 40, classes=[0, 1]).loc[1]
+    assert line["observed_expected"] == line["observed_expected_high"] == pytest.approx(10)
+    assert line["observed_expected_low"] == pytest.approx(0.025 ** (1 / 40) / 0.1)
+
+
+@pytest.mark.parametrize(("label", "risk"), [(1, 0.1), (0, 0.9)])
+@pytest.mark.parametrize("measure", [binary.brier_score, binary.log_loss])
+def test_a_loss_allows_for_the_outcome_that_the_sample_lacks(label, risk, measure):
+    one = binary.one_class(read_sample([label] * 40, [[1 - risk, risk]] * 40, classes=[0, 1]), 1)
+    found = measure(one, 0.05)
+    assert found.low < 0.95 * found.estimate
 
 
 def test_a_separated_class_has_no_slope():

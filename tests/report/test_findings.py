@@ -239,6 +239,15 @@ def test_labels_that_are_the_predictions_do_not_pass_unless_accepted(study):
     assert study(frame, f"accept = ['predicted_labels']\n{RANKS_WELL}").verdict == "pass"
 
 
+def test_copied_rows_do_not_pass_until_their_groups_are_named(study):
+    frame = risks(600, centre=-1).assign(case=np.arange(600))
+    copies = pd.concat([frame] * 5, ignore_index=True)
+    report = study(copies, RANKS_WELL, raw=True)
+    assert stopped_by(report) == ["repeated_rows"]
+    assert "3,000 rows hold only 600 different predictions" in report.failed_controls[0]
+    assert study(copies, RANKS_WELL, raw=True, groups="case").verdict == "pass"
+
+
 def test_a_guessed_event_that_is_the_common_class_does_not_pass_until_it_is_named(study):
     frame = risks(4000, centre=-2)[["label", "ill", "well"]]
     assert stopped_by(study(frame, RANKS_WELL, raw=True)) == ["common_event"]
