@@ -86,8 +86,12 @@ class Model:
                 self._known[key] = self._operate(term, at)
             return self._known[key]
         parts = [self.value(part, at) for part in term.args]
-        if term.is_Add or term.is_Mul:
-            return sum(parts) if term.is_Add else math.prod(parts)
+        if term.is_Add:
+            # 2 - sqrt(2)**2 is 0, which has a root and no reciprocal. Rounding would say the opposite.
+            total = sum(parts)
+            return 0 if abs(total) < 1e-14 * max(map(abs, parts)) else total
+        if term.is_Mul:
+            return math.prod(parts)
         if term.is_Pow:
             return math.pow(*parts)
         return (_ELEMENTARY.get(term.func) or self.values[term.name])(*parts)
