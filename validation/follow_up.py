@@ -1,6 +1,7 @@
 """Censored outcomes: agreement with R, coverage on real labels, and the cumulative test's size."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -69,22 +70,25 @@ def coverage(support, runs):
     }
     rows = []
     for seed, (name, (mean_stay, is_stratified)) in enumerate(designs.items()):
-        rng, covered, lost = np.random.default_rng([1, seed]), [], []
+        rng, covered, lost, warned = np.random.default_rng([1, seed]), [], [], []
         for _ in range(runs):
             own = rng.integers(len(risk), size=1000)
             leaves = rng.exponential(mean_stay[own])
             time, status = np.minimum(days[own], leaves), died[own] * (days[own] <= leaves)
             outcome = gs.censored(time, status, 180, by=is_sicker[own] if is_stratified else None)
-            table = gs.metrics.risk_measures(outcome, risk[own]).loc[keys]
+            with warnings.catch_warnings(record=True, action="always") as heard:
+                table = gs.metrics.risk_measures(outcome, risk[own]).loc[keys]
+            warned.append(any("Censoring depends on" in str(each.message) for each in heard))
             covered.append((table["low"] <= truth) & (truth <= table["high"]))
             lost.append(np.mean((status == 0) & (time < 180)))
-        rows.append([name, f"{np.mean(lost):.0%}", *(f"{share:.1%}" for share in np.mean(covered, axis=0))])
+        shares = [*np.mean(covered, axis=0), np.mean(warned)]
+        rows.append([name, f"{np.mean(lost):.0%}", *(f"{share:.1%}" for share in shares)])
     note = (
         f"Coverage of 95% intervals in {runs:,} samples of 1,000 patients from support2 (Knaus et al. "
         "1995), for death by 180 days, with simulated censoring. The fourth line breaks the assumption on "
-        "purpose."
+        "purpose. The last column is how often geostat warned that censoring depends on the risk."
     )
-    write("follow-up-coverage", ["censoring", "censored", *keys], rows, note)
+    write("follow-up-coverage", ["censoring", "censored", *keys, "warned"], rows, note)
 
 
 def cohort(rng, n, mean_stay, centre=-1.0):
@@ -108,11 +112,11 @@ def test_size(runs):
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=400, data=True)
+    options = arguments(__doc__, runs=1000, data=True)
     support = pd.read_csv(options.data / "support2.csv").dropna(subset="model_risk_180")
     against_r(support)
     coverage(support, options.runs)
-    test_size(3 * options.runs)
+    test_size(options.runs)
 
 
 if __name__ == "__main__":
