@@ -101,6 +101,13 @@ def real_designs(folder: Path) -> list[tuple[str, Draw, NDArray]]:
             (f"{name}, {size:,} {unit}", partial(resampled, labels, probs, groups, size), truth)
             for size in sizes
         ]
+    labels, probs = load_probs(folder, "soccer_club")
+    clipped = np.maximum(probs, 1e-6)
+    clipped /= clipped.sum(axis=1, keepdims=True)
+    truth = Model(labels, clipped).fit().params.to_numpy()
+    for size in (600, 2000):
+        draw = partial(resampled, labels, clipped, None, size)
+        designs.append((f"soccer_club with zeros as 1e-6, {size:,} rows", draw, truth))
     return designs
 
 

@@ -44,19 +44,48 @@ def _row_deviations(rows: MemoryRows, fit: Estimate) -> Iterator[tuple[slice, Fl
 
     By Woodbury's identity the residual is divided by one less its leverage, here a matrix over the classes.
     """
-    assert rows.design is not None
     d, n_features = rows.layout.shape
-    bread = fit.bread.reshape(d, n_features, d, n_features).transpose(1, 3, 0, 2).reshape(-1, d * d)
+    bread = _by_feature_pair(fit)
     for block in rows.blocks(n_features**2):
-        x, weights = rows.features(block).T, rows.design.case_weights[block]
         _, q, residual = rows.fitted(fit.theta, block)
-        spread = ((x[:, :, None] * x[:, None]).reshape(len(x), -1) @ bread).reshape(-1, d, d)
-        p = q[:-1].T[:, :, None]
-        leverage = weights[:, None, None] * p * (spread - p.transpose(0, 2, 1) @ spread)
+        leverage = _leverages(rows, block, q, bread)
         # A row that alone decides a direction has leverage 1, and would make the matrix singular.
         inflated = np.linalg.solve((1 + 1e-9) * np.eye(d) - leverage, residual[:-1].T[:, :, None])
         residual[:-1] = inflated[:, :, 0].T
         yield block, fit.bread @ rows.times_features(residual, block)
+
+
+def has_leverage_above(most: float, rows: MemoryRows, fit: Estimate) -> bool:
+    """Whether one case's leverage is higher. With several log-ratios, that is the trace of its matrix."""
+    assert rows.design is not None
+    d, n_features = rows.layout.shape
+    bread = _by_feature_pair(fit)
+    # The labels' covariance has no eigenvalue above 1/2, which gives a bound that is quick to take.
+    half_trace = (bread @ np.eye(d).ravel()).reshape(n_features, n_features) / 2
+    for block in rows.blocks(n_features):
+        x = rows.features(block)
+        bound = rows.design.case_weights[block] * np.einsum("ij,ij->j", half_trace @ x, x)
+        suspects = block.start + np.flatnonzero(bound > most)
+        if len(suspects):
+            leverages = _leverages(rows, suspects, rows.fitted(fit.theta, suspects)[1], bread)
+            if np.trace(leverages, axis1=1, axis2=2).max() > most:
+                return True
+    return False
+
+
+def _by_feature_pair(fit: Estimate) -> FloatArray:
+    """The bread, with a line for each pair of features and a column for each pair of log-ratios."""
+    d, n_features = fit.layout.shape
+    return fit.bread.reshape(d, n_features, d, n_features).transpose(1, 3, 0, 2).reshape(-1, d * d)
+
+
+def _leverages(rows: MemoryRows, chosen: slice | IntArray, q: FloatArray, bread: FloatArray) -> FloatArray:
+    """A matrix for one case of each chosen row, whose fitted probabilities are ``q``."""
+    assert rows.design is not None
+    x, p, d = rows.features(chosen).T, q[:-1].T[:, :, None], len(q) - 1
+    spread = ((x[:, :, None] * x[:, None]).reshape(len(x), -1) @ bread).reshape(-1, d, d)
+    weights = rows.design.case_weights[chosen][:, None, None]
+    return np.asarray(weights * p * (spread - p.transpose(0, 2, 1) @ spread))
 
 
 def group_deviations(rows: MemoryRows, fit: Estimate, spec: Specification) -> tuple[FloatArray, FloatArray]:

@@ -10,7 +10,7 @@ from geostat._process_state import blas_threads
 from geostat._types import FloatArray
 from geostat.estimation.covariance import at_least, expected_meat, sandwich
 from geostat.estimation.estimator import Estimate, Specification, penalised_loss
-from geostat.estimation.jackknife import bias_reduced, group_deviations, row_moments
+from geostat.estimation.jackknife import bias_reduced, group_deviations, has_leverage_above, row_moments
 from geostat.estimation.newton import minimize
 from geostat.estimation.parameters import FreeDirections
 from geostat.estimation.rows import MemoryRows, Need, Rows
@@ -28,6 +28,8 @@ from geostat.inference.design import (
 _DEFAULT_WORK, _MOST_WORK = 1e10, 1e12
 _MOST_GROUPS_BY_DEFAULT = 1000
 _FEW_GROUPS_IN_A_LEVEL = 30
+# Above it, one case holds more than a twentieth of what is known about some coefficient.
+_MOST_LEVERAGE = 0.05
 # Rows times squared parameters, which take about a second.
 _HC3_WORK = 3e8
 # Satterthwaite's degrees of freedom take memory in the cube of the number of parameters.
@@ -88,12 +90,14 @@ class Uncertainty:
     def cov_type(self) -> str:
         if self.spec.cov_type is not None:
             return self.spec.cov_type
-        has_few_rows = self._design is not None and self.informative_rows < FEW_UNITS
         if self.n_groups is None:
-            return "HC3" if has_few_rows and self._is_hc3_quick else "HC0"
-        is_thin = has_few_rows or self.has_small_level
-        is_needed = self.has_few_groups or (is_thin and self.n_groups <= _MOST_GROUPS_BY_DEFAULT)
-        return "jackknife" if self._design and is_needed and self._work <= _DEFAULT_WORK else "cluster"
+            return "HC3" if self._is_hc3_quick and self._rests_on_few_rows else "HC0"
+        if self._design is None or self._work > _DEFAULT_WORK:
+            return "cluster"
+        if self.has_few_groups:
+            return "jackknife"
+        is_quick = self.n_groups <= _MOST_GROUPS_BY_DEFAULT
+        return "jackknife" if is_quick and (self.has_small_level or self._rests_on_few_rows) else "cluster"
 
     @property
     def covariance(self) -> FloatArray:
@@ -171,6 +175,14 @@ class Uncertainty:
         if isinstance(self.rows, MemoryRows) and not self.fit.layout.is_diagonal:
             return self.rows.design
         return None
+
+    @property
+    def _rests_on_few_rows(self) -> bool:
+        """It can do so among many, if a few lie far out, as probabilities that were clipped near 0 do."""
+        if self._design is None:
+            return False
+        assert isinstance(self.rows, MemoryRows)
+        return self.informative_rows < FEW_UNITS or has_leverage_above(_MOST_LEVERAGE, self.rows, self.fit)
 
     @property
     def _is_hc3_quick(self) -> bool:

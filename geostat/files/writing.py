@@ -3,6 +3,7 @@
 import codecs
 import datetime
 import decimal
+import errno
 import gzip
 import json
 import math
@@ -318,6 +319,11 @@ def _write_workbook(output: Output, path: Path) -> None:
         # ``Workbook.save`` would leave its archive open after an error, to fail again when it is collected.
         with ZipFile(path, "w", ZIP_DEFLATED) as archive:
             ExcelWriter(book, archive).save()
+    except Exception as error:
+        # Where lxml is installed, openpyxl writes through it, and it has its own words for a full disk.
+        if str(error) in ("IO_ENOSPC", "IO_EFBIG"):
+            raise OSError(errno.ENOSPC, "There is no room for the sheet") from error
+        raise
     finally:
         # After an error openpyxl's generators are still open, and on a full disk closing them fails too.
         for generator in (sheet._rows, sheet._writer and sheet._writer.xf):

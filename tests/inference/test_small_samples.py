@@ -9,7 +9,10 @@ from scipy import linalg, optimize, stats
 from scipy.special import expit, logit
 
 import geostat as gs
+from geostat.estimation.jackknife import has_leverage_above
 from geostat.exceptions import InferenceError, InputError
+from geostat.inputs.sample import read_sample
+from geostat.metrics.binary import fit_coefficient, one_class
 
 Model = gs.GeometricCalibrationModel
 pytestmark = pytest.mark.filterwarnings("ignore::geostat.exceptions.CalibrationWarning")
@@ -212,3 +215,33 @@ def test_a_slope_with_few_groups_and_many_events_gets_cr2():
     table = gs.metrics.class_calibration(labels, probs, groups=groups)
     fitted = Model(labels, probs, groups=groups, reference=0).fit(0, 0, cov_type="CR2")
     assert_allclose(fitted.conf_int().loc["A[1,1]"], table.loc[1, ["slope_low", "slope_high"]], atol=1e-7)
+
+
+def test_leverages_are_those_of_statsmodels_and_a_high_one_calls_for_the_profile():
+    rng = np.random.default_rng(0)
+    log_odds = np.append(rng.normal(-1.1, 0.25, 400), logit(1e-6))
+    labels = np.append(rng.random(400) < 0.25, False)
+    peer = sm.GLM(labels * 1.0, sm.add_constant(log_odds), sm.families.Binomial()).fit()
+    highest = peer.get_influence().hat_matrix_diag.max()
+    sample = read_sample(labels, expit(log_odds))
+    errors, _ = fit_coefficient(one_class(sample, 1), "slope")
+    assert has_leverage_above(0.999 * highest, errors.rows, errors.fit)
+    assert not has_leverage_above(1.001 * highest, errors.rows, errors.fit)
+    assert errors.informative_rows > 100
+    assert errors.uses_profile
+
+
+@pytest.mark.slow
+def test_intervals_hold_when_a_few_probabilities_were_clipped():
+    """One class is impossible in 3 rows of 1,000, and is given 1e-6. The true map is the identity."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        probs = np.exp(rng.normal(0, [0.5, 0.1, 0.5], (1000, 3)))
+        probs[:3, 1] = 1e-6
+        probs /= probs.sum(axis=1, keepdims=True)
+        model = Model((rng.random((1000, 1)) > probs.cumsum(axis=1)).sum(axis=1), probs)
+        low, high = np.transpose([model.fit().conf_int(), model.fit(cov_type="HC0").conf_int()], (2, 0, 1))
+        identity = [1, 0, 0, 0, 1, 0]
+        covered.append((low <= identity) & (identity <= high))
+    default, plain = np.mean(covered, axis=0).min(axis=1)
+    assert plain < 0.92 < default
