@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from designs import Design
 from failure_search import Trial, missed
 from scipy.special import expit
@@ -117,6 +118,16 @@ def on_audit(_: Path, rng: np.random.Generator, runs: int) -> float:
         line = gs.metrics.class_discrimination(event[rows], risk[rows], sampling_weights=weights[rows]).loc[1]
         misses.append(not line["auroc_low"] <= truth <= line["auroc_high"])
     return float(np.mean(misses))
+
+
+def on_rare_groups(_: Path, rng: np.random.Generator, runs: int) -> float:
+    group, alarms = np.repeat(np.arange(600), 5), []
+    shops = pd.DataFrame({"shop": (group // 40).astype(str)})
+    for _ in range(runs):
+        event = (rng.random(600) < 0.02)[group]
+        audit = gs.diagnostics.subgroup_audit(event, np.full(len(group), 0.02), shops, groups=group, rng=rng)
+        alarms.append(audit.pvalue <= 0.05)
+    return float(np.mean(alarms))
 
 
 def on_small_class(folder: Path, rng: np.random.Generator, runs: int) -> float:
@@ -272,6 +283,24 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         "bin_of_cases_alone",
         "l2 error; imdb, case-control",
         searched("class: l2_error", **vars(Design.draw(1075))),
+    ),
+    (
+        "no credit for correlation",
+        "inference/interval.py",
+        "min(correlation, 0.0)",
+        "correlation",
+        "errors_that_move_together",
+        "difference of ICIs; hpc_cv, an audit",
+        searched("class: ici, difference", **vars(Design.draw(45))),
+    ),
+    (
+        "an audit's variance at least the forecasts'",
+        "diagnostics/audit.py",
+        "np.maximum(seen, expected)",
+        "seen",
+        "happen_to_have_no_rare_event",
+        "subgroup audit; 600 groups that have a 2% event or not as a whole",
+        on_rare_groups,
     ),
     (
         "one more case of each class",

@@ -261,7 +261,8 @@ def main() -> None:
         f"{options.runs} runs of each, with 1,500 to 4,500 cases, three subgroup columns drawn at random, "
         "and a second model that is exactly as good. The simulated two-class studies also have a threshold "
         "and an AUROC that is exactly at its limit, and but for the grouped one, eight sites. The last two "
-        "lines have real labels.",
+        "lines have real labels. The rule for high leverage was made on soccer_club, so that line is no "
+        "independent test.",
         left=2,
     )
     write(

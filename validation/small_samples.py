@@ -130,7 +130,7 @@ def main() -> None:
         f"How often the worst coefficient's 95% interval covers the best map in {options.runs:,} runs, and "
         "the median ratio of widths. Simulated groups hold about 1,240 rows with a latent correlation of "
         "0.8; unequal sizes are lognormal with sd 1. Real sets are resampled with replacement. The methods "
-        "were chosen on other sizes and seeds.",
+        "were chosen on other sizes and seeds, and the rule for high leverage on soccer_club.",
         left=2,
     )
     sizes = [(1000, 5), (5000, 5), (1000, 10)]

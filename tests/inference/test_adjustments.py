@@ -1,5 +1,7 @@
 """geostat's own adjustments, each held to its formula in docs/methods.md."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,7 +14,7 @@ from geostat.inference.means import paired_proportions_interval
 from geostat.inference.proportions import proportion_interval
 from geostat.inputs.sample import for_inference, read_sample
 from geostat.metrics.binned import partitions
-from geostat.metrics.debiased import measure_gaps
+from geostat.metrics.debiased import l2_interval, measure_gaps
 from geostat.metrics.forecasts import Forecasts
 
 
@@ -101,6 +103,15 @@ def test_errors_that_move_against_each_other_add_their_margins():
     assert (difference.low, difference.high) == pytest.approx(
         (after.low - before.high, after.high - before.low)
     )
+
+
+def test_errors_that_move_together_get_the_margins_of_independent_ones():
+    """The gaps are 0.1 and 0.2, so more events raise both errors alike."""
+    labels = np.arange(4000) % 10 < 7
+    first, second = (Forecasts(read_sample(labels, np.full(4000, risk))) for risk in (0.6, 0.5))
+    before, after, difference = first.l2_error(0.05), second.l2_error(0.05), first.l2_change(second, 0.05)
+    margin = np.hypot(after.high - after.estimate, before.estimate - before.low)
+    assert difference.high - difference.estimate == pytest.approx(margin)
 
 
 @pytest.mark.parametrize("folds", [2, 4, 5, 10, 20, 100])
@@ -211,9 +222,10 @@ def test_a_bin_of_cases_alone_may_lack_its_controls():
     error = (0.999 - 0.05 / (0.05 + share)) * np.sqrt(0.05 + share)
     found = gs.metrics.calibration_error_interval(event, risk, prevalence={True: 0.05})
     sample = for_inference(read_sample(event, risk, prevalence={True: 0.05}))
-    unseen = measure_gaps(sample, partitions(sample, None, 15, "width")).unseen
-    assert unseen == pytest.approx((0.05 * 0.001 - 0.0285 * 0.999) ** 2 / 0.0785, rel=1e-3)
-    assert found.high > max(error, unseen**0.5)
+    gaps = measure_gaps(sample, partitions(sample, None, 15, "width"))
+    assert gaps.unseen == pytest.approx((0.05 * 0.001 - 0.0285 * 0.999) ** 2 / 0.0785, rel=1e-3)
+    assert found.high > error
+    assert found.high**2 > l2_interval(replace(gaps, unseen=0.0), 0.05).high ** 2 + gaps.unseen
 
 
 def test_changes_among_the_cases_do_not_show_that_no_control_changes():
