@@ -114,13 +114,17 @@ def _column_shares(table: Table, room: float) -> list[float]:
     return [length / sum(most) for length in most]
 
 
-def write_summary(
-    summary: Summary, path: str | os.PathLike[str], template: str | os.PathLike[str] | None
-) -> None:
+def check_target(path: str | os.PathLike[str], template: str | os.PathLike[str] | None) -> None:
     if Path(path).suffix.lower() != ".docx":
         raise InputError(f"Cannot write {path}: the name of a Word document ends in .docx.")
     if template is not None and Path(template).resolve() == Path(path).resolve():
         raise InputError(f"{path} is the template, whose text would be lost. Write to another file.")
+
+
+def write_summary(
+    summary: Summary, path: str | os.PathLike[str], template: str | os.PathLike[str] | None
+) -> None:
+    check_target(path, template)
     document = new_document(template)
     if summary.title:
         add_paragraph(document, summary.title, "Heading 2", 13, bold=True)

@@ -70,10 +70,18 @@ def audited(rng: np.random.Generator) -> pd.DataFrame:
     return frame[rng.random(8000) < 1 / weight]
 
 
+MEAN_IF_ILL, MEAN_IF_WELL = ndtri(0.95), -ndtri(0.8)
+
+
+def log_odds_of(marker: np.ndarray | float) -> np.ndarray:
+    """The true ones, for a normal marker with those means, where a quarter of the cases are ill."""
+    return logit(0.25) + (MEAN_IF_ILL - MEAN_IF_WELL) * (marker - (MEAN_IF_ILL + MEAN_IF_WELL) / 2)
+
+
 def with_sensitivity(n_events: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A risk of 0.2 has a true sensitivity of 95% and a specificity of 80%."""
+    """The risk at a marker of 0 has a true sensitivity of 95% and a specificity of 80%."""
     ill = np.arange(4 * n_events) < n_events
-    x = logit(0.2) + rng.standard_normal(len(ill)) + np.where(ill, ndtri(0.95), -ndtri(0.8))
+    x = log_odds_of(rng.standard_normal(len(ill)) + np.where(ill, MEAN_IF_ILL, MEAN_IF_WELL))
     return pd.DataFrame({"label": np.where(ill, "ill", "well"), "well": expit(-x), "ill": expit(x)})
 
 
@@ -117,7 +125,7 @@ GALLERY: list[tuple[str, Make, str, dict]] = [
         f"sound: {EVENTS} events, planned for 80% power",
         partial(with_sensitivity, EVENTS),
         "min_sensitivity = 0.9\nmin_specificity = 0.6",
-        RAW | {"threshold": 0.2},
+        RAW | {"threshold": float(expit(log_odds_of(0.0)))},
     ),
     (
         f"sound: {CASES} cases to certify, planned for 80% power",

@@ -31,7 +31,7 @@ from geostat.rules.base import DecisionRule
 from geostat.rules.zone import NeutralZone
 from geostat.rules.zone_fitting import Alpha
 from geostat.tables import Summarised, Summary
-from geostat.word import new_document
+from geostat.word import check_target, new_document
 
 OUTPUTS = ("report.html", "report.pdf", "report.json", "calibrator.json")
 
@@ -129,11 +129,15 @@ class Report(Summarised):
         content = self.figures | {"document": as_data(self._document, pictures=False)}
         return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
-    def to_docx(self, template: str | os.PathLike[str] | None = None) -> bytes:
+    def to_docx(
+        self, path: str | os.PathLike[str] | None = None, template: str | os.PathLike[str] | None = None
+    ) -> bytes:
         """The same report as a Word document, whose headings, tables and text can be edited.
 
         Parameters
         ----------
+        path
+            A file to write it to, whose name ends in ``.docx``.
         template
             A .docx file of your own. Its styles, page, headers and footers are used, and its text is not.
 
@@ -142,7 +146,11 @@ class Report(Summarised):
         bytes
             The content of the file.
         """
-        return render_docx(self._document, template)
+        content = render_docx(self._document, template)
+        if path is not None:
+            check_target(path, template)
+            replace_together({Path(path): content})
+        return content
 
     def save(
         self,
@@ -180,7 +188,7 @@ class Report(Summarised):
         if deployable is not None:
             contents["calibrator.json"] = storage.dumps(deployable).encode()
         if docx or template is not None:
-            contents["report.docx"] = self.to_docx(template)
+            contents["report.docx"] = self.to_docx(template=template)
         if figures is not None:
             for name, chart in self._document.charts.items():
                 contents[f"figures/{name}.{figures}"] = render_chart(chart, figures)

@@ -124,7 +124,8 @@ def test_word_takes_the_styles_of_a_template_and_none_of_its_text(report, tmp_pa
     own.sections[0].header.paragraphs[0].text = "Quality office"
     own.add_paragraph("Last year's report")
     own.save(tmp_path / "house.docx")
-    file = docx.Document(io.BytesIO(report.to_docx(tmp_path / "house.docx")))
+    report.to_docx(tmp_path / "report.docx", template=tmp_path / "house.docx")
+    file = docx.Document(tmp_path / "report.docx")
     assert (file.styles["Heading 1"].font.size.pt, file.sections[0].header.paragraphs[0].text) == (
         23,
         "Quality office",

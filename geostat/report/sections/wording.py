@@ -259,7 +259,10 @@ def _fault(ratio: Interval, slope: Interval, error: Interval) -> str:
 
 
 def decisions(study: Study) -> str:
-    return " ".join([*_at_threshold(study), *_of_the_rule(study)])
+    sentences = _at_threshold(study)
+    if sentences and study.test.decided is not None:
+        sentences.append("The deferral rule is a separate one.")
+    return " ".join([*sentences, *_of_the_rule(study)])
 
 
 def _at_threshold(study: Study) -> list[str]:
