@@ -32,7 +32,8 @@ def agree(shown, printed):
         return False
     for first, second in zip(map(Decimal, old[1::2]), map(Decimal, new[1::2]), strict=True):
         last_decimal = Decimal(10) ** min(first.as_tuple().exponent, second.as_tuple().exponent)
-        if abs(first - second) > last_decimal:
+        # A number that is printed in full shows the rounding of several steps.
+        if abs(first - second) > max(last_decimal, abs(first) / 10**13):
             return False
     return True
 

@@ -186,7 +186,7 @@ def _few_levels(column: pd.Series) -> pd.Categorical:
     """Many numbers are cut into tenths, and of many texts the rare are pooled."""
     counts = column.value_counts()
     if np.count_nonzero(counts) <= _MOST_LEVELS:
-        return as_factor(column.array)
+        return as_factor(column)
     if column.dtype.kind == "f":
         return as_bands(column.to_numpy(), np.ones(len(column)), 10)
     return as_factor(column.astype(object).where(column.isin(counts.index[:_MOST_LEVELS]), "(rare levels)"))

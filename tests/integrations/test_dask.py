@@ -94,7 +94,7 @@ def test_the_default_floor_follows_all_the_partitions():
     frame = rows()
     frame.loc[0, CLASSES] = [0.0, 0.5, 0.5]
     frame.loc[2999, CLASSES] = [2e-9, 0.5, 0.5 - 2e-9]
-    ours, expected = (model.fit() for model in both(frame))
+    ours, expected = (model.fit(cov_type="HC0") for model in both(frame))
     assert (ours.calibrator.floor, ours.calibrator.floor_zeros_only) == (1e-9, False)
     assert "1 cells raised to 1e-09" in ours.summary().as_text()
     assert_same_fit(ours, expected)
