@@ -30,8 +30,8 @@ from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import MEASURES
 
 ALPHA = 0.05
-# The intervals were tuned on the designs of the seeds 0 to 59.
-FIRST_SEED = 1000
+# The intervals were tuned on the designs of the seeds 0 to 59, and 1000 to 1099.
+FIRST_SEED = 3000
 CLOSED_FORMS = (
     *(f"class: {key}" for key in ("auroc", "auroc, difference", "observed_expected", "intercept", "slope")),
     *(f"threshold: {key}" for key in ("sensitivity", "specificity", "ppv", "npv")),
@@ -279,9 +279,7 @@ def search_intervals(search: Search, seeds: range) -> None:
         f"geostat warned counts as no miss; it warned on {warned:.1%} of all samples. A width is the median "
         "over 3.92 standard deviations of the estimates, so 1 is ideal, and is left out where the estimate "
         f"is mostly one value. Over all cells its median is {np.median(ratios):.2f}, and "
-        f"{np.mean(ratios > 3):.1%} are above 3. The intervals were tuned on other designs, but then "
-        "four failed on one of these each, and were mended: the average precision, the l2 error, and the "
-        "differences of accuracies and of AUROCs. So for those four, this is no independent test.",
+        f"{np.mean(ratios > 3):.1%} are above 3. The intervals were tuned on other designs.",
     )
 
 
