@@ -285,6 +285,15 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         searched("class: l2_error", **vars(Design.draw(1075))),
     ),
     (
+        "an unseen outcome in the intercept",
+        "metrics/binary.py",
+        "return _with_unseen_outcome(found, one, alpha)",
+        "return found",
+        "intercept_in_an_audit",
+        "intercept; imdb, sampled by risk",
+        searched("class: intercept", **vars(Design.draw(3081))),
+    ),
+    (
         "no credit for correlation",
         "inference/interval.py",
         "min(correlation, 0.0)",

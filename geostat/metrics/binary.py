@@ -48,6 +48,7 @@ from geostat.metrics.ranking import auroc_difference, auroc_interval, average_pr
 
 # With fewer events, or with weights, Wald's limits for a slope run short, whatever the covariance.
 _EVENTS_FOR_CR2 = 50
+_FARTHEST = 50.0  # No limit for an intercept is sought beyond it.
 
 
 @dataclass(frozen=True)
@@ -229,7 +230,37 @@ def coefficient(key: str, one: OneClass, alpha: float) -> Interval:
         df = survey_df(design) - 1 if key == "slope" else survey_df(design)
         return survey_interval(value, errors, design, alpha, df)
     low, high = uncertainty.limits_of(place, alpha)
-    return Interval(value, low, high, uncertainty.method_of(place))
+    found = Interval(value, low, high, uncertainty.method_of(place))
+    if key == "intercept" and design.sampling_weights is not None and design.prevalence is None:
+        return _with_unseen_outcome(found, one, alpha)
+    return found
+
+
+def _with_unseen_outcome(found: Interval, one: OneClass, alpha: float) -> Interval:
+    """An audit may see no event among its heavy rows, and the likelihood takes their risks at their word.
+
+    The intercept makes the expected share of events the observed one, so limits for that share bound it too.
+    """
+    from scipy import optimize
+
+    design, step = one.sample.design, 1 / one.sample.nobs
+    spread = Spread.of((one.event - expit(one.log_odds + found.estimate)) * step, design)
+    pseudo = one.pseudo_observation(step, 0.0)
+    if spread.is_near_normal(pseudo):
+        return found
+
+    def share(intercept: float) -> float:
+        return design.mean(expit(one.log_odds + intercept))
+
+    def limit(own: float, change: float) -> float:
+        target = share(found.estimate) + change
+        if not share(-_FARTHEST) < target < share(_FARTHEST):
+            return own
+        return float(optimize.brentq(lambda intercept: share(intercept) - target, -_FARTHEST, _FARTHEST))
+
+    below, above, _ = spread.margins(alpha, pseudo)
+    low, high = min(found.low, limit(found.low, -below)), max(found.high, limit(found.high, above))
+    return Interval(found.estimate, low, high, f"{found.method}, with a pseudo-observation")
 
 
 def _coefficient_influence(one: OneClass, fit: Estimate, place: int) -> FloatArray:

@@ -339,16 +339,16 @@ class SetSearch(Search):
             rows &= sample.labels == column
         if not rows.any():
             return None, 0.0, 0.0, None
-        true = sample.probability_of(sample.labels)
-        candidates = np.unique(true[rows])
-        # With no column, a missed case may be of its own class or of the heaviest other.
         if column is None:
-            weights = np.maximum(
-                design.weights_if(sample.labels), design.weights_if(sample.labels, other=True)
-            )
+            # However sure a case is of one class, it would be missed if it were of another.
+            scores = sample.probability_of(sample.labels)
+            heaviest = max(design.weights_if(sample.labels, other=other).max() for other in (False, True))
+            weights = np.full(len(scores), heaviest)
         else:
-            weights = design.weights_if(column)
-        tally = Tally(-true, rows, np.nextafter(-least_reaching(candidates), np.inf), design)
+            # The other classes' rows show what a case of this one would weigh at their scores.
+            scores, weights = sample.probs[:, column], design.weights_if(column)
+        candidates = np.unique(scores[rows])
+        tally = Tally(-scores, rows, np.nextafter(-least_reaching(candidates), np.inf), design)
         trial, levels = tally.share_trial(alpha, delta, weights), first_only(delta, len(candidates))
         counts = trial.counts
         if self.is_conformal:

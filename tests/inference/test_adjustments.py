@@ -252,3 +252,11 @@ def test_a_difference_of_aurocs_in_an_audit_allows_for_a_heavy_event():
         [difference(event | (np.arange(600) == row)).estimate for row in range(6)],
     )
     assert seen.low < min(with_one) < max(with_one) < seen.high
+
+
+def test_the_intercept_in_an_audit_allows_for_an_event_among_the_heavy_rows():
+    """100 rows of weight 50 show no event, though two in 100 may be. That is 100 events more."""
+    event = np.arange(400) < 150
+    risk, weights = np.repeat([0.5, 1e-4], [300, 100]), np.repeat([1.0, 50.0], [300, 100])
+    table = gs.metrics.risk_measures(event, risk, sampling_weights=weights)
+    assert weights @ expit(logit(risk) + table.loc["intercept", "high"]) > 150 + 100

@@ -72,6 +72,16 @@ def test_weights_give_the_populations_coverage():
     assert 0.09 < sets.thresholds[0] < 0.1
 
 
+def test_heavy_rows_of_another_class_show_what_a_missed_case_could_weigh():
+    """100 rows of weight 50 show no event, though two in 100 may be: a quarter of events, or 2% of all."""
+    event, weights = np.arange(500) < 300, np.repeat([1.0, 50.0], [400, 100])
+    risk = np.concatenate([np.linspace(0.5, 0.99, 300), np.linspace(0.5, 0.7, 100), np.full(100, 0.001)])
+    assert (
+        fit_prediction_sets(event, risk, 0.8, per_class=True, sampling_weights=weights).thresholds[1] is None
+    )
+    assert fit_prediction_sets(event, risk, 0.985, sampling_weights=weights).thresholds == (None,)
+
+
 @pytest.mark.parametrize(("delta", "needed"), [(0.05, 72), (None, 19)])
 def test_a_class_with_too_few_cases_is_in_every_set(delta, needed):
     labels, risks = [0] * 500 + [1] * 10, [0.1] * 500 + [0.9] * 10
