@@ -19,8 +19,8 @@ PseudoObservation = tuple[float, float]
 
 # Cochran's rule allows 0.2. A count of 44 events has this skewness, and Student's limits cover it 94.4%.
 MOST_SKEWNESS = 0.15
-# Two models "differ in few cases" below this share, and this many such cases show what those weigh.
-_FEW_DIFFER, _ENOUGH_DIFFERENCES = 0.2, 10
+# Two models "differ in few cases" below this share.
+_FEW_DIFFER = 0.2
 # What one such case is taken to change its loss by, at least.
 UNSEEN_LOG_LOSS, UNSEEN_BRIER = 2.0, 1.0
 
@@ -48,8 +48,6 @@ def unseen_difference(differs: BoolArray, steps: FloatArray, design: SamplingDes
     """
     if design.mean(differs) > _FEW_DIFFER:
         return 0.0
-    if design.row_counts @ differs >= _ENOUGH_DIFFERENCES:
-        steps = steps[differs]
     return float(steps.max())
 
 

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from geostat._types import FloatArray, IntArray
 from geostat.estimation.covariance import at_least
+from geostat.exceptions import warn
 from geostat.inference.design import SamplingDesign, student_quantile, sum_by
 from geostat.inference.interval import Interval
 from geostat.inference.means import Spread
@@ -27,6 +28,13 @@ _DRAWS, _POINTS = 400, 50
 _NORMALS = np.random.default_rng(0).standard_normal((_DRAWS // 2, _POINTS))
 # The mean, the median and the 90th percentile of the distance.
 _QUANTILES = (None, 0.5, 0.9)
+# A stretch between two knots is erratic if it is this wide, and its middle case this many radii from a knot.
+_WIDE_STRETCH, _FAR_RADII = 0.1, 2.0
+ERRATIC = (
+    "Most of the risks are crowded together, so the smooth curve (R's loess) bridges the rest with one "
+    "cubic, and can swing far from the outcomes. Check it, and the ICI, E50 and E90, against the "
+    "binned calibration error."
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,17 @@ class CalibrationCurve:
     def name(self) -> str:
         return "loess" if self.is_smooth else "rates at each risk"
 
+    @cached_property
+    def is_erratic(self) -> bool:
+        """Whether some knot's slope is carried far beyond the cases that it was fitted to."""
+        if not self.is_smooth:
+            return False
+        knots, radii = self.knots, _radii(self.levels, self.sizes, self.knots)
+        below = np.append(0.0, np.cumsum(self.sizes))[np.searchsorted(self.levels, knots)]
+        middles = self.quantiles((below[:-1] + below[1:]) / (2 * below[-1]))
+        distances = np.maximum((middles - knots[:-1]) / radii[:-1], (knots[1:] - middles) / radii[1:])
+        return bool(((np.diff(knots) > _WIDE_STRETCH) & (distances > _FAR_RADII)).any())
+
     def gap(self, risk: FloatArray) -> FloatArray:
         return _spline(self.knots, self.coefficients, risk)
 
@@ -85,6 +104,8 @@ class CalibrationCurve:
         Noise adds to a distance, so the lower limit shrinks the curve until noise explains what was seen.
         The upper limit takes no credit for that, and allows for the most that noise could have taken away.
         """
+        if self.is_erratic:
+            warn(ERRATIC)
         estimate = _summarise(*self._distances, quantile)
         if can_resample(self.design):
             return percentile_distance(estimate, self.replicates[quantile], alpha)

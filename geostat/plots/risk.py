@@ -9,12 +9,13 @@ import numpy as np
 from geostat._docstrings import shared
 from geostat._types import Data, FloatArray, Label, Prevalence
 from geostat.calibrators.base import as_calibrator, as_forecast
-from geostat.exceptions import InputError
+from geostat.exceptions import InputError, warn
 from geostat.inputs.options import check_count, check_fraction
 from geostat.inputs.precision import least_reaching
 from geostat.metrics.binary import OneClass, read_event
 from geostat.metrics.binned import cell_table, interval_cells
 from geostat.metrics.decisions import Cut, read_thresholds
+from geostat.metrics.loess import ERRATIC
 from geostat.metrics.measures import RISK, show
 from geostat.plots import canvas
 from geostat.rules.curve import running_counts
@@ -177,6 +178,8 @@ def draw_calibration(risks: Risks, bins: int, alpha: float, *, ax: "Axes | None"
     *_, one = risks.values()
     table = cell_table(interval_cells(one.sample, one.column, bins, "mass"), one.sample, "l1", alpha)
     reach = max(each.curve.quantiles(np.array([0.99]))[0] for each in risks.values())
+    if any(each.curve.is_erratic for each in risks.values()):
+        warn(ERRATIC)
     top = min(1.15 * max(reach, table["observed"].max(), 1e-6), 1.0)
     ax = canvas.make_axes(ax)
     ax.plot([0, top], [0, top], color=canvas.GREY, linewidth=0.7)

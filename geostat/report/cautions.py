@@ -11,6 +11,7 @@ from geostat.inference.design import FEW_UNITS
 from geostat.inference.standard import interval_cautions
 from geostat.inputs.columns import list_names
 from geostat.inputs.dropout import covariate_cautions
+from geostat.metrics.loess import ERRATIC
 from geostat.report.checks import CHECKS
 from geostat.report.findings import search
 from geostat.report.plan import STATEMENTS
@@ -210,6 +211,10 @@ def _of_the_data(study: Study) -> list[str]:
         for text in covariate_cautions(test.design, others)
     ]
     found += interval_cautions(test.design, test.probs)
+    if (event := study.test.event) is not None:
+        stages = [stage for stage in (study.test.before, study.test.final) if stage.risk is not None]
+        if any(stage.binary[event].curve.is_erratic for stage in stages):
+            found.append(ERRATIC)
     if thin := [each.name for each in study.subgroups if each.assessment.is_thin]:
         found.append(
             f"There are too few {study.plan.cases} to find most harms where {list_names(thin, _MOST_NAMED)}."

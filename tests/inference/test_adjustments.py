@@ -180,6 +180,7 @@ def test_weights_that_follow_the_risk_are_not_taken_to_follow_the_class():
     )
 
 
+@pytest.mark.filterwarnings("ignore:Most of the risks are crowded")
 def test_tiny_risks_with_no_event_do_not_show_that_the_curve_is_as_close():
     """Among 1,000 cases, a true risk of 0.1% gives no event 37% of the time."""
     risk = np.append(np.linspace(1e-7, 1e-6, 1000), np.linspace(0.3, 0.7, 100))
@@ -260,3 +261,13 @@ def test_the_intercept_in_an_audit_allows_for_an_event_among_the_heavy_rows():
     risk, weights = np.repeat([0.5, 1e-4], [300, 100]), np.repeat([1.0, 50.0], [300, 100])
     table = gs.metrics.risk_measures(event, risk, sampling_weights=weights)
     assert weights @ expit(logit(risk) + table.loc["intercept", "high"]) > 150 + 100
+
+
+def test_differences_among_the_light_rows_do_not_show_that_no_heavy_row_differs():
+    """Thirty rows of weight 1 differ, and so may one in 100 of those of weight 50."""
+    rng = np.random.default_rng(0)
+    old, weights = np.repeat([0.5, 0.01], [400, 100]), np.repeat([1.0, 50.0], [400, 100])
+    event, new = rng.random(500) < old, np.where(np.arange(500) < 30, 0.51, old)
+    before, after = (Forecasts(read_sample(event, risk, sampling_weights=weights)) for risk in (old, new))
+    found = before.log_loss_change(after, 0.05)
+    assert found.low < found.estimate - 2 * 50 / weights.sum()

@@ -39,6 +39,7 @@ def test_each_measure_is_its_peers():
 
 
 @pytest.mark.parametrize("model", R["distances"])
+@pytest.mark.filterwarnings("ignore:Most of the risks are crowded")
 def test_the_distances_from_the_curve_are_those_of_rs_loess(model):
     found = risk_measures(EVENT, DATA.frame[model].to_numpy()).estimate[["ici", "e50", "e90"]]
     assert_allclose(found, R["distances"][model], rtol=0, atol=0.001)
@@ -126,6 +127,7 @@ def test_a_site_with_no_events_is_shown_and_sites_as_groups_change_nothing():
     pd.testing.assert_frame_equal(site_measures(EVENT, RISK, sites, groups=sites).sites, found.sites)
 
 
+@pytest.mark.filterwarnings("ignore:Most of the risks are crowded")
 def test_two_models_differ_by_paired_intervals():
     rival = np.clip(RIVAL, 1e-6, 1 - 1e-6)
     models = {"old": pd.Series(RIVAL), "new": pd.Series(RISK).iloc[::-1], "clipped": pd.Series(rival)}
@@ -234,3 +236,15 @@ def test_a_sampling_weight_of_1e200_acts_as_any_very_large_one(function, heavy):
 def test_a_count_of_1e200_is_refused():
     with pytest.raises(InputError, match="Row 1 has the weight 1e\\+200, but freq_weights count cases"):
         risk_measures([0, 1], [0.2, 0.7], freq_weights=[1, 1e200])
+
+
+def test_a_curve_that_bridges_the_upper_risks_with_one_cubic_is_not_trusted():
+    """The true rate rises steeply among the lowest 88% of risks, and loess carries that slope on."""
+    rng = np.random.default_rng(0)
+    risk = np.append(0.01 * rng.random(8800) ** 3, rng.random(1200))
+    event = rng.random(10_000) < np.where(risk < 0.01, 20 * risk, risk)
+    with pytest.warns(gs.exceptions.CalibrationWarning, match="can swing far"):
+        table = gs.metrics.risk_measures(event, risk)
+    assert table.loc["ici", "estimate"] > 2 * np.mean(np.where(risk < 0.01, 19 * risk, 0))
+    report = gs.validate(pd.DataFrame({"y": event, "risk": risk}), label="y", probs="risk", raw=True)
+    assert any("can swing far" in text for text in report.warnings)

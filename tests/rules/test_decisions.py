@@ -180,6 +180,7 @@ def test_a_rule_is_saved_with_its_calibrator_and_applied_to_a_file(kind, tmp_pat
     assert 0 < applied.deferred.sum() < 500
 
 
+@pytest.mark.filterwarnings("ignore:Most of the risks are crowded")
 def test_compare_and_plan_reach_the_risk_tools(tmp_path, capsys):
     DATA.frame.to_csv(tmp_path / "cases.csv", index=False)
     flags = [
