@@ -77,7 +77,7 @@ def run_python(code: str, namespace: dict[str, object]) -> None:
         print(f"{category.__name__}: {message}")
 
     with warnings.catch_warnings():
-        warnings.simplefilter("always", CalibrationWarning)
+        warnings.simplefilter("default", CalibrationWarning)
         warnings.showwarning = show
         exec(code, namespace)
 

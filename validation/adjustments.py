@@ -168,6 +168,15 @@ ADJUSTMENTS: list[tuple[str, str, str, str, str, str, Experiment]] = [
         searched("overall: accuracy", auroc=ACCURATE, group_size=5, correlation=0.99),
     ),
     (
+        "pseudo-events of the lighter outcome",
+        "inference/proportions.py",
+        "np.minimum(*own)",
+        "typical",
+        "how_light_events_cluster",
+        "net benefit; hpc_cv in 73 groups, sampled by risk",
+        searched("threshold: net_benefit", **vars(Design.draw(5096))),
+    ),
+    (
         "unseen clusters",
         "rules/tally.py",
         "correlation=None",

@@ -83,10 +83,16 @@ class Counts:
         """
         squares = np.maximum(self.event_squares + self.other_squares, 1e-100)
         total = np.maximum(self.total, 1e-100)
-        size, weight = np.maximum(squared_sizes / squares, 1.0), squares / total
+        size, typical = np.maximum(squared_sizes / squares, 1.0), squares / total
+        # Pseudo-events far heavier than the real ones would drown what those show of the groups.
+        sides = (self.event_squares, self.events), (self.other_squares, self.others)
+        own = [np.divide(sums, seen, out=typical.copy(), where=seen > 0) for sums, seen in sides]
+        weights = np.array([typical, np.minimum(*own)])
         if correlation is None:
-            weight, correlation = weight * np.sqrt(size), 1.0
-        effect = design_effect(cluster_variance, self.iid_variance, size, weight, correlation)
+            weights, correlation = weights * np.sqrt(size), 1.0
+        effect = np.max(
+            design_effect(cluster_variance, self.iid_variance, size, weights, correlation), axis=0
+        )
         units = total**2 / np.maximum(squared_sizes, 1e-100)
         # A lone group shows nothing of how groups differ.
         effect = np.where(

@@ -271,3 +271,15 @@ def test_differences_among_the_light_rows_do_not_show_that_no_heavy_row_differs(
     before, after = (Forecasts(read_sample(event, risk, sampling_weights=weights)) for risk in (old, new))
     found = before.log_loss_change(after, 0.05)
     assert found.low < found.estimate - 2 * 50 / weights.sum()
+
+
+def test_heavy_rows_that_cannot_be_events_do_not_hide_how_light_events_cluster():
+    """Each of 200 groups has 20 heavy rows, and 20 light ones that are all events in every tenth group."""
+    group, is_light = np.repeat(np.arange(200), 40), np.tile(np.arange(40) < 20, 200)
+    event, weights = is_light & (group % 10 == 0), np.where(is_light, 1.0, 50.0)
+    design = SamplingDesign(1 * is_light * (np.arange(8000) % 2), None, weights, None, group)
+    design = replace(design, intraclass_correlation=0.05)
+    light = design.case_weights[is_light]
+    found = proportion_interval(event, None, design, 0.05, (light, light))
+    error = np.sqrt(0.1 * 0.9 / 200) / 51
+    assert found.high - found.low > 0.95 * 3.92 * error
