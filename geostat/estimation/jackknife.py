@@ -62,6 +62,9 @@ def has_leverage_above(most: float, rows: MemoryRows, fit: Estimate) -> bool:
     bread = _by_feature_pair(fit)
     # The labels' covariance has no eigenvalue above 1/2, which gives a bound that is quick to take.
     half_trace = (bread @ np.eye(d).ravel()).reshape(n_features, n_features) / 2
+    extent, heaviest = fit.profile.extent, rows.design.case_weights.max() if rows.design.is_weighted else 1.0
+    if heaviest * extent @ np.abs(half_trace) @ extent <= most:
+        return False
     for block in rows.blocks(n_features):
         x = rows.features(block)
         bound = rows.design.case_weights[block] * np.einsum("ij,ij->j", half_trace @ x, x)
