@@ -30,7 +30,7 @@ from geostat.metrics.forecasts import Forecasts
 from geostat.metrics.measures import MEASURES
 
 ALPHA = 0.05
-# The intervals were tuned on the designs of the seeds 0 to 59, and the hundred from 1000, 3000, 4000 and 5000.
+# The intervals were tuned on the seeds 0 to 59, and on the hundred from each of 1000, 3000, 4000 and 5000.
 FIRST_SEED = 6000
 CLOSED_FORMS = (
     *(f"class: {key}" for key in ("auroc", "auroc, difference", "observed_expected", "intercept", "slope")),
