@@ -22,9 +22,15 @@ duckdb.sql('''COPY (SELECT id, (random() < p)::INTEGER AS label, p AS p_1
 COMMANDS = [
     ("fit {} --label label", limits.FITTING, 1),
     ("validate {} --label label -o report", limits.STUDYING, 1),
-    ("monitor rule.json reference.csv {} --label label --time id -o watch", limits.MONITORING, 3),
+    (
+        "monitor rule.json reference.csv {} --label label --time id --fail-on harm -o watch",
+        limits.MONITORING,
+        3,
+    ),
     ("compare {} --label label", limits.STUDYING, 1),
+    ("recertify rule.json {} --label label -o again.json", limits.FITTING, 1),
 ]
+STREAMED_ROWS = 10_000_000
 
 
 def main() -> None:
@@ -45,6 +51,11 @@ def main() -> None:
             figures = [f"{most:,}", f"{done.cpu:.1f}", f"{done.megabytes:,.0f}", f"{refused.cpu:.1f}"]
             lines.append([line.split()[0], *figures])
             print(*lines[-1], flush=True)
+        run(folder, ["-c", MAKE.format(rows=STREAMED_ROWS, name="cases.csv", seed=0)])
+        done = run(folder, geostat("apply rule.json cases.csv -o out.csv"), CAP)
+        lines.append(
+            ["apply", f"any; {STREAMED_ROWS:,} tried", f"{done.cpu:.1f}", f"{done.megabytes:,.0f}", ""]
+        )
     header = ["command", "most rows", "CPU seconds", "peak MB", "CPU seconds to refuse one more"]
     note = f"Simulated risks of two classes, under `ulimit -v {CAP // 1024}`; one run each."
     write("memory-limits", header, lines, f"{note} {machine('duckdb')}")
