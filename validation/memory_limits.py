@@ -28,7 +28,7 @@ COMMANDS = [
         3,
     ),
     ("compare {} --label label", limits.STUDYING, 1),
-    ("recertify rule.json {} --label label -o again.json", limits.FITTING, 1),
+    ("recertify rule.json {} --label label -o again.json", limits.STUDYING, 1),
 ]
 STREAMED_ROWS = 10_000_000
 

@@ -75,6 +75,7 @@ def recertify(
     import pandas as pd
 
     from geostat.files.columns import Roles
+    from geostat.files.limits import STUDYING
     from geostat.files.samples import read_log, read_predictions
     from geostat.monitoring import recertifying
     from geostat.rules.base import parts_of
@@ -87,6 +88,7 @@ def recertify(
     if source is not None and prevalence is None and unlabelled is None:
         raise InputError("--source is the mix to move the map from. Give --prevalence or --unlabelled too.")
     fitted, table = gs.load(saved), saved_as.open(file)
+    table.footprint = STUDYING
     columns = Roles(probs=probs, groups=groups, scale=fitted.scale)
     roles = replace(
         columns,
@@ -117,6 +119,7 @@ def recertify(
                 "A new mix cannot be estimated with a map that needs covariates. Give --prevalence."
             )
         table = saved_as.open(unlabelled)
+        table.footprint = STUDYING
         new = read_log(table, replace(columns, time=time, time_format=time_format), fitted._schema)
         console.say_columns(table)
         kept = new.since(since)

@@ -271,3 +271,9 @@ def test_the_exported_query_passes_the_exported_vectors(run, tmp_path):
     np.testing.assert_allclose(
         [line[1:3] for line in found], cases["calibrated"].tolist(), rtol=0, atol=1e-12
     )
+
+
+def test_recertifying_is_allowed_the_memory_that_certifying_takes(run, monkeypatch):
+    monkeypatch.setattr("geostat.files.limits.memory_available", lambda: 400_000_000)
+    status, _, said = run("recertify zone.json reference.csv --label truth -o again.json")
+    assert (status, "needs 450 MB" in said) == (2, True)
