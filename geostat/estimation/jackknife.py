@@ -62,7 +62,8 @@ def has_leverage_above(most: float, rows: MemoryRows, fit: Estimate) -> bool:
     bread = _by_feature_pair(fit)
     # The labels' covariance has no eigenvalue above 1/2, which gives a bound that is quick to take.
     half_trace = (bread @ np.eye(d).ravel()).reshape(n_features, n_features) / 2
-    extent, heaviest = fit.profile.extent, rows.design.case_weights.max() if rows.design.is_weighted else 1.0
+    extent = fit.profile.extent
+    heaviest = rows.design.case_weights.max() if rows.design.is_weighted else 1.0
     if heaviest * extent @ np.abs(half_trace) @ extent <= most:
         return False
     for block in rows.blocks(n_features):

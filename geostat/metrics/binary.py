@@ -252,9 +252,11 @@ def _with_unseen_outcome(found: Interval, one: OneClass, alpha: float) -> Interv
     def share(intercept: float) -> float:
         return design.mean(expit(one.log_odds + intercept))
 
+    least, fitted, most = share(-_FARTHEST), share(found.estimate), share(_FARTHEST)
+
     def limit(own: float, change: float) -> float:
-        target = share(found.estimate) + change
-        if not share(-_FARTHEST) < target < share(_FARTHEST):
+        target = fitted + change
+        if not least < target < most:
             return own
         return float(optimize.brentq(lambda intercept: share(intercept) - target, -_FARTHEST, _FARTHEST))
 

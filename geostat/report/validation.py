@@ -146,10 +146,11 @@ class Report(Summarised):
         bytes
             The content of the file.
         """
+        if path is None:
+            return render_docx(self._document, template)
+        check_target(path, template)
         content = render_docx(self._document, template)
-        if path is not None:
-            check_target(path, template)
-            replace_together({Path(path): content})
+        replace_together({Path(path): content})
         return content
 
     def save(

@@ -147,6 +147,7 @@ def test_the_first_page_tells_the_plans_threshold_from_the_rule(study, raw):
     assert ("others. The deferral rule is a separate one." in text) is not raw
 
 
+@pytest.mark.slow
 def test_only_sites_are_pooled_and_the_counts_at_the_threshold_are_shown(study):
     frame = risks(3000, centre=-1).assign(band=np.arange(3000) % 5)
     tables = tables_of(study(frame, "threshold = 0.3\nsubgroups = ['band']\nsites = 'site'", raw=True))
